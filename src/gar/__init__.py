@@ -1,1 +1,44 @@
 """Find the torques that make an arm follow a new movement in a few trials."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gar._core import INSTRUCTION_SET
+from gar.learner import Learner
+from gar.library import Library
+from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, Plant, Robot, TwoLinkArm
+from gar.sampling import random_tasks
+from gar.solvers import Result, Search, Trial, solve
+from gar.tasks import Tasks
+
+if TYPE_CHECKING:
+    from gar.io import read_tasks
+
+__version__ = "0.1.0"
+__all__ = [
+    "INSTRUCTION_SET",
+    "FunctionPlant",
+    "Learner",
+    "Library",
+    "LinearPlant",
+    "MujocoPlant",
+    "Plant",
+    "Result",
+    "Robot",
+    "Search",
+    "Tasks",
+    "Trial",
+    "TwoLinkArm",
+    "random_tasks",
+    "read_tasks",
+    "solve",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the parts with heavy or optional dependencies on first use."""
+    if name == "read_tasks":
+        return importlib.import_module("gar.io").read_tasks
+    if name in ("experiments", "io", "multitask", "plot"):
+        return importlib.import_module(f"gar.{name}")
+    raise AttributeError(f"module 'gar' has no attribute {name!r}")

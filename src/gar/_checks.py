@@ -72,6 +72,13 @@ def per_joint(name: str, value: Any, n_joints: int, *, infinite: bool = False) -
     return frozen(array if infinite else finite(name, array))
 
 
+def gains(name: str, value: Any, n_joints: int) -> Array:
+    """A (2, n) array of PD gains."""
+    if not isinstance(value, tuple | list | np.ndarray) or len(value) != 2:
+        raise ValueError(f"{name} must be a pair (kp, kd), got {value!r}")
+    return frozen(np.array([per_joint(name, row, n_joints) for row in value]))
+
+
 def positive(name: str, value: Any, *, zero: bool = False) -> float:
     if type(value) is not float:
         if isinstance(value, np.ndarray) and value.ndim == 0:

@@ -1,0 +1,86 @@
+fs = import('fs')
+cc = meson.get_compiler('c')
+if cc.get_argument_syntax() != 'gcc'
+  error('gar needs GCC or Clang')
+endif
+
+checked = get_option('bounds_checks') ? 'True' : 'False'
+cython_args = [
+  '-I', meson.project_source_root() / 'src',
+  '-X', 'boundscheck=@0@,initializedcheck=@0@'.format(checked),
+  '-X', 'wraparound=False,cdivision=True,auto_pickle=False',
+]
+
+# None of these changes a value. Loops vectorise only once all that they call is inlined.
+c_args = ['-fno-math-errno', '-fno-trapping-math', '-ffp-contract=off']
+if not get_option('bounds_checks')
+  c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+endif
+c_args += cc.get_supported_arguments('-Wno-unused-function')
+
+dynamics_args = cc.get_supported_arguments(
+  '--param=vect-max-version-for-alias-checks=100',
+  '--param=max-completely-peel-times=2',  # unrolled lane loops overflow the micro-op cache
+  '-fno-tree-slp-vectorize',  # it merges small copies through the stack, which stalls
+)
+
+# Name: [bytes in a vector, flags]. `cpu.pyx` tests for the same features.
+instruction_sets = {'portable': [16, []]}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {
+    'avx2': [32, ['-mavx2', '-mfma']],
+    'avx512': [
+      64,
+      ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mfma', '-mprefer-vector-width=512'],
+    ],
+  }
+endif
+
+headers = files(
+  'chain.pxd',
+  'integrator.pxd',
+  'lanes.pxd',
+  'sums.pxd',
+  'trig.pxd',
+  'two_link.pxd',
+  'vectors.pxd',
+)
+
+# Module: [source, C type, its bytes, flags]
+kernels = {
+  'dynamics64': ['dynamics', 'double', 8, dynamics_args],
+  'dynamics32': ['dynamics', 'float', 4, dynamics_args],
+  'trials': ['trials', 'double', 8, []],
+  'response': ['response', 'double', 8, []],
+}
+
+py.extension_module('cpu', 'cpu.pyx', install: true, subdir: 'gar/_core')
+
+foreach isa, target : instruction_sets
+  foreach kernel, spec : kernels
+    name = kernel + '_' + isa
+    py.extension_module(
+      name,
+      custom_target(
+        input: spec[0] + '.pyx',
+        output: name + '.c',
+        depend_files: headers,
+        command: [
+          meson.get_compiler('cython').cmd_array(),
+          cython_args,
+          ['-3', '--module-name', 'gar._core.' + name, '@INPUT@', '-o', '@OUTPUT@'],
+        ],
+      ),
+      c_args: c_args + spec[3] + target[1] + [
+        '-DGAR_REAL=' + spec[1],
+        '-DGAR_MASK=int@0@_t'.format(8 * spec[2]),
+        '-DGAR_FMA=@0@'.format((isa != 'portable' or host_machine.cpu_family() == 'aarch64').to_int()),
+        '-DGAR_LANES=@0@'.format(576 / spec[2]),
+        '-DGAR_WIDTH=@0@'.format(target[0] / spec[2]),
+      ],
+      dependencies: cc.find_library('m', required: false),
+      install: true,
+      subdir: 'gar/_core',
+    )
+  endforeach
+endforeach

@@ -1,0 +1,174 @@
+"""What gar asks of a plant, and the one place that calls a user's."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any, Protocol
+
+import numpy as np
+
+from gar import _checks
+from gar._checks import Array
+
+
+class Plant(Protocol):
+    """Anything that turns torques into movements. Only `rollout` is required.
+
+    Optional members, each used only when a task or option needs it:
+
+    - a ``v0=`` keyword on `rollout`, for moving starts;
+    - ``tip(q)`` and ``inverse_kinematics(points)``, for Cartesian tasks;
+    - ``select(indices)``, if the plant has parameters for each task;
+    - ``torque_limit``, ``n_joints``, ``joint_names``, ``joint_types`` and ``gravity``;
+    - ``feedback``, the (kp, kd) of a joint controller, with a ``reference=`` keyword on `rollout`;
+    - ``thread_safe = True``, if `rollout` may run in several threads at once.
+    """
+
+    def rollout(self, q0: Any, torques: Any, dt: float) -> Any:
+        """Map (B, n) starts and (B, T, n) torques to (B, T + 1, n) joint positions."""
+
+
+def rollout_arguments(
+    n: int,
+    q0: Any,
+    torques: Any,
+    dt: Any,
+    v0: Any,
+    real: Any = np.float64,
+    batch_size: int | None = None,
+) -> tuple[Array, Array, float, Array | None, bool]:
+    """Arguments of `rollout` in batched shapes, and whether any was given as a batch."""
+    dt = _checks.positive("dt", dt)
+    torques = _checks.real_array("torques", torques, real)
+    q0 = _checks.real_array("q0", q0, real)
+    shape = torques.shape
+    if not 2 <= len(shape) <= 3 or shape[-1] != n or not shape[-2]:
+        raise ValueError(
+            f"torques must have shape (batch, steps, {n}) or (steps, {n}) with at least one step, "
+            f"got {shape}"
+        )
+    if shape[-2] > _checks.MAX_STEPS:
+        raise ValueError(f"{shape[-2]} steps is past the limit of {_checks.MAX_STEPS}")
+    if torques.size > _checks.MAX_VALUES:
+        _checks.size_within_limit("torques", shape)
+    if v0 is None and batch_size is None and q0.shape == (*shape[:-2], n):
+        batched = len(shape) == 3
+        return (
+            (q0, torques, dt, None, True) if batched else (q0[None], torques[None], dt, v0, False)
+        )
+
+    states = {"q0": q0} if v0 is None else {"q0": q0, "v0": _checks.real_array("v0", v0, real)}
+    sizes = {"torques": shape[0]} if len(shape) == 3 else {}
+    for name, state in states.items():
+        if state.ndim > 2 or state.shape[-1:] != (n,):
+            raise ValueError(f"{name} must have shape (batch, {n}) or ({n},), got {state.shape}")
+        if state.ndim == 2:
+            sizes[name] = len(state)
+    if batch_size is not None:
+        sizes["payload"] = batch_size
+    distinct = set(sizes.values()) - {1}
+    if len(distinct) > 1:
+        found = ", ".join(f"{name} has {size}" for name, size in sizes.items())
+        raise ValueError(f"batch sizes differ: {found} (torques {shape}, q0 {q0.shape})")
+    batch = distinct.pop() if distinct else 1
+    _checks.size_within_limit("the rollout", (batch, *shape[-2:]))
+    q0, *rest = (_checks.broadcast(name, state, (batch, n)) for name, state in states.items())
+    torques = _checks.broadcast("torques", torques, (batch, *shape[-2:]))
+    return q0, torques, dt, rest[0] if rest else None, bool(sizes)
+
+
+def checked_rollout_arguments(
+    n: int | None, q0: Any, torques: Any, dt: Any, v0: Any
+) -> tuple[Array, Array, float, Array | None, bool]:
+    """`rollout_arguments` for plants whose own work dwarfs a pass over the input."""
+    if n is None:
+        n = np.atleast_1d(_checks.real_array("q0", q0)).shape[-1]
+    q0, torques, dt, v0, batched = rollout_arguments(n, q0, torques, dt, v0)
+    v0 = None if v0 is None else _checks.finite("v0", v0)
+    return _checks.finite("q0", q0), _checks.finite("torques", torques), dt, v0, batched
+
+
+def blank_after(positions: Array, bad: Array) -> Array:
+    """Make each rollout NaN from its first `bad` (B, T + 1) sample on."""
+    positions[np.logical_or.accumulate(bad, axis=1)] = np.nan
+    return positions
+
+
+def keywords(function: Any) -> frozenset[str]:
+    """The names of a callable's parameters, with "**" if it takes any other."""
+    if inspect.ismethod(function):
+        return _method_keywords(function.__func__)
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # compiled code with no signature
+        return frozenset({"**"})
+    return frozenset("**" if p.kind is p.VAR_KEYWORD else p.name for p in parameters)
+
+
+_method_keywords = functools.lru_cache(maxsize=64)(keywords)
+
+
+class Runner:
+    """Runs trials on a plant, after checking that it has what the tasks need."""
+
+    def __init__(
+        self, plant: Any, n_tasks: int, *, moving_start: bool, role: str = "plant"
+    ) -> None:
+        if not callable(getattr(plant, "rollout", None)):
+            raise TypeError(
+                f"the {role} needs a rollout(q0, torques, dt) method, which "
+                f"{type(plant).__name__} lacks; wrap a plain function in gar.FunctionPlant"
+            )
+        names = keywords(plant.rollout)
+        if moving_start and not names & {"v0", "**"}:
+            raise TypeError(f"a moving start needs a v0= keyword on the {role}'s rollout")
+        if getattr(plant, "batch_size", None) not in (None, n_tasks):
+            raise ValueError(
+                f"the {role} has {plant.batch_size} payloads, but there are {n_tasks} tasks"
+            )
+        self.plant = plant
+        self.role = role
+        self.thread_safe = bool(getattr(plant, "thread_safe", False))
+        # Its callers already spread a thread-safe plant's work over the cores.
+        self._options = {"workers": 1} if self.thread_safe and "workers" in names else {}
+
+    def select(self, indices: Array) -> Any:
+        return self.plant.select(indices) if hasattr(self.plant, "select") else self.plant
+
+    def __call__(
+        self,
+        indices: Array,
+        q0: Array,
+        torques: Array,
+        dt: float,
+        v0: Array | None = None,
+        reference: Array | None = None,
+    ) -> Array:
+        options: dict[str, Any] = dict(self._options)
+        if v0 is not None:
+            options["v0"] = v0
+        if reference is not None and feedback_gains(self.plant) is not None:
+            options["reference"] = reference
+        returned = self.select(indices).rollout(q0, torques, dt, **options)
+        return movements(f"what the {self.role}'s rollout returned", returned, torques.shape)
+
+
+def movements(name: str, value: Any, torque_shape: tuple[int, ...]) -> Array:
+    """The joint positions that torques of this shape produced, as a contiguous batch."""
+    batch, steps, n = torque_shape
+    array = _checks.real_array(name, value)
+    if batch == 1 and array.ndim == 2:
+        array = array[None]
+    if array.shape != (batch, steps + 1, n):
+        raise ValueError(
+            f"{name} must have shape {(batch, steps + 1, n)}, with the start as row 0; "
+            f"got {np.shape(value)}"
+        )
+    return np.ascontiguousarray(array)
+
+
+def feedback_gains(plant: Any) -> Any:
+    """The (kp, kd) that a plant declares, if its rollout also takes a reference to follow."""
+    gains = getattr(plant, "feedback", None)
+    return gains if gains is not None and keywords(plant.rollout) & {"reference", "**"} else None

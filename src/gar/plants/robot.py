@@ -1,0 +1,249 @@
+"""Serial robots of revolute and prismatic joints."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gar import _checks
+from gar._checks import Array
+from gar._files import PathLike
+from gar.plants import kinematics
+from gar.plants.links import MAX_JOINTS, Body, Link, pack, translation
+from gar.plants.simulated import SimulatedArm
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_TIME_STEPS = np.outer(10.0 ** -np.arange(3, 8), [10, 5, 2]).ravel().round(12)
+
+
+class Robot(SimulatedArm):
+    """A serial chain of rigid bodies. Build one with `from_urdf` or `planar`.
+
+    Contacts and joint stops are not simulated.
+
+    Parameters
+    ----------
+    armature, damping, friction : float or (n,) array
+        Rotor inertia (kg m^2), viscous friction (N m s/rad) and Coulomb friction (N m).
+        The last two default to the links' own.
+    gravity : "on", "compensated" or "none"
+        Under "compensated" the robot carries its own weight, but not a payload's.
+    gravity_vector : (3,) array
+        In the root link's frame (m/s^2).
+    payload : float or (B,) array
+        Point mass at the tip (kg), for all rollouts or for each.
+    feedback : True or (kp, kd), optional
+        A joint PD controller that runs once a step, as part of the plant. It pulls toward the
+        `reference` of `rollout`. True derives gains from the inertia and `dt`.
+    home : (n,) array, optional
+        The posture around which tasks are drawn. The default is the middle of the joint limits.
+    dt : float, optional
+        The time step of drawn tasks. The default is 10 ms, or less if the damping is stiff.
+
+    Examples
+    --------
+    >>> arm = Robot.planar(lengths=[0.3, 0.3, 0.2], masses=[2.0, 1.5, 1.0])
+    >>> arm.tip(np.zeros(3)).round(6)
+    array([0.8, 0. ])
+    """
+
+    armature: Array
+    damping: Array
+    friction: Array
+    friction_speed: Array
+    joint_limits: Array
+    velocity_limit: Array
+    _dimensions: int
+    _links: tuple[Link, ...]
+
+    def __init__(
+        self,
+        links: Sequence[Link],
+        tip: ArrayLike,
+        *,
+        armature: ArrayLike = 0.0,
+        damping: ArrayLike | None = None,
+        friction: ArrayLike | None = None,
+        gravity: str = "on",
+        gravity_vector: ArrayLike = (0.0, 0.0, -9.81),
+        payload: ArrayLike = 0.0,
+        feedback: bool | tuple[ArrayLike, ArrayLike] | None = None,
+        home: ArrayLike | None = None,
+        dt: float | None = None,
+    ) -> None:
+        n = _checks.count("the number of moving joints", len(links), most=MAX_JOINTS)
+        tip = _vector("tip", tip, np.size(tip))
+        self._set(
+            joint_names=tuple(link.joint_name for link in links),
+            joint_types=tuple(link.joint_type for link in links),
+            joint_limits=_checks.frozen(np.transpose([link.limits for link in links])),
+            torque_limit=_checks.frozen(np.array([link.effort for link in links])),
+            velocity_limit=_checks.frozen(np.array([link.velocity for link in links])),
+            gravity=_checks.choice("gravity", gravity, ("on", "compensated", "none")),
+            armature=_checks.per_joint("armature", armature, n),
+            _links=tuple(links),
+            _dimensions=len(tip),
+            _step_work=5 * n,
+        )
+        for name, given in ("damping", damping), ("friction", friction):
+            values = [getattr(link, name) for link in links] if given is None else given
+            self._set(**{name: _checks.per_joint(name, values, n)})
+        if home is None:
+            bounded = np.isfinite(self.joint_limits).all(axis=0)
+            middle = np.where(bounded, self.joint_limits, 0).mean(axis=0)
+            home = np.clip(middle, *self.joint_limits)
+        self._set(home=_vector("home", home, n))
+
+        weight = _vector("gravity_vector", gravity_vector, 3)
+        gravities = np.outer([gravity == "on", gravity == "compensated"], weight)
+        drives = np.column_stack([self.armature, self.damping, self.friction, np.ones(n)])
+        tip = np.pad(tip, (0, 3 - len(tip)))
+        self._set(_constants=pack(links, tip, gravities, drives))
+        self._set_payload(0.0)
+
+        mobility = self._sample_mobility()
+        self._set(dt=self._stable_step(mobility) if dt is None else _checks.positive("dt", dt))
+        lightest = 1 / np.diagonal(mobility, axis1=1, axis2=2).max(axis=0)
+        # Coulomb friction is smoothed over the speed that it removes in one step, since a sharper
+        # corner would make the integrator chatter.
+        drives[:, 3] = np.maximum(0.01, self.friction * self.dt / lightest)
+        self._set(
+            friction_speed=_checks.frozen(drives[:, 3]),
+            feedback=self._feedback_gains(feedback, mobility, lightest),
+            _constants=pack(links, tip, gravities, drives),
+        )
+        self._set_payload(payload)
+
+    @classmethod
+    def from_urdf(cls, path: PathLike, tip: str | None = None, **options: Any) -> Robot:
+        """The chain from a URDF file's root to the link `tip`. Options are those of `Robot`.
+
+        Fixed joints are merged. Side branches are locked at zero and keep their mass.
+        """
+        from gar.plants.urdf import read_chain
+
+        return cls(*read_chain(path, tip), **options)
+
+    @classmethod
+    def planar(
+        cls,
+        lengths: ArrayLike,
+        masses: ArrayLike,
+        *,
+        centres: ArrayLike | None = None,
+        inertias: ArrayLike | None = None,
+        **options: Any,
+    ) -> Robot:
+        """An arm in the x-y plane that lies along x at zero angles. Options are those of `Robot`.
+
+        `centres` (m from each joint) and `inertias` (kg m^2 about each joint) default to uniform
+        rods. The plane is horizontal unless `gravity` is given, which then acts along -y.
+        """
+        n = _checks.count("the number of links", np.size(lengths), most=MAX_JOINTS)
+        length = _checks.per_joint("lengths", lengths, n)
+        mass = _checks.per_joint("masses", masses, n)
+        centre = length / 2 if centres is None else _checks.per_joint("centres", centres, n)
+        if inertias is None:
+            inertias = mass * (length**2 / 12 + centre**2)
+        inertia = _checks.per_joint("inertias", inertias, n)
+        links = [
+            Link(
+                f"link{j + 1}",
+                f"joint{j + 1}",
+                "revolute",
+                translation([length[j - 1] if j else 0, 0, 0]),
+                np.array([0.0, 0, 1]),
+                Body(mass[j], mass[j] * np.array([centre[j], 0, 0]), inertia[j] * np.eye(3)),
+            )
+            for j in range(n)
+        ]
+        defaults: dict[str, Any] = {
+            "gravity": "none",
+            "gravity_vector": (0.0, -9.81, 0.0),
+            "home": [np.pi / 4] + [np.pi / n] * (n - 1),
+        }
+        return cls(links, [length[-1], 0.0], **defaults | options)
+
+    def _postures(self, count: int) -> Array:
+        """A fixed sample of postures within the limits."""
+        reach = np.where(np.array(self.joint_types) == "prismatic", 0.5, np.pi)
+        lower, upper = np.clip([self.home - reach, self.home + reach], *self.joint_limits)
+        return np.random.default_rng(0).uniform(lower, upper, (count, self.n_joints))
+
+    def _sample_mobility(self) -> Array:
+        """Inverse mass matrices across the workspace."""
+        mass = self.mass_matrix(self._postures(64))
+        values, vectors = np.linalg.eigh(_checks.finite("the mass matrix", mass))
+        worst = np.argmin(values[:, 0])
+        if values[worst, 0] <= 1e-12 * values[worst, -1]:
+            link = self._links[np.abs(vectors[worst, :, 0]).argmax()]
+            raise ValueError(
+                f"link {link.name!r} has no mass or inertia for joint {link.joint_name!r} to "
+                "move, so the mass matrix is singular; give it an inertial, or set armature="
+            )
+        return np.linalg.inv(mass)
+
+    def _stable_step(self, mobility: Array) -> float:
+        # RK4 is stable up to 2.78 time constants a step.
+        stable = _TIME_STEPS * _fastest_decay(mobility, self.damping) <= 2
+        return float(_TIME_STEPS[stable.argmax() if stable.any() else -1])
+
+    def _feedback_gains(self, feedback: Any, mobility: Array, lightest: Array) -> Array | None:
+        if feedback is None or feedback is False:
+            return None
+        if feedback is True:
+            kd = lightest / (_fastest_decay(mobility, lightest) * self.dt)
+            feedback = 0.2 * kd / self.dt, kd
+        return _checks.gains("feedback", feedback, self.n_joints)
+
+    def tip(self, q: ArrayLike) -> Array:
+        """The (..., 3) position of the tip (m), or (..., 2) for a planar arm."""
+        q = _checks.coordinates("q", q, self.n_joints)
+        return self._tip(q, self._constants, self._dimensions)
+
+    def joint_positions(self, q: ArrayLike) -> Array:
+        """The (..., n + 1, d) positions of each joint and of the tip (m), for drawing."""
+        q = _checks.coordinates("q", q, self.n_joints)
+        points = []
+        for j in range(1, self.n_joints + 1):
+            stump = pack(self._links[:j], np.zeros(3), np.zeros((2, 3)), np.zeros((j, 4)))
+            points.append(self._tip(q[..., :j], stump, self._dimensions))
+        return np.stack([*points, self.tip(q)], axis=-2)
+
+    def inverse_kinematics(self, points: ArrayLike, near: ArrayLike | None = None) -> Array:
+        """Joint positions within the limits, nearest `near` (default: home), for tip `points`."""
+        points = _checks.finite("points", _checks.coordinates("points", points, self._dimensions))
+        goals = np.clip(points.reshape(-1, self._dimensions), -1e6, 1e6)
+        near = _checks.finite_array("near", self.home if near is None else near)
+        near = _checks.broadcast("near", near, (*points.shape[:-1], self.n_joints))
+        q, distance = self._reach(goals, near.reshape(-1, self.n_joints))
+        # A start that is singular, or cornered by the limits, can miss a reachable point.
+        for start in sorted(self._postures(12), key=lambda p: np.linalg.norm(p - self.home)):
+            missed = np.flatnonzero(~(distance <= kinematics.REACHED))
+            if not missed.size:
+                break
+            other, left = self._reach(goals[missed], start)
+            q[missed], distance[missed] = other, np.minimum(left, distance[missed])
+        kinematics.require_reached(points, distance.reshape(points.shape[:-1]))
+        return q.reshape(near.shape)
+
+    def _reach(self, goals: Array, start: Array) -> tuple[Array, Array]:
+        origin = self.tip(start)
+        return kinematics.reach_toward(self, lambda share: origin + share * (goals - origin), start)
+
+    def __repr__(self) -> str:
+        return f"<Robot: {self.n_joints} joints, gravity {self.gravity}, payload {self.payload} kg>"
+
+
+def _vector(name: str, value: Any, size: int) -> Array:
+    return _checks.frozen(_checks.broadcast(name, _checks.finite_array(name, value), (size,)))
+
+
+def _fastest_decay(mobility: Array, damping: Array) -> float:
+    """The fastest rate (1/s) at which these joint dampers stop any motion."""
+    root = np.sqrt(damping)
+    return float(np.linalg.eigvalsh(root[:, None] * mobility * root).max())

@@ -1,0 +1,7 @@
+"""The solvers: one file a method, each a batch of ask and tell steps behind `Search` and `solve`."""
+
+from gar.solvers.result import Result
+from gar.solvers.search import Search, Trial
+from gar.solvers.solve import solve
+
+__all__ = ["Result", "Search", "Trial", "solve"]

@@ -1,0 +1,148 @@
+"""The careful step: least squares on each sequence's predicted response along one movement.
+
+It costs a linear solve for each task, so it is kept for tasks that the shared projection of
+`Basis` does not serve: those that stall, meet the torque limit, or ask for sparsity or low effort.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gar import _core
+from gar._checks import Array
+from gar.solvers.basis import Basis, mean_inertia
+from gar.solvers.identification import Fit
+from gar.solvers.problem import Options
+from gar.solvers.selection import forward_selection
+
+NODES = 21  # moments at which the model is linearised
+_LIMIT_ROUNDS = 12
+_MOST_GROWTH = 100
+
+
+class Step(NamedTuple):
+    coordinates: Array  # (B, R)
+    coefficients: Array  # (B, K)
+    miss: Array  # (B, T, n): the predicted error in joint space
+    floor: Array  # (B,): its RMSE in the space of the task
+    growth: Array  # (B,): how much larger the responses are than a free mass's
+
+
+def transitions(impedance: Array, fit: Fit, dt: float, feedback: Array | None) -> Array:
+    """The nodes of `_core.response.respond`, from (3, B, S, n, n) stiffness, damping and mass."""
+    stiffness, damping, mass = np.clip(np.nan_to_num(impedance), -1e30, 1e30)
+    # Far from its data the fit may lose the mass; keep at least a trace of the mean.
+    typical = mean_inertia(fit, dt)
+    relative = np.linalg.inv(typical) @ (mass + 0.5 * dt * damping)
+    least = np.linalg.eigvals(relative).real.min(axis=-1)
+    mass = (mass + np.maximum(0.02 - least, 0)[..., None, None] * typical) / dt**2
+    if feedback is not None:
+        # The controller acts half a step late, on average.
+        kp, kd = map(np.diag, feedback)
+        stiffness, damping = stiffness + kp, damping + kd - 0.5 * dt * kp
+    drag = damping / (2 * dt)
+    mobility = np.linalg.inv(mass + drag)
+    return np.concatenate(
+        [mobility @ (2 * mass - stiffness), mobility @ (drag - mass), mobility], -1
+    )
+
+
+def project(
+    basis: Basis,
+    nodes: Array,
+    wanted: Array,
+    shortfall: Array | float,
+    base: Array,
+    jacobians: Array | None,
+    ridge: float,
+    options: Options,
+) -> Step:
+    """The combination whose response is nearest that of `wanted` knot torques, plus `shortfall`.
+
+    `base` is the (B, T, n) torque that it will be added to, for the effort and the limit.
+    """
+    batch, steps, n = wanted.shape
+    responses = _core.response.respond(nodes, basis.knots, wanted)
+    responses[..., -1] += shortfall
+    np.clip(np.nan_to_num(responses, copy=False), -1e60, 1e60, out=responses)
+    swell = np.einsum("btjr,btjr->bt", responses[..., :-1], responses[..., :-1])
+    swell = np.sqrt(swell / (n * np.sum(basis.gains**2)))
+    growth = np.sqrt(np.mean(swell**2, axis=1))
+    # Where errors explode, the linear prediction is worthless and would swamp the rest.
+    if swell.max() > _MOST_GROWTH:
+        excess = np.maximum.accumulate(swell, axis=1) / _MOST_GROWTH
+        responses /= np.maximum(excess, 1)[:, :, None, None]
+    seen = responses
+    if jacobians is not None:
+        # A trace of the joint error keeps a redundant arm from drifting.
+        seen = np.concatenate([jacobians @ responses, 0.02 * responses], axis=2)
+    size = steps * (n if jacobians is None else jacobians.shape[2])
+    flat = seen.reshape(batch, -1, responses.shape[3])
+    products = flat.swapaxes(1, 2) @ flat / size
+    gram, moment = products[:, :-1, :-1], products[:, :-1, -1:]
+    power = np.trace(gram, axis1=1, axis2=2)
+    np.einsum("bii->bi", gram)[...] += (ridge + 1e-15 * power)[:, None]
+    if options.effort:
+        gram += options.effort / size * (basis.sequences @ basis.sequences.T)
+        moment -= options.effort / size * (basis.sequences @ base.reshape(batch, -1, 1))
+
+    span = _sparse_span(basis, gram, moment, options.max_primitives)
+    solution = _within_limit(basis, gram, moment, span, base, options.limit)
+    if span is None:
+        coordinates = solution
+        coefficients = (coordinates[:, None] @ basis.to_coefficients)[:, 0]
+    else:
+        coordinates = (solution[:, None] @ span.coordinates)[:, 0]
+        coefficients = np.zeros((batch, len(basis.primitives)))
+        np.add.at(coefficients, (np.arange(batch)[:, None], span.chosen), solution)
+    mix = np.append(coordinates, np.full((batch, 1), -1.0), axis=1)[:, :, None]
+    miss = (responses.reshape(batch, steps * n, -1) @ mix).reshape(batch, steps, n)
+    seen_miss = miss if jacobians is None else (jacobians @ miss[..., None])[..., 0]
+    floor = np.sqrt(np.square(seen_miss).sum(axis=(1, 2)) / size)
+    return Step(coordinates, coefficients, miss, floor, growth)
+
+
+class _Span(NamedTuple):
+    chosen: Array  # (B, m) primitives
+    coordinates: Array  # (B, m, R)
+
+
+def _sparse_span(basis: Basis, gram: Array, moment: Array, most: int | None) -> _Span | None:
+    atoms = basis.primitives
+    if most is None or most >= len(atoms):
+        return None
+    picks = list(forward_selection(atoms @ gram @ atoms.T, atoms @ moment, most))
+    chosen, gains = (np.transpose(column) for column in zip(*picks, strict=True))
+    return _Span(chosen, atoms[chosen] * (gains > 0)[:, :, None])
+
+
+def _within_limit(
+    basis: Basis, gram: Array, moment: Array, span: _Span | None, base: Array, limit: Array
+) -> Array:
+    """Minimise the quadratic, with a penalty on torques past the limit that grows each round."""
+    sequences = basis.sequences[None]
+    if span is not None:
+        gram = span.coordinates @ gram @ span.coordinates.swapaxes(1, 2)
+        diagonal = np.einsum("bii->bi", gram)
+        diagonal += 1e-13 * diagonal + (diagonal == 0)
+        moment, sequences = span.coordinates @ moment, span.coordinates @ sequences
+    solution = np.linalg.solve(gram, moment)
+    bound = np.tile(limit, base.shape[1])
+    base = base.reshape(len(base), -1)
+    sequences = np.broadcast_to(sequences, (len(base), *sequences.shape[1:]))
+    stiffness = basis.gains[0] ** 2 / np.square(basis.sequences[0]).sum()
+    for penalty in stiffness * np.geomspace(1e-8, 1e2, _LIMIT_ROUNDS):
+        torques = base + (solution.swapaxes(1, 2) @ sequences)[:, 0]
+        over = np.abs(torques) > bound
+        rows = np.flatnonzero(over.any(axis=1))
+        if not rows.size:
+            break
+        pressed = sequences[rows] * over[rows, None]
+        allowed = np.clip(torques, -bound, bound)[rows] - base[rows]
+        solution[rows] = np.linalg.solve(
+            gram[rows] + penalty * pressed @ pressed.swapaxes(1, 2),
+            moment[rows] + penalty * pressed @ allowed[:, :, None],
+        )
+    return solution[:, :, 0]
