@@ -33,7 +33,7 @@ class WalkClassifier(ClassifierMixin, BaseEstimator):
         *,
         n_neighbors: int = 10,
         n_steps: int | str = 1,
-        bandwidth: str = "farthest",
+        bandwidth: float | str = "auto",
         weight_scale: float = 1.0,
         intercept_scale: float = 2.0,
         standardize: bool = True,
@@ -71,7 +71,10 @@ class WalkClassifier(ClassifierMixin, BaseEstimator):
             isinstance(self.n_steps, Integral) and int(self.n_steps) >= 0
         ):
             raise ValueError(f"n_steps must be an integer >= 0 or 'half', got {self.n_steps!r}.")
-        self._check_choice("bandwidth", ("farthest", "nearest"))
+        if isinstance(self.bandwidth, str):
+            self._check_choice("bandwidth", ("auto", "nearest"))
+        else:
+            self._check_positive("bandwidth")
         self._check_positive("weight_scale", "intercept_scale", "tol")
 
     def _check_choice(self, name: str, choices: tuple[str, ...]) -> None:
@@ -102,7 +105,11 @@ class WalkClassifier(ClassifierMixin, BaseEstimator):
 
     def _graph(self, X: NDArray) -> Graph:
         n_steps = len(X) // 2 if self.n_steps == "half" else int(self.n_steps)
-        return Graph(X, self.n_neighbors, self.bandwidth, n_steps)
+        bandwidth = self.bandwidth
+        if bandwidth == "auto":
+            # One cautious step harms little where there is no manifold; a long walk must travel.
+            bandwidth = min(np.sqrt(n_steps) / 3, 1.0)
+        return Graph(X, self.n_neighbors, bandwidth, n_steps)
 
     def _likelihood(self, graphs: list[Graph], codes: list[NDArray]) -> Likelihood:
         evidence = list(map(TaskEvidence.gather, graphs, codes))

@@ -1,6 +1,7 @@
 """The Markov random walk over one task's rows."""
 
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +11,14 @@ from scipy.spatial import KDTree
 from scipy.stats import binom
 from sklearn.neighbors import NearestNeighbors
 
-Matrix = NDArray | sparse.csr_array | LinearOperator
+Matrix: TypeAlias = NDArray | sparse.csr_array | LinearOperator
 
 _ROUNDING = np.finfo(float).eps
 _TREE_MAX_FEATURES = 15
 _TREE_MIN_QUERIES = 250  # building a tree costs about as much as this many scans of every row
 _SMALL_TASK = 2000
 _EXACT_MAX_ROWS = 20_000
-_LARGE_TASK_SLACK = 0.5
+_LARGE_TASK_SLACK = 0.5  # no neighbour found is more than 1.5 times as far as the true one
 _CHUNK_VALUES = 1 << 20
 _MAX_STORED_STARTS = 200  # beyond this, storing B costs more than walking at each evaluation
 _MAX_STORED_VALUES = 1 << 22
@@ -31,7 +32,7 @@ class Graph:
     matrix A, and the neighbourhoods are the rows of ``B = A^n_steps``.
     """
 
-    def __init__(self, X: NDArray, n_neighbors: int, bandwidth: str, n_steps: int) -> None:
+    def __init__(self, X: NDArray, n_neighbors: int, bandwidth: float | str, n_steps: int) -> None:
         self.X = X
         self.width = min(n_neighbors + 1, len(X))
         self.bandwidth = bandwidth
@@ -99,17 +100,21 @@ class Graph:
         return neighbors, weights
 
     def _probabilities(self, distances: NDArray) -> NDArray:
-        if self.bandwidth == "farthest":
-            sigma = distances.max(axis=1, keepdims=True) / 2
-            sigma[sigma == 0] = np.inf
-        else:  # duplicates are skipped, or sigma would be zero
+        if self.bandwidth == "nearest":  # duplicates are skipped, or sigma would be zero
             sigma = np.where(distances > 0, distances, np.inf).min(axis=1, keepdims=True) / 3
+        else:
+            sigma = distances.max(axis=1, keepdims=True) * float(self.bandwidth)
+            sigma[sigma == 0] = np.inf
         weights = np.exp(-0.5 * np.minimum(distances / sigma, 1e3) ** 2)
         return weights / weights.sum(axis=1, keepdims=True)
 
     def _search_tree(self, points: NDArray) -> tuple[NDArray, NDArray]:
         slack = _LARGE_TASK_SLACK if len(self.X) > _EXACT_MAX_ROWS else 0.0
-        return self._tree.query(points, self.width, eps=slack)
+        # A tree cannot split duplicates, so searching for each of them would take quadratic time.
+        fresh = np.append(True, (points[1:] != points[:-1]).any(axis=1))
+        distances, neighbors = self._tree.query(points[fresh], self.width, eps=slack)
+        repeat = np.cumsum(fresh) - 1
+        return distances[repeat], neighbors[repeat]
 
     def _search_all(self, points: NDArray) -> tuple[NDArray, NDArray]:
         neighbors = self._scan.kneighbors(points, return_distance=False)

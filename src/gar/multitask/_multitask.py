@@ -1,17 +1,25 @@
 """The semi-supervised classifier for many related tasks."""
 
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from gar.multitask._affinity import energy_distances, feature_links
 from gar.multitask._base import PAPER_SETTINGS, WalkClassifier
 from gar.multitask._labels import UNLABELLED, encode_tasks, rows_by_task
 from gar.multitask._likelihood import Likelihood, base_probabilities
-from gar.multitask._posterior import cross_validate
-from gar.multitask._prior import IndependentPrior, Prior, SharingPrior, squared_distances
+from gar.multitask._links import (
+    Links,
+    feature_links,
+    ordered_links,
+    summarize_tasks,
+    symmetric_links,
+)
+from gar.multitask._posterior import cross_validate, first_unless_beaten
+from gar.multitask._prior import IndependentPrior, Prior, SharingPrior
 from gar.multitask._transduction import Transduction
 
 _SHARING = ("auto", "features", "symmetric", "ordered", "pooled", "none")
@@ -80,7 +88,7 @@ class MultitaskClassifier(WalkClassifier):
         shrink: bool = True,
         n_neighbors: int = 10,
         n_steps: int | str = 1,
-        bandwidth: str = "farthest",
+        bandwidth: float | str = "auto",
         weight_scale: float = 1.0,
         intercept_scale: float = 2.0,
         standardize: bool = True,
@@ -114,7 +122,7 @@ class MultitaskClassifier(WalkClassifier):
     def task_similarity_(self) -> NDArray:
         """``exp(-|theta_m - theta_l|^2 / 2)`` for each pair of `tasks_`, on scaled features."""
         check_is_fitted(self)
-        return np.exp(-0.5 * squared_distances(self._theta.reshape(len(self._theta), -1)))
+        return rbf_kernel(self._theta.reshape(len(self._theta), -1), gamma=0.5)
 
     def fit(self, X: ArrayLike, y: ArrayLike, tasks: ArrayLike | None = None) -> Self:
         """Fit to `X`, (rows, features). In `y`, -1, None and NaN mark unlabelled rows.
@@ -126,26 +134,32 @@ class MultitaskClassifier(WalkClassifier):
         self.tasks_, task_codes = encode_tasks(ids, len(rows))
         task_rows = rows_by_task(task_codes, len(self.tasks_))
         graphs = [self._graph(rows if len(task_rows) == 1 else rows[own]) for own in task_rows]
-        taught = np.unique(task_codes[codes != UNLABELLED])
+        taught = np.bincount(task_codes[codes != UNLABELLED], minlength=len(graphs)) > 0
         likelihood = self._likelihood(
-            [graphs[task] for task in taught], [codes[task_rows[task]] for task in taught]
+            list(compress(graphs, taught)), [codes[own] for own in compress(task_rows, taught)]
         )
-        distances = None
-        if self.sharing in ("auto", "features") and len(taught) > 1:
-            distances = energy_distances([graph.X for graph in graphs])
-        links = None if distances is None else feature_links(distances[np.ix_(taught, taught)])
+        n_taught, links = likelihood.shape[0], None
+        if self.sharing in ("auto", "features") and n_taught > 1:
+            summaries = summarize_tasks([graph.X for graph in graphs])
+            links = feature_links(summaries[taught])
 
         self.sharing_, self.eta_ = self._choose_prior(likelihood, links)
         if self.sharing_ == "pooled":
             likelihood = likelihood.pooled()
-        prior = self._prior(self.sharing_, self.eta_, len(taught), links)
-        fitted = np.broadcast_to(
-            self._maximize(likelihood, prior), (len(taught), *likelihood.shape[1:])
-        )
+        prior = self._prior(self.sharing_, self.eta_, n_taught, links)
+        self._theta = np.empty((len(graphs), *likelihood.shape[1:]))
+        self._theta[taught] = self._maximize(likelihood, prior)
 
-        self._shared_theta = fitted.sum(axis=0) / (len(taught) + self.alpha)
-        self._theta = np.repeat(self._shared_theta[None], len(self.tasks_), axis=0)
-        self._theta[taught] = fitted
+        # Without labels, a task's posterior is its prior, whose mean stands for it.
+        fitted = self._theta[taught]
+        total_weight = n_taught + (0 if self.sharing_ == "pooled" else self.alpha)
+        self._theta[~taught] = self._shared_theta = fitted.sum(axis=0) / total_weight
+        if self.sharing_ == "features" and not taught.all():
+            partners, weights = feature_links(summaries[taught], summaries[~taught])
+            self._theta[~taught] = (
+                np.einsum("ml,mlfo->mfo", weights, fitted[partners]) / total_weight
+            )
+
         self.coef_, self.intercept_ = self._in_original_units(self._theta)
         self._transduction = Transduction(graphs, task_rows, self._theta, codes)
         return self
@@ -197,7 +211,7 @@ class MultitaskClassifier(WalkClassifier):
         self._check_choice("sharing", _SHARING)
         self._check_positive("eta", "alpha")
 
-    def _choose_prior(self, likelihood: Likelihood, links: NDArray | None) -> tuple[str, float]:
+    def _choose_prior(self, likelihood: Likelihood, links: Links | None) -> tuple[str, float]:
         n_tasks = likelihood.shape[0]
         if n_tasks == 1:
             return "none", self.eta
@@ -206,14 +220,15 @@ class MultitaskClassifier(WalkClassifier):
         priors = [self._prior(*candidate, n_tasks, links) for candidate in _CANDIDATES]
         rng = check_random_state(self.random_state)
         losses = cross_validate(likelihood, priors, max_iter=self.max_iter, rng=rng)
-        self._cv = losses
-        return _CANDIDATES[losses.sum(axis=1).argmin()]
+        return _CANDIDATES[first_unless_beaten(losses)]
 
-    def _prior(self, sharing: str, eta: float, n_tasks: int, links: NDArray | None) -> Prior:
+    def _prior(self, sharing: str, eta: float, n_tasks: int, links: Links | None) -> Prior:
+        scales, start_eta = self._prior_scales(), None
         if sharing in ("none", "pooled"):
-            return IndependentPrior(self._prior_scales())
+            return IndependentPrior(scales)
         if sharing == "ordered":
-            links = np.tri(n_tasks, k=-1)
+            links = ordered_links(n_tasks)
         elif sharing == "symmetric" or links is None:
-            links = 1 - np.identity(n_tasks)
-        return SharingPrior(self._prior_scales(), links, self.alpha, eta, self.shrink / n_tasks)
+            links = symmetric_links(n_tasks)
+            start_eta = self.weight_scale if eta < self.weight_scale else None
+        return SharingPrior(scales, links, self.alpha, eta, self.shrink / n_tasks, start_eta)

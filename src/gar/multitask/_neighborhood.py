@@ -24,9 +24,10 @@ class NeighborhoodClassifier(WalkClassifier):
         How many of its nearest rows each row is joined to.
     n_steps : int or "half"
         Length of the walk. 0 gives plain logistic regression; "half" is half the number of rows.
-    bandwidth : "farthest" or "nearest"
-        A row's step size: half the distance to the farthest of its neighbours or, as in the
-        paper, a third of the distance to the nearest that is not a duplicate.
+    bandwidth : float, "auto" or "nearest"
+        A row's step size, as a fraction of the distance to the farthest of its neighbours. "auto"
+        is ``min(sqrt(n_steps) / 3, 1)``. "nearest" is the paper's rule: a third of the distance
+        to the nearest row that is not a duplicate.
     weight_scale, intercept_scale : float
         Standard deviations of the normal prior on each weight and on the intercept.
     standardize : bool

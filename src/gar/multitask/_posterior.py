@@ -1,6 +1,7 @@
 """Maximum a posteriori estimation, and the choice of a prior by cross-validation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from gar.multitask._likelihood import Likelihood
-from gar.multitask._prior import Prior
+from gar.multitask._prior import Prior, SharingPrior
 
 _N_FOLDS = 3
-_FOLD_TOLERANCE = 1e-3
+_ROUGH_TOLERANCE = 1e-3
 
 
 class Estimate(NamedTuple):
@@ -27,9 +28,14 @@ def maximize(
     tol: float,
     max_iter: int,
     weights: NDArray | None = None,
-    start: NDArray | None = None,
 ) -> Estimate:
-    """Run L-BFGS from `start` or zero, until the gradient per label of a task is below `tol`."""
+    """Run L-BFGS until the gradient per label of a task is below `tol`."""
+    start = np.zeros(likelihood.shape)
+    if isinstance(prior, SharingPrior) and prior.start_eta is not None:
+        looser = replace(prior, eta=prior.start_eta, start_eta=None)
+        start = maximize(
+            likelihood, looser, tol=_ROUGH_TOLERANCE, max_iter=max_iter, weights=weights
+        ).theta
     label_weights = np.ones(len(likelihood.labels)) if weights is None else weights
     labels_per_task = len(label_weights) / likelihood.shape[0]
 
@@ -41,7 +47,7 @@ def maximize(
 
     result = minimize(
         objective,
-        (np.zeros(likelihood.shape) if start is None else start).ravel(),
+        start.ravel(),
         jac=True,
         method="L-BFGS-B",
         options={"gtol": tol, "ftol": 1e-14, "maxiter": max_iter, "maxls": 50},
@@ -62,7 +68,14 @@ def cross_validate(
         held_out = folds == fold
         for loss, prior in zip(losses, priors, strict=True):
             estimate = maximize(
-                likelihood, prior, tol=_FOLD_TOLERANCE, max_iter=max_iter, weights=1.0 - held_out
+                likelihood, prior, tol=_ROUGH_TOLERANCE, max_iter=max_iter, weights=1.0 - held_out
             )
             loss[held_out] = likelihood.label_losses(estimate.theta)[held_out]
     return losses
+
+
+def first_unless_beaten(losses: NDArray) -> int:
+    """Return the row of least loss, or row 0 if that is within a standard error of it."""
+    best = int(losses.sum(axis=1).argmin())
+    excess = losses[0] - losses[best]
+    return best if excess.mean() > excess.std() / np.sqrt(len(excess)) else 0

@@ -1,9 +1,13 @@
 """Priors over the tasks' parameters. Each gives its negative log-density and gradient."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+
+from gar.multitask._links import Links
 
 
 @dataclass(frozen=True)
@@ -22,19 +26,23 @@ class SharingPrior:
     """The soft Dirichlet process: each task is drawn from the base or near another task.
 
     Up to a constant, task m has density
-    ``alpha N(theta_m; 0, scales^2) + sum_l links[m, l] N(theta_m; theta_l, eta^2)``.
-    A strictly lower triangle of ones in `links` gives the paper's ordered prior (its equation 5),
-    and ones off the diagonal give its order-free prior (equation 6).
+    ``alpha N(theta_m; 0, scales^2) + sum_l w_ml N(theta_m; theta_l, eta^2)``, summed over its
+    links. Unit links to the earlier tasks give the paper's ordered prior (its equation 5), and
+    to all other tasks its order-free prior (equation 6).
 
     Tasks that explain each other escape the base, and can drift together without bound when their
     labels are separable. `shrinkage` times the base's own loss holds them back.
+
+    From zero, a small `eta` locks all tasks together before their labels can pull them apart.
+    With `start_eta`, the optimiser first lets them find their groups under that looser prior.
     """
 
     scales: NDArray
-    links: NDArray
+    links: Links
     alpha: float
     eta: float
     shrinkage: float = 0.0
+    start_eta: float | None = None
 
     def loss_and_gradient(self, theta: NDArray) -> tuple[float, NDArray]:
         flat = theta.reshape(len(theta), -1)
@@ -43,33 +51,33 @@ class SharingPrior:
         base_losses = 0.5 * np.einsum("ij,ij->i", flat, to_zero)
         # Log-densities, both without the factor that normalises N(., eta^2).
         base = np.log(self.alpha) - np.log(scales / self.eta).sum() - base_losses
-        near = squared_distances(flat)
-        near *= -0.5 / self.eta**2
-        near[self.links == 0] = -np.inf
+        gaps = flat.take(self.links.partners, axis=0)
+        gaps -= flat[:, None]
+        near = self._log_weights - 0.5 / self.eta**2 * np.einsum("mld,mld->ml", gaps, gaps)
         peak = np.maximum(base, near.max(axis=1))
-        near -= peak[:, None]
-        np.exp(np.maximum(near, -600.0, out=near), out=near)  # underflow is slow
-        near *= self.links
-        base = np.exp(base - peak)
+        base, near = np.exp(base - peak), np.exp(near - peak[:, None])
         total = base + near.sum(axis=1)
         near /= total[:, None]
 
-        attraction = (near.sum(axis=0) + near.sum(axis=1))[:, None] * flat
-        attraction -= near @ flat + near.T @ flat
-        gradient = (base / total + self.shrinkage)[:, None] * to_zero + attraction / self.eta**2
+        # Each link pulls both of its ends, in proportion to its share of the density.
+        pulls = self._link_ends @ (gaps * near[..., None]).reshape(-1, flat.shape[1])
+        gradient = (base / total + self.shrinkage)[:, None] * to_zero + pulls / self.eta**2
         loss = self.shrinkage * base_losses.sum() - (peak + np.log(total)).sum()
         return float(loss), gradient.reshape(theta.shape)
 
+    @cached_property
+    def _log_weights(self) -> NDArray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.links.weights)
+
+    @cached_property
+    def _link_ends(self) -> sparse.csc_array:
+        """The (tasks, links) incidence matrix: -1 where a link starts, +1 at the partner."""
+        partners = self.links.partners
+        ends = np.stack([np.indices(partners.shape)[0], partners], axis=-1).ravel()
+        signs = np.tile([-1.0, 1.0], partners.size)
+        columns = np.arange(0, len(ends) + 1, 2)
+        return sparse.csc_array((signs, ends, columns), shape=(len(partners), partners.size))
+
 
 Prior = IndependentPrior | SharingPrior
-
-
-def squared_distances(points: NDArray) -> NDArray:
-    """Return the squared distance between each pair of rows."""
-    # scikit-learn's version spends longer on validation than a whole step of the optimiser takes.
-    squares = points @ points.T
-    norms = squares.diagonal().copy()
-    squares *= -2
-    squares += norms
-    squares += norms[:, None]
-    return np.maximum(squares, 0, out=squares)
