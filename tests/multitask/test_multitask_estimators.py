@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from gar.experiments.classification_data import draw_labels, make_signed_tasks
 from gar.multitask import MultitaskClassifier, NeighborhoodClassifier, plot_hinton
@@ -33,12 +33,11 @@ def problem():
     return X, draw_labels(truth, 15, rng, tasks), tasks, truth
 
 
-@parametrize_with_checks(
-    [NeighborhoodClassifier(), MultitaskClassifier()],
-    expected_failed_checks=lambda _: {"check_classifiers_classes": "-1 means unlabelled"},
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+@pytest.mark.parametrize("estimator", [NeighborhoodClassifier(), MultitaskClassifier()])
+def test_scikit_learn_conventions(estimator):
+    expected = {"check_classifiers_classes": "it fits -1/+1 labels, and -1 means unlabelled"}
+    results = check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
+    assert {row["check_name"] for row in results if row["status"] == "xfail"} == set(expected)
 
 
 @pytest.mark.parametrize(
@@ -78,18 +77,24 @@ def test_score_ignores_unlabelled_rows(problem):
     assert model.score(X, y, weights) == pytest.approx(np.average(right, weights=weights[y >= 0]))
 
 
-def test_grid_search_routes_tasks_through_a_pipeline():
+@pytest.mark.parametrize("piped", [False, True])
+def test_grid_search_routes_tasks(piped):
+    if piped and tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8):
+        pytest.skip("before 1.8, scikit-learn does not route metadata to a pipeline's score")
+    model, name = MultitaskClassifier(), "sharing"
+    if piped:
+        model, name = make_pipeline(StandardScaler(), model), "multitaskclassifier__sharing"
     rng = np.random.default_rng(0)
     X, truth, tasks = make_signed_tasks([1, -1], rng, n_rows=90, n_features=2)
     search = GridSearchCV(
-        make_pipeline(StandardScaler(), MultitaskClassifier()),
-        {"multitaskclassifier__sharing": ["pooled", "none"]},
+        model,
+        {name: ["pooled", "none"]},
         cv=KFold(3, shuffle=True, random_state=0),
     )
     with sklearn.config_context(enable_metadata_routing=True):
         search.fit(X, draw_labels(truth, 30, rng, tasks), tasks=tasks)
         assert np.mean(search.best_estimator_.predict(X, tasks=tasks) == truth) > 0.85
-    assert search.best_params_ == {"multitaskclassifier__sharing": "none"}
+    assert search.best_params_ == {name: "none"}
 
 
 @given(seed=st.integers(0, 1000))
@@ -98,7 +103,7 @@ def test_units_row_order_and_constant_features_do_not_matter(seed):
     X, truth, tasks = make_signed_tasks([1, 1], rng, n_rows=40, n_features=3)
     y, order = draw_labels(truth, 10, rng, tasks), rng.permutation(80)
     changed = np.column_stack(
-        [(X + rng.normal(0, 100, 3)) * 10 ** rng.uniform(-8, 8, 3), [0.1] * 80]
+        [(X + rng.normal(0, 100, 3)) * 10 ** rng.uniform(-200, 200, 3), [0.1] * 80]
     )
     first = MultitaskClassifier(sharing="none").fit(X, y, tasks)
     second = MultitaskClassifier(sharing="none").fit(changed[order], y[order], tasks[order])
@@ -144,6 +149,13 @@ def test_fitted_model_pickles_and_keeps_its_own_copy_of_the_rows(problem):
     model = MultitaskClassifier().fit(X, y, tasks)
     X[:], y[:] = 0, 0
     assert_array_equal(pickle.loads(pickle.dumps(model)).label_distributions_, expected)
+
+
+def test_transduction_waits_for_first_use(problem):
+    model = NeighborhoodClassifier().fit(*problem[:2])
+    sklearn.utils.estimator_html_repr(model)
+    assert "distributions" not in vars(model._transduction)
+    assert model.label_distributions_ is model.label_distributions_
 
 
 @pytest.mark.parametrize(("n_steps", "n_labels"), [(1, 50), (20, 50), (3, 5000)])

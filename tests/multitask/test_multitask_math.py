@@ -51,7 +51,7 @@ def test_neighborhoods_match_a_dense_matrix_power(bandwidth, n_steps, seed, n_fe
 
 
 def test_large_tasks_find_nearly_all_true_neighbours():
-    X = np.random.default_rng(0).normal(size=(21_000, 9))
+    X = np.random.default_rng(0).normal(size=(30_000, 9))
     found = Graph(X, 10, 1.0, 1).neighborhoods(np.arange(300))
     true = np.argpartition(cdist(X[:300], X), 11)[:, :11]
     hits = [

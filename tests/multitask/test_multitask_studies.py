@@ -36,7 +36,7 @@ def test_opposite_tasks_do_no_harm(n_pairs):
     assert shared >= alone - 0.01
 
 
-@pytest.mark.parametrize("signs", [[1] * 8, [1, -1] * 5, [1, -1] * 60])
+@pytest.mark.parametrize("signs", [[1] * 8, [1, -1] * 5, [1, -1] * 130])
 def test_groups_of_like_tasks_gain_from_sharing(signs):
     shared, alone = accuracy_by_sharing(signs, 12, seed=0, n_rows=60)
     assert shared > alone + 0.05

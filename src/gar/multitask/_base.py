@@ -5,6 +5,7 @@ from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import linalg
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score
@@ -63,6 +64,12 @@ class WalkClassifier(ClassifierMixin, BaseEstimator):
         distributions = self.label_distributions_
         return self.classes_[distributions.argmax(axis=1)]
 
+    def __dir__(self) -> list[str]:
+        # scikit-learn reads every listed attribute to show a model in a notebook, which would
+        # start the transduction.
+        lazy = ("label_distributions_", "transduction_")
+        return [name for name in object.__dir__(self) if name not in lazy]
+
     def _check_parameters(self) -> None:
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
@@ -96,7 +103,8 @@ class WalkClassifier(ClassifierMixin, BaseEstimator):
         if self.standardize:
             self._center = rows.mean(axis=0)
             rows -= self._center
-            self._spread = np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))
+            # BLAS's norm survives values whose squares would overflow.
+            self._spread = np.array([linalg.norm(column) for column in rows.T]) / np.sqrt(len(rows))
             # A constant feature's spread is rounding error, which must not be magnified.
             rounding = len(rows) * np.finfo(float).eps * np.abs(self._center)
             self._spread[self._spread <= rounding] = np.inf

@@ -17,8 +17,8 @@ _ROUNDING = np.finfo(float).eps
 _TREE_MAX_FEATURES = 15
 _TREE_MIN_QUERIES = 250  # building a tree costs about as much as this many scans of every row
 _SMALL_TASK = 2000
-_EXACT_MAX_ROWS = 20_000
-_LARGE_TASK_SLACK = 0.5  # no neighbour found is more than 1.5 times as far as the true one
+_EXACT_MAX_ROWS = 10_000
+_SLACK_PER_DECADE = 0.5
 _CHUNK_VALUES = 1 << 20
 _MAX_STORED_STARTS = 200  # beyond this, storing B costs more than walking at each evaluation
 _MAX_STORED_VALUES = 1 << 22
@@ -57,6 +57,8 @@ class Graph:
         """Return ``B @ values``: each row's average of `values` over its neighbourhood."""
         if self.n_steps == 0:
             return values
+        if self.n_steps == 1:
+            return self.transitions() @ values
         return _Walk(self.transitions(), np.arange(len(self.X)), self.n_steps) @ values
 
     def transitions(self) -> sparse.csr_array:
@@ -89,7 +91,6 @@ class Graph:
         )
         neighbors = np.empty((len(rows), self.width), np.int32)
         weights = np.empty(neighbors.shape)
-        # Queries in the tree's own order find their leaves already in cache.
         order = np.argsort(self._tree_rank[rows]) if use_tree else np.arange(len(rows))
         size = max(1, _CHUNK_VALUES // (self.width * n_features))
         for first in range(0, len(rows), size):
@@ -109,12 +110,14 @@ class Graph:
         return weights / weights.sum(axis=1, keepdims=True)
 
     def _search_tree(self, points: NDArray) -> tuple[NDArray, NDArray]:
-        slack = _LARGE_TASK_SLACK if len(self.X) > _EXACT_MAX_ROWS else 0.0
+        # An exact search slows as the tree grows. Accepting neighbours up to 1 + slack times as
+        # far as the true ones keeps the cost of a row level.
+        slack = _SLACK_PER_DECADE * max(np.log10(len(self.X) / _EXACT_MAX_ROWS), 0)
         # A tree cannot split duplicates, so searching for each of them would take quadratic time.
         fresh = np.append(True, (points[1:] != points[:-1]).any(axis=1))
         distances, neighbors = self._tree.query(points[fresh], self.width, eps=slack)
         repeat = np.cumsum(fresh) - 1
-        return distances[repeat], neighbors[repeat]
+        return distances[repeat], self._tree_order[neighbors[repeat]]
 
     def _search_all(self, points: NDArray) -> tuple[NDArray, NDArray]:
         neighbors = self._scan.kneighbors(points, return_distance=False)
@@ -122,12 +125,17 @@ class Graph:
         return np.linalg.norm(self.X[neighbors] - points[:, None], axis=2), neighbors
 
     @cached_property
+    def _tree_order(self) -> NDArray:
+        """The rows, leaf by leaf. Stored and queried in this order, near rows share the cache."""
+        return _build_tree(self.X).indices
+
+    @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(self.X, leafsize=32, balanced_tree=False)
+        return _build_tree(self.X[self._tree_order])
 
     @cached_property
     def _tree_rank(self) -> NDArray:
-        return np.argsort(self._tree.indices)
+        return np.argsort(self._tree_order)
 
     @cached_property
     def _scan(self) -> NearestNeighbors:
@@ -172,8 +180,13 @@ class _Walk(LinearOperator):
         return total
 
 
+def _build_tree(X: NDArray) -> KDTree:
+    return KDTree(X, leafsize=32, balanced_tree=False)
+
+
 def _rows_to_csr(columns: NDArray, weights: NDArray, n_columns: int) -> sparse.csr_array:
-    row_starts = np.arange(0, weights.size + 1, weights.shape[1])
+    index_type = columns.dtype if weights.size < 2**31 else np.int64  # a mixed pair is copied
+    row_starts = np.arange(0, weights.size + 1, weights.shape[1], dtype=index_type)
     return sparse.csr_array(
         (weights.ravel(), columns.ravel(), row_starts), shape=(len(weights), n_columns)
     )

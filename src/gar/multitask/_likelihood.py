@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from gar.multitask._graph import Graph, Matrix
 from gar.multitask._labels import UNLABELLED
@@ -40,9 +40,12 @@ def base_probabilities(X: NDArray, theta: NDArray) -> NDArray:
 
 
 def _from_logits(logits: NDArray) -> NDArray:
-    if logits.shape[1] == 1:
-        return expit(np.hstack([-logits, logits]))
-    return softmax(logits, axis=1)
+    if logits.shape[1] > 1:
+        return softmax(logits, axis=1)
+    # One vectorised exponential serves both classes, each to full relative precision.
+    odds = np.exp(np.minimum(logits[:, 0], 700))
+    first = 1 / (1 + odds)
+    return np.column_stack([first, np.minimum(odds * first, 1)])
 
 
 class Likelihood:

@@ -12,6 +12,7 @@ from gar.multitask._likelihood import Likelihood
 from gar.multitask._prior import Prior, SharingPrior
 
 _N_FOLDS = 3
+_ENOUGH_HELD_OUT = 2000
 _ROUGH_TOLERANCE = 1e-3
 
 
@@ -58,20 +59,24 @@ def maximize(
 def cross_validate(
     likelihood: Likelihood, priors: Sequence[Prior], *, max_iter: int, rng: np.random.RandomState
 ) -> NDArray:
-    """Return the held-out log-loss of each label under each prior, as (priors, labels)."""
+    """Return the held-out log-loss of labels under each prior, as (priors, labels).
+
+    When labels are plentiful, one or two folds tell the priors apart, and the rest are skipped.
+    """
     n_labels = len(likelihood.labels)
     # Dealing the labels out in turn spreads every task and class evenly over the folds.
     order = np.lexsort((rng.permutation(n_labels), likelihood.labels, likelihood.task_of_label))
     folds = np.argsort(order) % _N_FOLDS
     losses = np.empty((len(priors), n_labels))
-    for fold in range(_N_FOLDS):
+    n_folds = min(_N_FOLDS, -(-_ENOUGH_HELD_OUT * _N_FOLDS // n_labels))
+    for fold in range(n_folds):
         held_out = folds == fold
         for loss, prior in zip(losses, priors, strict=True):
             estimate = maximize(
                 likelihood, prior, tol=_ROUGH_TOLERANCE, max_iter=max_iter, weights=1.0 - held_out
             )
             loss[held_out] = likelihood.label_losses(estimate.theta)[held_out]
-    return losses
+    return losses[:, folds < n_folds]
 
 
 def first_unless_beaten(losses: NDArray) -> int:
