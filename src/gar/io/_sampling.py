@@ -1,0 +1,128 @@
+"""Putting recordings on one even time grid."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gar import _checks
+from gar._checks import Array
+from gar.io._recordings import Recording
+from gar.tasks import step_count
+
+# Times this close to a grid, as a fraction of its step, were on it before they were printed.
+_ON_GRID = 1e-3
+_ONSET_SECONDS = 0.05
+
+
+def trim(recording: Recording) -> Recording:
+    """Move an even recording's span to the nearest samples, which then need no interpolation."""
+    times, (start, stop) = recording.times, recording.span
+    if not _on_grid(times, np.linspace(times[0], times[-1], len(times))):
+        return recording
+    first, last = (times[np.abs(times - end).argmin()] for end in (start, stop))
+    return replace(recording, span=(first, last)) if first < last else recording
+
+
+def rescale(recording: Recording, duration: float) -> Recording:
+    start, stop = recording.span
+    times = (recording.times - start) * (duration / (stop - start))
+    return replace(recording, times=times, span=(0.0, duration))
+
+
+def natural_step(recordings: list[Recording]) -> float:
+    """The finest usual step of the recordings, adjusted to divide that one's span."""
+    steps = []
+    for recording in recordings:
+        gaps = np.diff(recording.times)
+        usual = gaps[gaps < 10 * np.median(gaps)].mean()
+        steps.append(span_of(recording) / max(1, round(span_of(recording) / usual)))
+    return tidy(min(steps))
+
+
+def span_of(recording: Recording) -> float:
+    return float(recording.span[1] - recording.span[0])
+
+
+def tidy(step: float) -> float:
+    """0.01 for 0.010000000000000002: steps are compared with those of libraries."""
+    short = float(f"{step:.4g}")
+    return short if math.isclose(short, step, rel_tol=1e-9) else step
+
+
+def steps_within(recording: Recording, dt: float) -> int:
+    """The whole steps that fit: a movement is never stretched or continued to fill one."""
+    span = span_of(recording)
+    steps = step_count(span, dt)
+    steps -= steps * dt > span + 0.01 * dt
+    if not steps:
+        raise ValueError(f"{recording.origin} lasts {span:g} s, less than one step of dt={dt:g}")
+    return steps
+
+
+def resample(recording: Recording, grid: Array) -> Array:
+    times, values = recording.times, recording.values
+    first = np.abs(times - grid[0]).argmin()
+    if _on_grid(times[first : first + len(grid)], grid):
+        return values[first : first + len(grid)]
+    from scipy.interpolate import CubicSpline, PchipInterpolator
+
+    # A spline's accelerations are continuous, but it swings wide of samples that come in bursts.
+    steps = np.diff(times)
+    if steps.min() <= 0:
+        raise ValueError(f"{recording.origin}: its times are too close together to tell apart")
+    curve = CubicSpline if steps.max() < 4 * steps.min() else PchipInterpolator
+    return np.asarray(curve(times, values)(grid))
+
+
+def _on_grid(times: Array, grid: Array) -> bool:
+    return len(times) == len(grid) and np.abs(times - grid).max() <= _ON_GRID * (grid[1] - grid[0])
+
+
+def low_pass(recording: Recording, cutoff: float) -> Recording:
+    """Filter forward and backward, so without lag, by a second-order Butterworth filter."""
+    from scipy.signal import butter, sosfiltfilt
+
+    grid = np.linspace(recording.times[0], recording.times[-1], len(recording.times))
+    rate = 1 / (grid[1] - grid[0])
+    if not 1e-6 * rate < cutoff < rate / 2:
+        raise ValueError(
+            f"smooth= is a cut-off in Hz, and for {recording.origin} must lie between "
+            f"{1e-6 * rate:.3g} and {rate / 2:.4g}, half the sampling rate; got {cutoff:g}"
+        )
+    values = resample(recording, grid)
+    # The filter starts from rest, so it is given the departure from a steady drift.
+    drift = np.linspace(values[0], values[-1], len(grid))
+    padding = min(len(grid) - 1, math.ceil(3 * rate / cutoff))
+    sections = butter(2, cutoff, fs=rate, output="sos")
+    values = drift + sosfiltfilt(sections, values - drift, axis=0, padlen=padding)
+    return replace(recording, times=grid, values=values)
+
+
+def initial_velocity(recording: Recording) -> tuple[Array, bool]:
+    """The slope of a polynomial through the first samples, and whether it is clearly not zero."""
+    times = recording.times - recording.span[0]
+    count = min(len(times), max(8, int(np.searchsorted(times, _ONSET_SECONDS)) + 1))
+    reach, values = times[count - 1], recording.values[:count] - recording.values[0]
+    degree = int(np.clip(count - 3, 1, 3))
+    basis = np.vander(times[:count] / reach, degree + 1, increasing=True)
+    inverse = np.linalg.pinv(basis)
+    fit = inverse @ values
+    if count == degree + 1:
+        return fit[1] / reach, False
+    noise = np.linalg.norm(values - basis @ fit, axis=0) / math.sqrt(count - degree - 1)
+    clear = np.abs(fit[1]) > 5 * noise * np.linalg.norm(inverse[1])
+    # A smooth start from rest leaves a small slope too, but one that explains little travel.
+    clear &= np.abs(fit[1]) > 0.25 * np.abs(values).max(axis=0)
+    clear &= fit[1] * values[1] >= 0
+    clear &= np.abs(fit[1]) > 0.01 * reach
+    return fit[1] / reach, bool(clear.any())
+
+
+def grids(recordings: list[Recording], dt: float) -> list[Array]:
+    steps = [steps_within(recording, dt) for recording in recordings]
+    shape = (len(recordings), max(steps) + 1, recordings[0].values.shape[1])
+    _checks.size_within_limit("the batch", shape)
+    return [r.span[0] + np.arange(n + 1) * dt for r, n in zip(recordings, steps, strict=True)]

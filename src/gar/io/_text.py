@@ -1,0 +1,63 @@
+"""Opening files within the stated limits, and turning them into lines."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import stat
+import zlib
+
+from gar._extras import require
+
+MAX_FILE_BYTES = 2**30
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 100_000
+
+# Given a free choice, chardet takes a table with one Windows degree sign for Chinese.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+
+
+def checked_size(path: str) -> int:
+    """The size of a regular file that is neither empty nor past the limit."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(f"{path} is not a regular file")
+    if not status.st_size:
+        raise ValueError(f"{path} is empty")
+    within_limit(path, status.st_size, MAX_FILE_BYTES, "bytes")
+    return status.st_size
+
+
+def within_limit(path: str, amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise ValueError(f"{path} is past the limit of {limit:,} {what}; split the file")
+
+
+def read_lines(path: str) -> list[str]:
+    """The lines of a text file, which may be compressed with gzip."""
+    checked_size(path)
+    content = _read_bytes(path)
+    within_limit(path, max(content.count(b"\n"), content.count(b"\r")), MAX_ROWS, "rows")
+    chardet = require("chardet", extra="io")
+    encoding = chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
+    try:
+        lines = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8").readlines()
+    except UnicodeError:
+        raise ValueError(f"{path} is damaged or not text; save it as CSV in UTF-8") from None
+    for row, line in enumerate(lines, 1):
+        if "\0" in line:
+            raise ValueError(f"{path}, row {row}: damaged or not text; save it as CSV in UTF-8")
+    return lines
+
+
+def _read_bytes(path: str) -> bytes:
+    content = io.BytesIO()
+    try:
+        with (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
+            while block := file.read(2**22):
+                within_limit(path, content.tell() + len(block), MAX_FILE_BYTES, "bytes unpacked")
+                content.write(block)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is truncated, damaged or not a gzip file: {error}") from None
+    return content.getvalue()
