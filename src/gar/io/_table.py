@@ -74,6 +74,13 @@ class Table(Columns):
         while not self.names[-1] and not self._columns[-1].strip("\0 \t") and self.names[1:]:
             for per_column in (self.names, self.stems, self.units, self._columns):
                 per_column.pop()
+        self._refuse_total()
+
+    def _refuse_total(self) -> None:
+        """A spreadsheet's last row of sums would otherwise pass for one more sample."""
+        above, _, last = self._columns[0].rpartition(_JOINT)
+        if re.fullmatch(r"(?i)\s*(grand )?totals?:?\s*", last) and last not in above:
+            raise ValueError(f"{self.path}, {self.place(-1)} is a row of totals; delete it")
 
     def _full_rows(
         self, rows: Iterable[tuple[int, list[str]]], numbers: array[int], ragged: bool

@@ -6,6 +6,7 @@ import gzip
 import io
 import os
 import stat
+import unicodedata
 import zlib
 
 from gar._extras import require
@@ -46,6 +47,9 @@ def read_lines(path: str) -> list[str]:
     except UnicodeError:
         raise ValueError(f"{path} is damaged or not text; save it as CSV in UTF-8") from None
     for row, line in enumerate(lines, 1):
+        if not line.isascii():
+            # An accented letter has two spellings, which must not make two labels.
+            lines[row - 1] = unicodedata.normalize("NFC", line)
         if "\0" in line:
             raise ValueError(f"{path}, row {row}: damaged or not text; save it as CSV in UTF-8")
     return lines
