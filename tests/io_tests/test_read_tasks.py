@@ -63,6 +63,7 @@ def test_only_a_window_of_a_reach_starts_moving(log, samples):
     t = np.linspace(0, 1, samples)
     path = log(t, 10 * t**3 - 15 * t**4 + 6 * t**5)
     assert read_tasks(path).v0 is None
+    assert_allclose(read_tasks(path, window=(0.3, 1)).v0, [[1.323]], rtol=2 / samples)
     assert read_tasks(path, window=(0.5, 1), initial="rest").v0 is None
     assert_allclose(read_tasks(path, window=(0.5, 1), initial="moving").v0, [[1.875]], rtol=0.15)
 
