@@ -133,7 +133,7 @@ def _collect(draw: Callable[[], Array], count: int) -> Array:
 
 def _tip_paths(arm: TwoLinkArm, rng: np.random.Generator, window: Array, spline: Array) -> Array:
     l1, l2 = arm.lengths
-    ends = rng.uniform(*window, (_DRAWS, 2, 2))
+    ends = rng.uniform(window[0], window[1], (_DRAWS, 2, 2))
     detours = rng.uniform(-0.1, 0.1, (_DRAWS, 2, 2)) * (l1 + l2) / 0.63
     paths = _curve(arm.tip(ends), detours, spline)
     elbow_cosine = (np.einsum("btd,btd->bt", paths, paths) - l1**2 - l2**2) / (2 * l1 * l2)
@@ -146,7 +146,7 @@ def _joint_paths(
 ) -> Array:
     shape = (_DRAWS, 2, window.shape[1])
     detours = rng.uniform(-0.125, 0.125, shape) * (window[1] - window[0])
-    q = _curve(rng.uniform(*window, shape), detours, spline)
+    q = _curve(rng.uniform(window[0], window[1], shape), detours, spline)
     start, travel = q[:, :1], q - q[:, :1]
     # Each joint's travel shrinks just enough to fit its range and speed.
     fastest = _MARGIN * getattr(plant, "velocity_limit", np.inf) * dt
@@ -154,7 +154,7 @@ def _joint_paths(
         room = np.abs((np.where(travel > 0, limits[1], limits[0]) - start) / travel)
         pace = fastest / np.abs(np.diff(travel, axis=1))
     travel *= np.fmin.reduce(np.hstack([room, pace]), axis=1, keepdims=True, initial=1)
-    fits = np.ones(_DRAWS, bool)
+    fits: Any = np.ones(_DRAWS, bool)
     if isinstance(plant, Robot) and plant.torque_limit is not None and len(spline) > 2:
         robot = plant.with_payload(0)
         strongest = _MARGIN * np.where(plant.torque_limit > 0, plant.torque_limit, np.inf)

@@ -83,7 +83,7 @@ def feedback_error_learning(
 def open_loop_learning(
     runner: Runner, indices: Array, attempt: Run, rows: Array, library: Library, options: Options
 ) -> Lesson:
-    """Carry on from `rows` of a failed attempt by Newton steps, over splines instead of the library."""
+    """Carry on from `rows` of an attempt by Newton steps, over splines instead of the library."""
     options = dataclasses.replace(
         options, method="newton", teaching=True, max_trials=_OPEN_LOOP_TRIALS
     )

@@ -306,7 +306,7 @@ cdef inline void subtract_product(
 
 cdef inline void solve_in_place(Chain* chain, Row* x, Py_ssize_t lanes) noexcept nogil:
     # Symmetric elimination from the tip inward, then substitution outward.
-    cdef Py_ssize_t i, j, m, l
+    cdef Py_ssize_t i, j, m, k
     cdef Row inverse, factor
     cdef Row* row
     for j in range(chain.n - 1, -1, -1):
@@ -316,8 +316,8 @@ cdef inline void solve_in_place(Chain* chain, Row* x, Py_ssize_t lanes) noexcept
         for m in range(j - 1, -1, -1):
             for i in range(lanes):
                 factor.at[i] = row[m].at[i] * inverse.at[i]
-            for l in range(m + 1):
-                subtract_product(&mass_row(chain, m)[l], &factor, &row[l], lanes)
+            for k in range(m + 1):
+                subtract_product(&mass_row(chain, m)[k], &factor, &row[k], lanes)
             subtract_product(&x[m], &factor, &x[j], lanes)
             for i in range(lanes):
                 row[m].at[i] = factor.at[i]

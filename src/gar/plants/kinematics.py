@@ -46,7 +46,7 @@ def reach_toward(
         error = goal_at(min(iteration / _STAGES, 1.0)) - points
         distance = np.linalg.norm(error, axis=-1)
         settling = iteration > 1.5 * _STAGES
-        moving = distance > 1e-4 * REACHED if settling else np.True_
+        moving = distance > (1e-4 * REACHED if settling else -1)
         if not moving.any():
             break
         pull = (0.0 if settling else 0.5) * (start - q)

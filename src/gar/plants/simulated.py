@@ -50,7 +50,7 @@ class SimulatedArm:
     def _set_payload(self, payload: ArrayLike) -> None:
         masses = _checks.finite_array("payload", payload)
         if masses.ndim > 1 or not masses.size or (masses < 0).any():
-            raise ValueError(f"payload must be a mass in kg, or one per rollout; got {payload}")
+            raise ValueError(f"payload must be a mass in kg, or one per rollout; got {masses}")
         self._set(
             payload=_checks.frozen(masses) if masses.ndim else float(masses),
             batch_size=masses.size if masses.size > 1 else None,

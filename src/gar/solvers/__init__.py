@@ -1,4 +1,4 @@
-"""The solvers: one file a method, each a batch of ask and tell steps behind `Search` and `solve`."""
+"""Solvers: one file a method, as a batch of ask and tell steps behind `Search` and `solve`."""
 
 from gar.solvers.result import Result
 from gar.solvers.search import Search, Trial

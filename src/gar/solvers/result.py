@@ -90,6 +90,6 @@ class Result:
     def __repr__(self) -> str:
         unit = "m" if self.space == "cartesian" else "rad"
         return (
-            f"<Result: {self.converged.sum()} of {len(self)} solved, "
-            f"median {np.median(self.trials):g} trials, median RMSE {np.median(self.rmse):.2g} {unit}>"
+            f"<Result: {self.converged.sum()} of {len(self)} solved, median "
+            f"{np.median(self.trials):g} trials, median RMSE {np.median(self.rmse):.2g} {unit}>"
         )

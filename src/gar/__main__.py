@@ -1,0 +1,5 @@
+import sys
+
+from gar.cli import main
+
+sys.exit(main())

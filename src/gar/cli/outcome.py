@@ -1,0 +1,15 @@
+"""What a command reports."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """`text` goes to standard output, or `record` under `--json`. `failure` makes the exit 1."""
+
+    text: str
+    record: dict[str, Any]
+    failure: str | None = None
