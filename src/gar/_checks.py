@@ -10,13 +10,14 @@ import numpy as np
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 MAX_STEPS = 1_000_000
 MAX_VALUES = 2**31
 
 
-def real_array(name: str, value: Any, dtype: Any = np.float64) -> Array:
+def real_array(name: str, value: Any, dtype: Any = FLOAT64) -> Array:
     """Convert to an aligned floating-point array, without a copy where possible."""
-    if type(value) is np.ndarray and value.dtype == dtype and value.flags.aligned:
+    if type(value) is np.ndarray and value.dtype is dtype and value.flags.aligned:
         return value
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them in first")

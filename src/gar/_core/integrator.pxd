@@ -80,7 +80,7 @@ cdef inline void repair_large_turns(
     cdef Angle angle
     cdef real v, sin, cos
     for i in range(lanes):
-        v = s[(k + 3) % 4].v[i]
+        v = s[k - 1 if k else 3].v[i]
         angle = sincos(mad(h, v, s[0].q[i]) if k else s[0].q[i])
         sin, cos = s[k].sin[i], s[k].cos[i]
         s[k].sin[i] = joint.radius[i] * angle.sin if v * v > limit else sin
@@ -126,7 +126,6 @@ cdef inline void advance(
     Model* model, Joint* joints, int k, real h, Py_ssize_t lanes
 ) noexcept nogil:
     cdef Py_ssize_t j
-    accelerate(model, joints, (k + 3) % 4, lanes)
     for j in range(joint_count(model)):
         if needs_sincos(model, j):
             move_to_stage(&joints[j], k, h, lanes, True, False)
@@ -134,8 +133,24 @@ cdef inline void advance(
             move_to_stage(&joints[j], k, h, lanes, False, Model is Chain)
 
 
+cdef inline void stage(
+    Model* model, Joint* joints, int k, real dt, Py_ssize_t lanes
+) noexcept nogil:
+    accelerate(model, joints, k, lanes)
+    if k < 3:
+        advance(model, joints, k + 1, dt if k == 2 else <real>0.5 * dt, lanes)
+    else:
+        advance(model, joints, 0, dt, lanes)
+
+
 cdef inline void step(Model* model, Joint* joints, real dt, Py_ssize_t lanes) noexcept nogil:
-    advance(model, joints, 1, <real>0.5 * dt, lanes)
-    advance(model, joints, 2, <real>0.5 * dt, lanes)
-    advance(model, joints, 3, dt, lanes)
-    advance(model, joints, 0, dt, lanes)
+    cdef int k
+    if Model is TwoLink:
+        stage(model, joints, 0, dt, lanes)
+        stage(model, joints, 1, dt, lanes)
+        stage(model, joints, 2, dt, lanes)
+        stage(model, joints, 3, dt, lanes)
+    else:
+        # Four copies of a chain's dynamics would overflow the instruction cache.
+        for k in range(4):
+            stage(model, joints, k, dt, lanes)

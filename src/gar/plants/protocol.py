@@ -35,11 +35,12 @@ def rollout_arguments(
     torques: Any,
     dt: Any,
     v0: Any,
-    real: Any = np.float64,
+    real: Any = _checks.FLOAT64,
     batch_size: int | None = None,
 ) -> tuple[Array, Array, float, Array | None, bool]:
     """Arguments of `rollout` in batched shapes, and whether any was given as a batch."""
-    dt = _checks.positive("dt", dt)
+    if type(dt) is not float or not 0 < dt < 1e300:
+        dt = _checks.positive("dt", dt)
     torques = _checks.real_array("torques", torques, real)
     q0 = _checks.real_array("q0", q0, real)
     shape = torques.shape
@@ -52,14 +53,14 @@ def rollout_arguments(
         raise ValueError(f"{shape[-2]} steps is past the limit of {_checks.MAX_STEPS}")
     if torques.size > _checks.MAX_VALUES:
         _checks.size_within_limit("torques", shape)
-    if v0 is None and batch_size is None and q0.shape == (*shape[:-2], n):
-        batched = len(shape) == 3
+    batched = len(shape) == 3
+    if v0 is None and batch_size is None and q0.shape == ((shape[0], n) if batched else (n,)):
         return (
             (q0, torques, dt, None, True) if batched else (q0[None], torques[None], dt, v0, False)
         )
 
     states = {"q0": q0} if v0 is None else {"q0": q0, "v0": _checks.real_array("v0", v0, real)}
-    sizes = {"torques": shape[0]} if len(shape) == 3 else {}
+    sizes = {"torques": shape[0]} if batched else {}
     for name, state in states.items():
         if state.ndim > 2 or state.shape[-1:] != (n,):
             raise ValueError(f"{name} must have shape (batch, {n}) or ({n},), got {state.shape}")

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gar import _checks, _core, _parallel
-from gar._checks import Array
+from gar._checks import FLOAT32, FLOAT64, Array
 from gar.plants.protocol import rollout_arguments
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from numpy.typing import FLOAT32, FLOAT64, ArrayLike
 
-_FLOAT32 = np.dtype(np.float32)
-_FLOAT64 = np.dtype(np.float64)
 _NO_PAYLOAD = np.zeros(1)
 _BLOCK = 64  # a whole number of lane blocks in either precision
 _CHUNK_WORK = 500_000  # two-link steps: a few milliseconds, which repays starting a thread
@@ -39,6 +37,7 @@ class SimulatedArm:
 
     _constants: Array
     _payloads: Array
+    _in_float32: list[Array]
     _step_work = 1
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -55,6 +54,7 @@ class SimulatedArm:
             payload=_checks.frozen(masses) if masses.ndim else float(masses),
             batch_size=masses.size if masses.size > 1 else None,
             _payloads=_checks.frozen(masses.reshape(-1)),
+            _in_float32=_narrow(self._constants, masses.reshape(-1)),
         )
 
     @property
@@ -102,7 +102,7 @@ class SimulatedArm:
         (B, T + 1, n) array whose row 0 is the start, or (T + 1, n) if no input is a batch.
         A rollout that diverges is NaN from there on.
         """
-        real = _FLOAT32 if getattr(torques, "dtype", None) == _FLOAT32 else _FLOAT64
+        real = FLOAT32 if getattr(torques, "dtype", None) == FLOAT32 else FLOAT64
         q0, torques, dt, v0, batched = rollout_arguments(
             len(self.joint_names), q0, torques, dt, v0, real, self.batch_size
         )
@@ -143,7 +143,7 @@ class SimulatedArm:
         """
         reference = _checks.finite_array("reference", reference)
         q0, feedforward, dt, v0, _ = rollout_arguments(
-            self.n_joints, reference[..., 0, :], feedforward, dt, v0, _FLOAT64, self.batch_size
+            self.n_joints, reference[..., 0, :], feedforward, dt, v0, FLOAT64, self.batch_size
         )
         batch, steps, n = feedforward.shape
         positions, applied = np.empty((batch, steps + 1, n)), np.empty((batch, steps, n))
@@ -165,13 +165,13 @@ class SimulatedArm:
         workers: int | None,
     ) -> int:
         """Run the kernel over the batch in chunks, and count the rollouts that diverged."""
-        kernel, constants, payloads = _core.dynamics64, self._constants, self._payloads
-        if torques.dtype == _FLOAT32:
-            kernel = _core.dynamics32
-            constants, payloads = constants.astype(_FLOAT32), payloads.astype(_FLOAT32)
+        if positions.itemsize == 8:
+            kernel, constants, payloads = _core.dynamics64, self._constants, self._payloads
+        else:
+            kernel, (constants, payloads) = _core.dynamics32, self._in_float32
         batch, steps, _ = torques.shape
         if batch * steps * self._step_work <= _CHUNK_WORK:
-            if workers is not None:
+            if workers is not None and workers != 1:
                 _parallel.worker_count(workers)
             feedback = control and kernel.Feedback(*control)
             return kernel.rollout(
@@ -250,3 +250,8 @@ class SimulatedArm:
         size = 8 * _CHUNK_WORK // self._step_work
         for first in range(0, rows, size):
             work(slice(first, first + size))
+
+
+def _narrow(*arrays: Array) -> list[Array]:
+    with np.errstate(over="ignore"):
+        return [array.astype(FLOAT32) for array in arrays]
