@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import gar
+
 settings.register_profile("gar", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("gar")
 
@@ -14,3 +16,18 @@ def data():
     if not folder.is_dir():
         pytest.skip("the folder of real data is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def arm():
+    return gar.TwoLinkArm()
+
+
+@pytest.fixture(scope="session")
+def library(arm):
+    return gar.Learner(arm).fit(gar.random_tasks(arm, 3000, seed=0)).library
+
+
+@pytest.fixture(scope="session")
+def tasks(arm):
+    return gar.random_tasks(arm, 500, seed=1)

@@ -13,6 +13,7 @@ Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 MAX_STEPS = 1_000_000
 MAX_VALUES = 2**31
+MAX_MAGNITUDE = 1e12
 
 
 def real_array(name: str, value: Any, dtype: Any = FLOAT64) -> Array:
@@ -42,9 +43,13 @@ def finite(name: str, array: Array) -> Array:
 
 
 def finite_array(name: str, value: Any) -> Array:
+    """Finite values, small enough that their products stay so."""
     array = real_array(name, value)
     size_within_limit(name, array.shape)
-    return finite(name, array)
+    if array.size and not -MAX_MAGNITUDE <= array.min() <= array.max() <= MAX_MAGNITUDE:
+        largest = np.abs(finite(name, array)).max()
+        raise ValueError(f"{name} holds {largest:.3g}, past the limit of {MAX_MAGNITUDE:g}")
+    return array
 
 
 def coordinates(name: str, value: Any, width: int) -> Array:
@@ -70,7 +75,7 @@ def per_joint(name: str, value: Any, n_joints: int, *, infinite: bool = False) -
     array = broadcast(name, real_array(name, value), (n_joints,))
     if not (array >= 0).all():
         raise ValueError(f"{name} must not be negative or NaN, got {value}")
-    return frozen(array if infinite else finite(name, array))
+    return frozen(array if infinite else finite_array(name, array))
 
 
 def gains(name: str, value: Any, n_joints: int) -> Array:
@@ -90,6 +95,13 @@ def positive(name: str, value: Any, *, zero: bool = False) -> float:
         bound = "at least zero" if zero else "positive"
         raise ValueError(f"{name} must be {bound} and finite, got {value}")
     return float(value)
+
+
+def time_step(value: Any) -> float:
+    dt = positive("dt", value)
+    if not 1e-9 <= dt <= 1e6:
+        raise ValueError(f"dt must be in seconds, from 1e-9 to 1e6; got {dt:g}")
+    return dt
 
 
 def count(name: str, value: Any, least: int = 1, most: int = MAX_VALUES) -> int:

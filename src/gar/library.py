@@ -69,7 +69,7 @@ class Library:
         gravity: str = "unknown",
     ) -> None:
         self.capacity = None if capacity is None else _checks.count("capacity", capacity)
-        self.dt = None if dt is None else _checks.positive("dt", dt)
+        self.dt = None if dt is None else _checks.time_step(dt)
         self.steps = 0
         self.joint_names = tuple(map(str, joint_names))
         self.joint_types = tuple(
@@ -160,10 +160,10 @@ class Library:
                 f"torques must have shape (recordings, steps, {self.n_joints or 'joints'}), "
                 f"got {given.shape}"
             )
-        paths = _checks.finite("movements", checked_movements("movements", movements, batch.shape))
+        paths = checked_movements("movements", _checks.finite_array("movements", movements), batch.shape)
         if dt is None and self.dt is None:
             raise ValueError("the library has no time step yet; pass dt=")
-        dt = _checks.positive("dt", self.dt if dt is None else dt)
+        dt = _checks.time_step(self.dt if dt is None else dt)
         speeds = _checks.broadcast("v0", _checks.finite_array("v0", v0), paths[:, 0].shape)
         shifts = paths[:, 1:] - paths[:, :1] if responses is None else responses
         shifts = _checks.broadcast(
@@ -285,7 +285,7 @@ class Library:
             np.split(floats("movements", total + count, n), ends + np.arange(1, count + 1))[:-1],
             np.split(floats("responses", total, n), ends)[:-1],
             floats("v0", count, n),
-            [_checks.positive("time_steps", dt) for dt in read("time_steps")],
+            [_checks.time_step(dt) for dt in read("time_steps")],
             [_checks.count("serials", serial, 0, 2**62) for serial in read("serials")],
         )
         library.primitives = tuple(Primitive(*fields) for fields in zip(*columns, strict=True))

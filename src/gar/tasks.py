@@ -57,7 +57,7 @@ class Tasks:
         start: ArrayLike | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
-        self.dt = _checks.positive("dt", dt)
+        self.dt = _checks.time_step(dt)
         self.space = _checks.choice("space", space, DEFAULT_TOLERANCE)
         self.targets, self.steps = _stack(targets)
         width = self.targets.shape[2]

@@ -3,6 +3,7 @@
 Callers have checked every shape. Inputs may have any strides, so a broadcast input costs no copy.
 """
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport NAN, isfinite
@@ -12,7 +13,7 @@ from gar._core.chain cimport Chain, ChainConstants, Link, chain_tip
 from gar._core.integrator cimport (
     Model, accelerate, inverse_dynamics, joint_count, load_payload, refresh_sincos, step,
 )
-from gar._core.lanes cimport LANES, MAX_JOINTS, WIDTH, Joint, real
+from gar._core.lanes cimport LANES, WIDTH, Joint, real
 from gar._core.two_link cimport TwoLink, TwoLinkConstants, two_link_tip
 from gar._core.vectors cimport Vectors
 
@@ -24,23 +25,19 @@ cdef enum:
     CACHE_LINE = 64
 
 
-cdef union AnyModel:
-    TwoLink arm
-    Chain chain
-
-
 cdef struct Workspace:
-    Joint joints[MAX_JOINTS]
-    real tile[TILE * LANES * MAX_JOINTS]
-    AnyModel model
+    Joint* joints
+    real* tile
+    TwoLink* arm  # one of these two is null
+    Chain* chain
 
 
+@cython.final
 cdef class _Scratch:
     """One call's aligned workspace, holding the model that `constants` describes."""
 
     cdef void* memory
-    cdef Workspace* work
-    cdef bint is_chain
+    cdef Workspace work
 
     def __dealloc__(self):
         PyMem_RawFree(self.memory)
@@ -48,17 +45,26 @@ cdef class _Scratch:
 
 cdef _Scratch _prepare(const real[::1] constants):
     cdef _Scratch scratch = _Scratch.__new__(_Scratch)
+    cdef Workspace* work = &scratch.work
     cdef size_t size = constants.shape[0] * sizeof(real)
-    scratch.memory = PyMem_RawMalloc(sizeof(Workspace) + CACHE_LINE)
+    cdef bint chain = size != sizeof(TwoLinkConstants)
+    cdef size_t n = (size - 9 * sizeof(real)) // sizeof(Link) if chain else 2
+    cdef size_t tile = TILE * LANES * n
+    scratch.memory = PyMem_RawMalloc(
+        CACHE_LINE + n * sizeof(Joint) + tile * sizeof(real)
+        + (sizeof(Chain) if chain else sizeof(TwoLink))
+    )
     if not scratch.memory:
         raise MemoryError
-    scratch.work = <Workspace*>(
-        <char*>scratch.memory + CACHE_LINE - <size_t>scratch.memory % CACHE_LINE
-    )
-    scratch.is_chain = size != sizeof(TwoLinkConstants)
-    scratch.work.model.arm.constants = <const TwoLinkConstants*>&constants[0]
-    scratch.work.model.chain.constants = <const ChainConstants*>&constants[0]
-    scratch.work.model.chain.n = (size - 9 * sizeof(real)) // sizeof(Link)
+    work.joints = <Joint*>(<char*>scratch.memory + CACHE_LINE - <size_t>scratch.memory % CACHE_LINE)
+    work.tile = <real*>(work.joints + n)
+    if chain:
+        work.chain = <Chain*>(work.tile + tile)
+        work.chain.constants = <const ChainConstants*>&constants[0]
+        work.chain.n = n
+    else:
+        work.arm = <TwoLink*>(work.tile + tile)
+        work.arm.constants = <const TwoLinkConstants*>&constants[0]
     return scratch
 
 
@@ -273,16 +279,16 @@ def rollout(
 ):
     """Fill `positions`, and `velocities` if given. Returns how many rollouts diverged."""
     cdef _Scratch scratch = _prepare(constants)
-    cdef Workspace* w = scratch.work
+    cdef Workspace* w = &scratch.work
     cdef Py_ssize_t diverged
     with nogil:
-        if scratch.is_chain:
+        if w.chain:
             diverged = _roll(
-                &w.model.chain, w, payload, q0, v0, torques, dt, positions, velocities, feedback
+                w.chain, w, payload, q0, v0, torques, dt, positions, velocities, feedback
             )
         else:
             diverged = _roll(
-                &w.model.arm, w, payload, q0, v0, torques, dt, positions, velocities, feedback
+                w.arm, w, payload, q0, v0, torques, dt, positions, velocities, feedback
             )
     return diverged
 
@@ -318,12 +324,12 @@ def evaluate(
 ):
     """Fill `out` with the accelerations of given torques or, if `inverse`, the reverse."""
     cdef _Scratch scratch = _prepare(constants)
-    cdef Workspace* w = scratch.work
+    cdef Workspace* w = &scratch.work
     with nogil:
-        if scratch.is_chain:
-            _evaluate(&w.model.chain, w.joints, payload, q, v, given, out, inverse)
+        if w.chain:
+            _evaluate(w.chain, w.joints, payload, q, v, given, out, inverse)
         else:
-            _evaluate(&w.model.arm, w.joints, payload, q, v, given, out, inverse)
+            _evaluate(w.arm, w.joints, payload, q, v, given, out, inverse)
 
 
 cdef void _locate_tips(
@@ -351,10 +357,10 @@ cdef void _locate_tips(
 def tip(const real[::1] constants, const real[:] payload, const real[:, :] q, real[:, ::1] out):
     """Fill `out` with the tip's position, in two dimensions or three."""
     cdef _Scratch scratch = _prepare(constants)
-    cdef Workspace* w = scratch.work
+    cdef Workspace* w = &scratch.work
     cdef const real[:, :] at_rest = None
     with nogil:
-        if scratch.is_chain:
-            _locate_tips(&w.model.chain, w.joints, payload, q, at_rest, out)
+        if w.chain:
+            _locate_tips(w.chain, w.joints, payload, q, at_rest, out)
         else:
-            _locate_tips(&w.model.arm, w.joints, payload, q, at_rest, out)
+            _locate_tips(w.arm, w.joints, payload, q, at_rest, out)

@@ -227,3 +227,29 @@ def denoise(const double[:, :, ::1] measured, const double[:, :, ::1] goal, doub
             for t in range(size):
                 gap[t] += wanted[t]
     return result
+
+
+def drift_power(const double[:, :, ::1] torques, const double[:, ::1] mobility):
+    """The mean squared displacement that each (T, n) sequence of knot torques gives a free mass."""
+    cdef Py_ssize_t b, t, j, m, steps = torques.shape[1], n = torques.shape[2]
+    result = np.zeros(torques.shape[0])
+    cdef double[::1] out = result
+    cdef double[:, ::1] sums = np.empty((n + 1, steps))
+    cdef double speed, place
+    cdef double* moved = &sums[n, 0]
+    with nogil:
+        for b in range(torques.shape[0]):
+            for j in range(n):
+                speed, place = -0.5 * torques[b, 0, j], 0
+                for t in range(steps):
+                    speed += torques[b, t, j]
+                    place += speed
+                    sums[j, t] = place
+            for j in range(n):
+                for t in range(steps):
+                    moved[t] = 0
+                for m in range(n):
+                    for t in range(steps):
+                        moved[t] = mad(mobility[j, m], sums[m, t], moved[t])
+                out[b] += dot(moved, moved, steps) / (steps * n)
+    return result

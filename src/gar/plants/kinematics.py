@@ -20,7 +20,7 @@ def tips(kinematics: Any, q: Array) -> Array:
     """`kinematics.tip` on any leading shape, though a user's may take only (B, T, n)."""
     batch = q if q.ndim == 3 else q.reshape(1, -1, q.shape[-1])
     points = _checks.real_array("what tip() returned", kinematics.tip(batch))
-    return np.ascontiguousarray(points.reshape(*q.shape[:-1], -1))
+    return np.ascontiguousarray(points.reshape(*q.shape[:-1], points.shape[-1]))
 
 
 def tip_and_jacobian(kinematics: Any, q: Array) -> tuple[Array, Array]:

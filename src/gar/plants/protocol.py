@@ -130,6 +130,7 @@ class Runner:
             )
         self.plant = plant
         self.role = role
+        self._ours = type(plant).__module__.startswith("gar.")
         self.thread_safe = bool(getattr(plant, "thread_safe", False))
         # Its callers already spread a thread-safe plant's work over the cores.
         self._options = {"workers": 1} if self.thread_safe and "workers" in names else {}
@@ -151,7 +152,9 @@ class Runner:
             options["v0"] = v0
         if reference is not None and feedback_gains(self.plant) is not None:
             options["reference"] = reference
-        returned = self.select(indices).rollout(q0, torques, dt, **options)
+        # A user's plant may clip or scale its argument in place.
+        sent = torques if self._ours else torques.copy()
+        returned = self.select(indices).rollout(q0, sent, dt, **options)
         return movements(f"what the {self.role}'s rollout returned", returned, torques.shape)
 
 

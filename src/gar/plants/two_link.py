@@ -85,7 +85,8 @@ class TwoLinkArm(SimulatedArm):
     def joint_positions(self, q: ArrayLike) -> Array:
         """The (..., 3, 2) positions of the shoulder, elbow and tip (m), for drawing."""
         angles = np.cumsum(_checks.coordinates("q", q, 2), axis=-1)
-        links = np.stack([np.cos(angles), np.sin(angles)], axis=-1) * self.lengths[:, None]
+        with np.errstate(invalid="ignore"):
+            links = np.stack([np.cos(angles), np.sin(angles)], axis=-1) * self.lengths[:, None]
         return np.cumsum(np.insert(links, 0, 0, axis=-2), axis=-2)
 
     def tip(self, q: ArrayLike) -> Array:

@@ -78,5 +78,5 @@ class Solver(abc.ABC):
 
     def explain(self, stops: Array) -> Array:
         """Replace any general reason for failing with a more particular one."""
-        at_limit = (np.abs(self.best.torques) >= 0.999 * self.options.limit).any(axis=(1, 2))
+        at_limit = (np.abs(self.best.torques) >= 0.99 * self.options.limit).any(axis=(1, 2))
         return np.where(at_limit & (stops >= Stop.OUT_OF_TRIALS), Stop.TORQUE_LIMIT, stops)

@@ -6,6 +6,7 @@ import dataclasses
 
 import numpy as np
 
+from gar import _core
 from gar._checks import Array
 from gar.library import Library
 from gar.solvers.identification import Fit, identify, well_conditioned
@@ -27,6 +28,7 @@ class Basis:
     knots: Array  # (T, n, R): the same as knot torques
     analysis: Array  # (T * n, R): knot torques to the coordinates with the nearest response
     gains: Array  # (R,): the RMS response of each sequence
+    mobility: Array  # (n, n): of the free mass, per step squared
     to_coefficients: Array  # (R, K)
     primitives: Array  # (K, R): each primitive's coordinates
 
@@ -36,6 +38,12 @@ class Basis:
         return library.derived(
             ("basis", steps, dt, teaching), lambda: build(library, identify(library), steps, dt)
         )
+
+    def shortfall(self, knot_torques: Array, coordinates: Array) -> Array:
+        """The mean squared response of what the span leaves of each (T, n) sequence."""
+        reached = coordinates[:, 0] * self.gains
+        whole = _core.response.drift_power(knot_torques, self.mobility)
+        return whole - np.einsum("br,br->b", reached, reached)
 
 
 def _from_library(library: Library, fit: Fit, steps: int, dt: float) -> Basis:
@@ -99,6 +107,7 @@ def _diagonalise(shapes: Array, mixing: Array, fit: Fit, dt: float) -> Basis:
         np.ascontiguousarray(knot_torques(sequences).transpose(1, 2, 0)),
         np.ascontiguousarray(analysis.T),
         gains / root,
+        mobility,
         turn.T @ (left * (root / sizes)).T,
         left * (sizes / root) @ turn,
     )

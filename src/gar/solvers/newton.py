@@ -13,6 +13,7 @@ assigns to the movement seen. One step is:
 
 from __future__ import annotations
 
+import functools
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -35,16 +36,23 @@ _CAREFUL_VALUES = 1_000_000  # responses held at a time
 _UNSTABLE_GROWTH = 3.0
 _LINEAR = 0.15  # an RMSE up to which whole trials can be mixed
 _SLOW = 0.6  # a trial that leaves this share of the error calls for careful steps
+_RETRIES = 3
 _LOST = 1e4  # an RMSE at which a trial counts as diverged
 
 
 class _Aim(NamedTuple):
-    """What a step is after, with a row for each unfinished task."""
+    """What a step is after, with a row for each of its tasks."""
 
     goal: Array  # the movement: the target, or part of the way there
-    states: Array  # about which the plant is linearised
-    torques: Array  # the knot torques that would produce those states
+    pivot: Array  # the movement about which the plant is linearised
+    states: Array  # of the pivot, (3, A, T, n)
+    torques: Array  # the knot torques that would produce it, less the base
+    base: Array | None  # the holding torque
     correction: Array | None
+
+    def select(self, rows: Array) -> _Aim:
+        picked = {k: x[rows] for k, x in self._asdict().items() if x is not None and k != "states"}
+        return self._replace(states=self.states[:, rows], **picked)
 
 
 class Newton(Solver):
@@ -82,14 +90,12 @@ class Newton(Solver):
         state, options, basis, rows = self.state, self.options, self._basis, self._rows(active)
         trial = int(self.best.trials[active[0]])
         aim = self._aim(active, trial)
-        wanted, base = aim.torques, None
-        if self._fit.holds:
-            base = self._fit.model.holding(aim.goal)
-            wanted -= knot_torques(base)
+        wanted, base = aim.torques, aim.base
 
         # Early steps spend torque only where it buys accuracy that matters.
         ridge = (0.03 * options.tol) ** 2 * 0.1 ** min(trial, 4) + 1e-18
         coordinates = wanted.reshape(len(active), 1, -1) @ basis.analysis
+        state.careful[rows] |= basis.shortfall(wanted, coordinates) > options.tol**2
         coordinates *= basis.gains**2 / (basis.gains**2 + ridge)
         torques = self._combine(coordinates, base)
         coefficients = (coordinates @ basis.to_coefficients)[:, 0]
@@ -99,9 +105,9 @@ class Newton(Solver):
         careful = np.flatnonzero(state.careful[rows])
         size = max(_CAREFUL_VALUES // basis.knots.size, 1)
         for part in (careful[i : i + size] for i in range(0, len(careful), size)):
-            held = np.zeros(wanted[part].shape) if base is None else base[part]
-            step = self._careful_step(aim, active, part, held, ridge)
-            torques[part] = self._combine(step.coordinates[:, None], held)
+            chosen = aim.select(part)
+            step = self._careful_step(active[part], chosen, ridge, _RETRIES)
+            torques[part] = self._combine(step.coordinates[:, None], chosen.base)
             coefficients[part] = step.coefficients
         if not np.isfinite(torques).all():
             # Only movements far beyond any machine overflow. They get no torque.
@@ -128,20 +134,26 @@ class Newton(Solver):
             origin[:, 0] = q0
             goal = goal - (1 - reach) * (goal - origin)
         states = self._states(goal, rows)
+        base = model.holding(goal) if self._fit.holds else None
+        held = 0.0 if base is None else knot_torques(base)
         if not trial and state.costs[0].min() == np.inf:
-            return _Aim(goal, states, model(states, q0), None)
+            return _Aim(goal, goal, states, model(states, q0) - held, base, None)
 
         # Mixed as departures from the goal, where the weights may leave a share to the model.
         mixed, share = self._mix(active, trial, states)
         there, residual = states + mixed[:3], mixed[3]
         local = state.compromising[rows] & tried
-        states[:, local] = there[:, local]
+        pivot = goal
+        if local.any():
+            states[:, local] = there[:, local]
+            pivot = np.where(local[:, None, None], self.best.trajectories[rows], goal)
+            held = held + self._feedback_change(mixed) * local[:, None, None]
         weights = self._corrector.weights(state.equations[rows], state.latest[rows])
         wanted = model(states, q0)
         here = self._corrector.torques(weights, states, q0, wanted)
-        wanted += residual + (2 - share) * here
+        wanted += residual + (2 - share) * here - held
         wanted -= self._corrector.torques(weights, there, q0, model(there, q0))
-        return _Aim(goal, states, wanted, weights)
+        return _Aim(goal, pivot, states, wanted, base, weights)
 
     def _mix(self, active: Array, trial: int, goal: Array) -> tuple[Array, Array]:
         """The (4, A, T, n) weighted sum of the evidence less the goal's, and the weights' sum."""
@@ -181,37 +193,52 @@ class Newton(Solver):
         coasting = 0.2 * steps * self.problem.dt * -np.expm1(-5 * np.linspace(0, 1, steps + 1))
         return self.problem.path[rows, :1] + coasting[:, None] * self.problem.v0[rows, None]
 
-    def _careful_step(
-        self, aim: _Aim, active: Array, part: Array, base: Array, ridge: float
-    ) -> projection.Step:
-        state, options, tasks = self.state, self.options, active[part]
+    def _careful_step(self, tasks: Array, aim: _Aim, ridge: float, retries: int) -> projection.Step:
+        state, options, problem = self.state, self.options, self.problem[tasks]
         local = state.compromising[tasks] & (self.best.rmse[tasks] < _LOST)
-
-        def model(states: Array, q0: Array) -> Array:
-            torques = self._fit.model(states, q0)
-            # Only a compromise needs the true size of responses, and not just their shape.
-            if aim.correction is not None and local.any():
-                weights = aim.correction[part] * local[:, None, None]
-                torques += self._corrector.torques(weights, states, q0, torques)
-            return torques
-
-        goal = aim.goal[part]
-        at = np.linspace(0, goal.shape[1] - 2, projection.NODES).round().astype(int)
-        impedance = linearise(model, aim.states[:, part][:, :, at], goal[:, 0])
+        # Only a compromise needs the true size of responses, and not just their shape.
+        weights = None if aim.correction is None else aim.correction * local[:, None, None]
+        model = functools.partial(self._corrected, weights if local.any() else None)
+        impedance = linearise(model, projection.node_states(aim.states), aim.goal[:, 0])
         step = projection.project(
             self._basis,
-            projection.transitions(impedance, self._fit, self.problem.dt, options.feedback),
-            aim.torques[part],
-            np.where(local[:, None, None], goal - self.best.trajectories[tasks], 0)[:, 1:],
-            base,
-            self.problem[tasks].jacobians(),
+            projection.transitions(impedance, self._fit, problem.dt, options.feedback),
+            aim.torques,
+            (aim.goal - aim.pivot)[:, 1:],
+            np.zeros(aim.torques.shape) if aim.base is None else aim.base,
+            problem.jacobians(),
             ridge,
             options,
         )
-        state.expected[tasks] = goal
-        state.expected[tasks, 1:] += step.miss
+        expected = aim.goal.copy()
+        expected[:, 1:] += step.miss
+        state.expected[tasks] = expected
         state.floor[tasks], state.growth[tasks] = step.floor, step.growth
+
+        # Torques for a goal that is out of reach are wrong for the movement that will happen
+        # instead, so start again from that movement.
+        again = ~local & (step.floor > options.tol) & (step.growth < _UNSTABLE_GROWTH)
+        if retries and again.any():
+            aim, tasks, pivot = aim.select(again), tasks[again], expected[again]
+            states, q0 = self._states(pivot, tasks), pivot[:, 0]
+            torques = aim.torques + self._corrected(aim.correction, states, q0)
+            torques -= self._corrected(aim.correction, aim.states, q0)
+            torques -= self._feedback_change(states - aim.states)
+            aim = aim._replace(pivot=pivot, states=states, torques=torques)
+            better = self._careful_step(tasks, aim, ridge, retries - 1)
+            step.coordinates[again], step.coefficients[again] = better[:2]
         return step
+
+    def _corrected(self, weights: Array | None, states: Array, q0: Array) -> Array:
+        torques = self._fit.model(states, q0)
+        if weights is not None:
+            torques += self._corrector.torques(weights, states, q0, torques)
+        return torques
+
+    def _feedback_change(self, moved: Array) -> Array | float:
+        """What the plant's controller adds to the torque when the states move by this much."""
+        gains = self.options.feedback
+        return 0.0 if gains is None else -(gains[0] * moved[0] + gains[1] * moved[1])
 
     def expected(self, active: Array, proposal: Proposal) -> Array:
         return self.state.expected[active]

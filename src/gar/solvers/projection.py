@@ -13,12 +13,11 @@ import numpy as np
 from gar import _core
 from gar._checks import Array
 from gar.solvers.basis import Basis, mean_inertia
+from gar.solvers.bounded import minimise_within
 from gar.solvers.identification import Fit
 from gar.solvers.problem import Options
 from gar.solvers.selection import forward_selection
 
-NODES = 21  # moments at which the model is linearised
-_LIMIT_ROUNDS = 12
 _MOST_GROWTH = 100
 
 
@@ -28,6 +27,17 @@ class Step(NamedTuple):
     miss: Array  # (B, T, n): the predicted error in joint space
     floor: Array  # (B,): its RMSE in the space of the task
     growth: Array  # (B,): how much larger the responses are than a free mass's
+
+
+def node_states(states: Array) -> Array:
+    """(3, B, T, n) states at evenly spread nodes, averaged so that fast wiggles do not alias."""
+    steps = states.shape[2]
+    count = min(max(steps // 4, 20), 400, steps)
+    half = int(0.5 * steps / count)
+    middles = np.linspace(0, steps - 1, count).round().astype(int)
+    first, last = np.maximum(middles - half, 0), np.minimum(middles + half + 1, steps)
+    sums = np.insert(states.cumsum(axis=2), 0, 0, axis=2)
+    return (sums[:, :, last] - sums[:, :, first]) / (last - first)[:, None]
 
 
 def transitions(impedance: Array, fit: Fit, dt: float, feedback: Array | None) -> Array:
@@ -121,28 +131,12 @@ def _sparse_span(basis: Basis, gram: Array, moment: Array, most: int | None) -> 
 def _within_limit(
     basis: Basis, gram: Array, moment: Array, span: _Span | None, base: Array, limit: Array
 ) -> Array:
-    """Minimise the quadratic, with a penalty on torques past the limit that grows each round."""
+    """The best coordinates, or the best weights on a sparse span."""
     sequences = basis.sequences[None]
     if span is not None:
         gram = span.coordinates @ gram @ span.coordinates.swapaxes(1, 2)
         diagonal = np.einsum("bii->bi", gram)
         diagonal += 1e-13 * diagonal + (diagonal == 0)
         moment, sequences = span.coordinates @ moment, span.coordinates @ sequences
-    solution = np.linalg.solve(gram, moment)
-    bound = np.tile(limit, base.shape[1])
-    base = base.reshape(len(base), -1)
-    sequences = np.broadcast_to(sequences, (len(base), *sequences.shape[1:]))
-    stiffness = basis.gains[0] ** 2 / np.square(basis.sequences[0]).sum()
-    for penalty in stiffness * np.geomspace(1e-8, 1e2, _LIMIT_ROUNDS):
-        torques = base + (solution.swapaxes(1, 2) @ sequences)[:, 0]
-        over = np.abs(torques) > bound
-        rows = np.flatnonzero(over.any(axis=1))
-        if not rows.size:
-            break
-        pressed = sequences[rows] * over[rows, None]
-        allowed = np.clip(torques, -bound, bound)[rows] - base[rows]
-        solution[rows] = np.linalg.solve(
-            gram[rows] + penalty * pressed @ pressed.swapaxes(1, 2),
-            moment[rows] + penalty * pressed @ allowed[:, :, None],
-        )
-    return solution[:, :, 0]
+    offset = base.reshape(len(base), -1)
+    return minimise_within(gram, moment, sequences, offset, np.tile(limit, base.shape[1]))
