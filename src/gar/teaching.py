@@ -101,7 +101,7 @@ def probe(runner: Runner, index: Array, task: Problem, options: Options) -> Less
     Each joint's amplitude starts tiny and grows until the joint clearly moves.
     """
     _, steps, n = task.shape
-    q0, trials = task.path[:, 0], 0
+    trial, trials = runner.bind(index, task.path[:, 0], task.dt), 0
     still = np.broadcast_to(task.path[:, :1], task.path.shape)
     at_rest = dataclasses.replace(task, v0=np.zeros_like(task.v0))
 
@@ -109,7 +109,7 @@ def probe(runner: Runner, index: Array, task: Problem, options: Options) -> Less
         nonlocal trials
         trials += 1
         torques = np.clip(torques, -options.limit, options.limit)[None]
-        q = runner(index, q0, torques, task.dt, None, still)
+        q = trial(torques, still)
         return with_feedback(torques, q, still, at_rest, options)[0], q[0]
 
     phase = (np.arange(steps) + 0.5) / steps

@@ -28,7 +28,7 @@ cdef enum:
 
 cdef void _load_variables(
     double[:, ::1] table, const double[:, :, :, :] states, const double[:, :] q0, Py_ssize_t b,
-    Py_ssize_t first, Py_ssize_t count,
+    Py_ssize_t first, Py_ssize_t count, const unsigned char* used,
 ) noexcept nogil:
     cdef Py_ssize_t j, t, n = states.shape[3]
     cdef double* row[<int>KINDS]
@@ -45,15 +45,26 @@ cdef void _load_variables(
             row[<int>VELOCITY][t] = states[1, b, first + t, j]
             row[<int>ACCELERATION][t] = states[2, b, first + t, j]
         start = q0[b, j]
-        for t in range(count):
-            angle = sincos(row[<int>POSITION][t])
-            row[<int>COS][t] = angle.cos
-            row[<int>SIN][t] = angle.sin
+        if used[1 + <int>COS * n + j] or used[1 + <int>SIN * n + j]:
+            for t in range(count):
+                angle = sincos(row[<int>POSITION][t])
+                row[<int>COS][t] = angle.cos
+                row[<int>SIN][t] = angle.sin
         for t in range(count):
             row[<int>TRAVEL][t] = row[<int>POSITION][t] - start
-        for t in range(count):
-            v = row[<int>VELOCITY][t]
-            row[<int>DIRECTION][t] = v / sqrt(v * v + 0.02 * 0.02)
+        if used[1 + <int>DIRECTION * n + j]:
+            for t in range(count):
+                v = row[<int>VELOCITY][t]
+                row[<int>DIRECTION][t] = v / sqrt(v * v + 0.02 * 0.02)
+
+
+cdef bytearray _variables_used(const int[:, ::1] factors, Py_ssize_t n):
+    cdef bytearray used = bytearray(1 + <int>KINDS * n)
+    cdef Py_ssize_t f, d
+    for f in range(factors.shape[0]):
+        for d in range(factors.shape[1]):
+            used[factors[f, d]] = 1
+    return used
 
 
 cdef inline void _multiply(
@@ -77,11 +88,13 @@ def terms(const double[:, :, :, :] states, const double[:, :] q0, const int[:, :
     result = np.empty((states.shape[1], factors.shape[0], samples))
     cdef double[:, :, ::1] out = result
     cdef double[:, ::1] table = np.empty((1 + <int>KINDS * states.shape[3], RUN))
+    cdef bytearray marks = _variables_used(factors, states.shape[3])
+    cdef const unsigned char* used = marks
     with nogil:
         for b in range(states.shape[1]):
             for run in range((samples + RUN - 1) // RUN):
                 count = min(<Py_ssize_t>RUN, samples - run * RUN)
-                _load_variables(table, states, q0, b, run * RUN, count)
+                _load_variables(table, states, q0, b, run * RUN, count, used)
                 for f in range(factors.shape[0]):
                     _multiply(
                         &out[b, f, run * RUN], &table[0, 0], &factors[f, 0], factors.shape[1], count
@@ -101,11 +114,13 @@ def torques(
     cdef double* sums = &table[1 + <int>KINDS * n, 0]
     cdef double term[RUN]
     cdef double weight
+    cdef bytearray marks = _variables_used(factors, states.shape[3])
+    cdef const unsigned char* used = marks
     with nogil:
         for b in range(states.shape[1]):
             for run in range((samples + RUN - 1) // RUN):
                 count = min(<Py_ssize_t>RUN, samples - run * RUN)
-                _load_variables(table, states, q0, b, run * RUN, count)
+                _load_variables(table, states, q0, b, run * RUN, count, used)
                 for t in range(n * RUN):
                     sums[t] = 0
                 for f in range(factors.shape[0]):
@@ -252,4 +267,34 @@ def drift_power(const double[:, :, ::1] torques, const double[:, ::1] mobility):
                     for t in range(steps):
                         moved[t] = mad(mobility[j, m], sums[m, t], moved[t])
                 out[b] += dot(moved, moved, steps) / (steps * n)
+    return result
+
+
+def blend(
+    const double[:, :, :, :, ::1] evidence, const Py_ssize_t[::1] tasks,
+    const double[:, :, :] weights, const double[:, :, :, ::1] goal,
+):
+    """The (4, A, T, n) sum of (H, 4, B, T, n) evidence under (A, H, T) weights, for some tasks.
+
+    The first three parts are summed as departures from the (3, A, T, n) `goal`.
+    """
+    cdef Py_ssize_t i, h, k, t, j, steps = goal.shape[2], n = goal.shape[3]
+    result = np.zeros((4, tasks.shape[0], steps, n))
+    cdef double[:, :, :, ::1] out = result
+    cdef double[:, ::1] scratch = np.zeros((2, steps * n))
+    cdef double* weight = &scratch[0, 0]
+    cdef double* total
+    cdef const double* seen
+    cdef const double* origin
+    with nogil:
+        for i in range(tasks.shape[0]):
+            for h in range(evidence.shape[0]):
+                for j in range(n):
+                    for t in range(steps):
+                        weight[t * n + j] = weights[i, h, t]
+                for k in range(4):
+                    total, seen = &out[k, i, 0, 0], &evidence[h, k, tasks[i], 0, 0]
+                    origin = &goal[k, i, 0, 0] if k < 3 else &scratch[1, 0]
+                    for t in range(steps * n):
+                        total[t] = mad(weight[t], seen[t] - origin[t], total[t])
     return result

@@ -4,6 +4,7 @@
 others a row for every task. Each task is handled alone, so its bits do not depend on its batch.
 """
 
+cimport cython
 from libc.math cimport INFINITY, fabs, fmaf, isfinite, sqrt
 from libc.string cimport memcpy
 
@@ -128,6 +129,19 @@ cdef inline void _correlate(
             scores[block * SPAN + k] += <float>weight * totals[k]
 
 
+cdef inline Py_ssize_t _largest_magnitude(const float* values, Py_ssize_t count) noexcept nogil:
+    # Magnitudes order as their bits do, and an integer maximum vectorises.
+    cdef int bits
+    cdef long long key, best = 0
+    cdef Py_ssize_t k
+    for k in range(count):
+        memcpy(&bits, &values[k], sizeof(float))
+        key = <long long>(bits & 0x7fffffff) << 32 | (count - k)
+        best = max(best, key)
+    return count - (best & 0x7fffffff)
+
+
+@cython.final
 cdef class LineSearches:
     """Greedy additive regression, whose aggregate is each task's best trial."""
 
@@ -283,9 +297,13 @@ cdef class LineSearches:
         if self.most < count:
             for k in range(count):
                 used += coefficients[k] != 0
-        for k in range(count):
-            if fabs(scores[k]) > strongest and (used < self.most or coefficients[k] != 0):
-                chosen, strongest = k, fabs(scores[k])
+        if used < self.most:
+            chosen = _largest_magnitude(scores, count)
+            strongest = fabs(scores[chosen])
+        else:
+            for k in range(count):
+                if coefficients[k] != 0 and fabs(scores[k]) > strongest:
+                    chosen, strongest = k, fabs(scores[k])
         if line[STALLS] >= self.patience or not 0 < strongest < INFINITY:
             self.halted[b] = self.stalled
             return

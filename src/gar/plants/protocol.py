@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -130,32 +132,31 @@ class Runner:
             )
         self.plant = plant
         self.role = role
-        self._ours = type(plant).__module__.startswith("gar.")
+        self._ours = type(plant).__module__.startswith("gar.") and "rollout" not in vars(plant)
         self.thread_safe = bool(getattr(plant, "thread_safe", False))
         # Its callers already spread a thread-safe plant's work over the cores.
-        self._options = {"workers": 1} if self.thread_safe and "workers" in names else {}
+        self._has_feedback = feedback_gains(plant) is not None
+        self._options: dict[str, Any] = {"workers": 1} if self.thread_safe and "workers" in names else {}
 
     def select(self, indices: Array) -> Any:
         return self.plant.select(indices) if hasattr(self.plant, "select") else self.plant
 
-    def __call__(
-        self,
-        indices: Array,
-        q0: Array,
-        torques: Array,
-        dt: float,
-        v0: Array | None = None,
-        reference: Array | None = None,
-    ) -> Array:
-        options: dict[str, Any] = dict(self._options)
-        if v0 is not None:
-            options["v0"] = v0
-        if reference is not None and feedback_gains(self.plant) is not None:
-            options["reference"] = reference
-        # A user's plant may clip or scale its argument in place.
-        sent = torques if self._ours else torques.copy()
-        returned = self.select(indices).rollout(q0, sent, dt, **options)
-        return movements(f"what the {self.role}'s rollout returned", returned, torques.shape)
+    def bind(
+        self, indices: Array, q0: Array, dt: float, v0: Array | None = None
+    ) -> Callable[[Array, Array | None], Array]:
+        """The function that runs torques, and any reference, on these tasks from these starts."""
+        rollout = self.select(indices).rollout
+        options = self._options if v0 is None else self._options | {"v0": v0}
+
+        def trial(torques: Array, reference: Array | None) -> Array:
+            given = options | {"reference": reference} if self._has_feedback else options
+            if self._ours:
+                return rollout(q0, torques, dt, **given)
+            # A user's plant may change its arguments in place.
+            returned = rollout(q0.copy(), torques.copy(), dt, **copy.deepcopy(given))
+            return movements(f"what the {self.role}'s rollout returned", returned, torques.shape)
+
+        return trial
 
 
 def movements(name: str, value: Any, torque_shape: tuple[int, ...]) -> Array:

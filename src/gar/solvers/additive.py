@@ -62,7 +62,12 @@ def _table(values: Array) -> Array:
     """(K, T, n) values as the (blocks, T * n, span) table that the correlation kernel reads."""
     span = _core.trials.CORRELATION_SPAN
     rows = np.pad(values.reshape(len(values), -1), ((0, -len(values) % span), (0, 0)))
-    return rows.reshape(-1, span, rows.shape[1]).swapaxes(1, 2).astype(np.float32, order="C")
+    blocks = rows.reshape(-1, span, rows.shape[1]).swapaxes(1, 2)
+    # Aligned to cache lines, which NumPy does not promise: a split load costs two.
+    memory = np.empty(blocks.size + 16, np.float32)
+    table = memory[-memory.ctypes.data % 64 // 4 :][: blocks.size].reshape(blocks.shape)
+    table[...] = blocks
+    return table
 
 
 def holding_torques(library: Library, problem: Problem, options: Options) -> Array | float:

@@ -13,6 +13,8 @@ from gar.solvers.windows import WINDOWS, windows
 
 def overall_weights(gaps: Array, filled: Array, doubt: float) -> Array:
     """(B, H) weights that sum to one, from (B, H, T, n) errors in the slots marked `filled`."""
+    if gaps.shape[1] == 1:
+        return filled.astype(float)
     flat = gaps.reshape(*gaps.shape[:2], -1)
     precision = _precision(flat @ flat.swapaxes(1, 2) / gaps.shape[2], filled, doubt)
     return precision / (precision.sum(axis=1, keepdims=True) + 1e-300)
@@ -25,10 +27,9 @@ def causal_weights(gaps: Array, filled: Array, doubt: float) -> Array:
     evidence, so the solved part grows from the start. Where every trial has strayed the weights
     sum to less than one, and the rest is left to the model.
     """
-    batch, slots, steps, _ = gaps.shape
-    by_time = np.ascontiguousarray(gaps.swapaxes(1, 2))
-    products = (by_time @ by_time.swapaxes(2, 3)).reshape(batch, steps, -1)
-    gram = (windows(steps).T @ products).cumsum(axis=1) / WINDOWS
+    batch, slots, steps, n = gaps.shape
+    products = (gaps[:, :, None] * gaps[:, None]).reshape(batch, slots**2, -1)
+    gram = (products @ np.repeat(windows(steps), n, axis=0)).swapaxes(1, 2).cumsum(axis=1) / WINDOWS
     precision = _precision(gram.reshape(batch, -1, slots, slots), filled[:, None], doubt)
     precision /= precision.sum(axis=2, keepdims=True) + 5 * doubt**2
     spread = windows(steps) / windows(steps).sum(axis=1, keepdims=True)
@@ -41,4 +42,4 @@ def _precision(gram: Array, filled: Array, doubt: float) -> Array:
     diagonal = np.einsum("...ii->...i", gram)
     diagonal += diagonal * (0.03 + (10 + 400 * doubt**2) * diagonal) + ~filled + 1e-20
     ones = np.broadcast_to(filled[..., None], (*diagonal.shape, 1)).astype(float)
-    return np.linalg.solve(gram, ones)[..., 0]
+    return (ones / gram if gram.shape[-1] == 1 else np.linalg.solve(gram, ones))[..., 0]

@@ -164,10 +164,9 @@ class Newton(Solver):
             # What primed the search serves only until the plant itself has answered.
             costs[costs[:, 1:].min(axis=1) < np.inf, 0] = np.inf
         filled, least = costs < np.inf, costs.min(axis=1)
-        evidence = state.evidence[slots][:, :, rows].transpose(2, 0, 1, 3, 4)
-        evidence = np.array(evidence, order="C")
-        evidence[:, :, :3] -= goal.swapaxes(0, 1)[:, None]
-        gaps = evidence[:, :, 0] * filled[:, :, None, None]
+        gaps = np.subtract(state.evidence[slots, 0][:, rows].swapaxes(0, 1), goal[0][:, None], order="C")
+        if not filled.all():
+            gaps[~filled] = 0
         weights = mixing.overall_weights(gaps, filled, doubt)
         single = (
             (state.reach[rows] < 1) | state.compromising[rows] | (self.best.rmse[rows] >= _LOST)
@@ -177,15 +176,12 @@ class Newton(Solver):
             # A primed residual belongs to the whole movement.
             untried = single & (self.best.rmse[rows] >= _LOST)
             weights[untried] *= state.reach[rows][untried, None] ** 2
-        flat = evidence.reshape(*costs.shape, -1)
-        mixed = (weights[:, None] @ flat).reshape(len(active), *evidence.shape[2:])
-        share = np.repeat(weights.sum(axis=1)[:, None], gaps.shape[2], axis=1)
+        in_time = np.repeat(weights[:, :, None], gaps.shape[2], axis=2)
         wild = ~single & ((least > _LINEAR**2) | (state.growth[rows] > _UNSTABLE_GROWTH))
         if wild.any():
-            causal = mixing.causal_weights(gaps[wild], filled[wild], doubt)
-            mixed[wild] = (causal[:, :, None, :, None] * evidence[wild]).sum(axis=1)
-            share[wild] = causal.sum(axis=1)
-        return mixed.swapaxes(0, 1), share[:, :, None]
+            in_time[wild] = mixing.causal_weights(gaps[wild], filled[wild], doubt)
+        mixed = _core.response.blend(state.evidence[slots], active, in_time, goal)
+        return mixed, in_time.sum(axis=1)[:, :, None]
 
     def _still(self, rows: Array | slice) -> Array:
         """The nearest thing to holding still: any starting speed dies away."""

@@ -59,19 +59,13 @@ class Run:
 
     def finish_on(self, runner: Runner, indices: Array, stop: threading.Event | None) -> Run:
         """Run every trial on a plant, of whose tasks these are `indices`."""
-        q0, v0, dt = self.problem.path[:, 0], self.problem.v0, self.problem.dt
-        moving = v0.any()
+        problem, moving, size = self.problem, self.problem.v0.any(), 0
         while len(self.active) and not (stop and stop.is_set()):
-            active, proposal = self.active, self.propose()
-            positions = runner(
-                indices[active],
-                q0[active],
-                proposal.torques,
-                dt,
-                v0[active] if moving else None,
-                proposal.reference,
-            )
-            self.observe(proposal, positions)
+            if size != len(active := self.active):
+                size, v0 = len(active), problem.v0[active] if moving else None
+                trial = runner.bind(indices[active], problem.path[active, 0], problem.dt, v0)
+            proposal = self.propose()
+            self.observe(proposal, trial(proposal.torques, proposal.reference))
         return self
 
     def rehearse_on(self, model: Runner, indices: Array, stop: threading.Event | None) -> None:
