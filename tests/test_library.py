@@ -49,7 +49,12 @@ def test_files_round_trip_at_the_exact_path(library, tmp_path):
 
 def test_a_library_of_format_1_opens_whole(arm):
     library = gar.Library.load(FIXTURES / "library-format-1.npz")
-    assert (len(library), library.tasks_seen, library.capacity, library.dt) == (16, 43, 16, 0.7 / 25)
+    assert (len(library), library.tasks_seen, library.capacity, library.dt) == (
+        16,
+        43,
+        16,
+        0.7 / 25,
+    )
     assert library.joint_names == arm.joint_names
     assert library.block_start.tasks_seen == 40
     assert library.activation.min() > 0

@@ -160,7 +160,9 @@ class Library:
                 f"torques must have shape (recordings, steps, {self.n_joints or 'joints'}), "
                 f"got {given.shape}"
             )
-        paths = checked_movements("movements", _checks.finite_array("movements", movements), batch.shape)
+        paths = checked_movements(
+            "movements", _checks.finite_array("movements", movements), batch.shape
+        )
         if dt is None and self.dt is None:
             raise ValueError("the library has no time step yet; pass dt=")
         dt = _checks.time_step(self.dt if dt is None else dt)

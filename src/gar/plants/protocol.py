@@ -136,7 +136,9 @@ class Runner:
         self.thread_safe = bool(getattr(plant, "thread_safe", False))
         # Its callers already spread a thread-safe plant's work over the cores.
         self._has_feedback = feedback_gains(plant) is not None
-        self._options: dict[str, Any] = {"workers": 1} if self.thread_safe and "workers" in names else {}
+        self._options: dict[str, Any] = (
+            {"workers": 1} if self.thread_safe and "workers" in names else {}
+        )
 
     def select(self, indices: Array) -> Any:
         return self.plant.select(indices) if hasattr(self.plant, "select") else self.plant

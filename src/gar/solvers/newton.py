@@ -164,7 +164,9 @@ class Newton(Solver):
             # What primed the search serves only until the plant itself has answered.
             costs[costs[:, 1:].min(axis=1) < np.inf, 0] = np.inf
         filled, least = costs < np.inf, costs.min(axis=1)
-        gaps = np.subtract(state.evidence[slots, 0][:, rows].swapaxes(0, 1), goal[0][:, None], order="C")
+        gaps = np.subtract(
+            state.evidence[slots, 0][:, rows].swapaxes(0, 1), goal[0][:, None], order="C"
+        )
         if not filled.all():
             gaps[~filled] = 0
         weights = mixing.overall_weights(gaps, filled, doubt)
