@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from helpers import BlackBox, assert_same_library, rmse, run_python
+from scipy.signal import lfilter
 
 import gar
 from gar.solvers.problem import Problem
@@ -110,3 +111,35 @@ def test_fit_starts_afresh_and_an_interruption_leaves_a_whole_library(arm, tasks
     with pytest.raises(KeyboardInterrupt):
         learner.fit(tasks, progress=interrupt)
     assert_same_library(learner.library, gar.Learner(arm).fit(tasks[:40]).library)
+
+
+def slow_actuator(delay, lag):
+    def rollout(q0, torques, dt):
+        keep = np.exp(-dt / lag)
+        late = np.vstack([np.zeros((delay, 2)), torques])[: len(torques)]
+        return gar.TwoLinkArm().rollout(q0, lfilter([1 - keep], [1, -keep], late, axis=0), dt)
+
+    return gar.FunctionPlant(rollout)
+
+
+FALLING = gar.Robot.planar([0.3, 0.3], [2.0, 1.0], gravity="on", damping=0.2)
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        slow_actuator(4, 1e-9),
+        slow_actuator(0, 0.05),
+        BlackBox(gar.TwoLinkArm(), noise=0.003),
+        BlackBox(FALLING),
+        gar.FunctionPlant(
+            lambda q0, u, dt: gar.TwoLinkArm().rollout(q0, u @ [[-50, 3], [0, 0.2]], dt)
+        ),
+        gar.FunctionPlant(lambda q0, u, dt: q0 + dt * u.cumsum(axis=0)),
+    ],
+    ids=["delay", "lag", "noise", "gravity", "gears", "velocity commands"],
+)
+def test_awkward_plants_are_learned_from_empty(tasks, plant):
+    learner = gar.Learner(plant).fit(tasks[:40])
+    assert learner.history.trials.sum() < 500
+    assert gar.solve(plant, tasks[40:80], learner.library, max_trials=6).converged.mean() >= 0.95

@@ -3,55 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gar import _checks, _parallel, teaching
-from gar._checks import Array
+from gar import _checks, _parallel
+from gar.block import TEACHING_TOLERANCE, Block, History
 from gar.library import Library
 from gar.plants.protocol import Plant, Runner
 from gar.plants.simulated import SimulatedArm
-from gar.solvers.problem import DEFAULT_TRIALS, Options, Problem, check_options
-from gar.solvers.run import Run
+from gar.solvers.problem import DEFAULT_TRIALS, Options, check_options
 from gar.solvers.solve import chunk_size, thread_count
-from gar.tasks import DEFAULT_TOLERANCE, Tasks
+from gar.tasks import Tasks
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _LARGEST_BLOCK = 256
 _PAPER_THRESHOLD = {"joint": 0.05, "cartesian": 0.02}
-_NEWTON_THRESHOLD = {"joint": 0.001, "cartesian": 0.0002}
 _NEWTON_TRIALS = 2
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class History:
-    """One entry for each task that a learner has seen, in order.
-
-    Attributes
-    ----------
-    rmse : the error that the library reached unaided
-    taught : whether the task went on to be taught
-    admitted : whether teaching succeeded, so that its sequence entered the library
-    trials : all rollouts spent on the task, with teaching and probes
-    """
-
-    rmse: Array
-    taught: Array
-    admitted: Array
-    trials: Array
-
-    @classmethod
-    def blank(cls, count: int) -> History:
-        flags = np.zeros((2, count), bool)
-        return cls(np.full(count, np.inf), flags[0], flags[1], np.zeros(count, int))
-
-    def __len__(self) -> int:
-        return len(self.rmse)
 
 
 class Learner:
@@ -138,7 +109,7 @@ class Learner:
             while first < len(tasks):
                 seen = self.library.tasks_seen
                 indices = np.arange(first, min(first + _block_end(seen) - seen, len(tasks)))
-                self._learn_block(_Block(runner, tasks[indices], indices, options), threads)
+                self._learn_block(Block(runner, tasks[indices], indices, options, seen), threads)
                 first += len(indices)
                 if progress is not None:
                     progress(len(indices))
@@ -155,10 +126,10 @@ class Learner:
             max_trials=_NEWTON_TRIALS if newton and self.max_trials is None else self.max_trials,
             torque_limit=self.torque_limit,
         )
-        default = (_NEWTON_THRESHOLD if newton else _PAPER_THRESHOLD)[tasks.space]
+        default = (TEACHING_TOLERANCE if newton else _PAPER_THRESHOLD)[tasks.space]
         return dataclasses.replace(options, tol=self.threshold or default)
 
-    def _learn_block(self, block: _Block, threads: int) -> None:
+    def _learn_block(self, block: Block, threads: int) -> None:
         """Tasks of a block all meet the library as it stood when the block began.
 
         Blocks follow the task counter, so the outcome does not depend on how tasks are split
@@ -203,64 +174,3 @@ def _block_end(seen: int) -> int:
     """Where the block that holds task number `seen` ends. Blocks grow as the library settles."""
     size = min(1 << max(seen.bit_length() - 3, 0), _LARGEST_BLOCK)
     return (seen // size + 1) * size
-
-
-class _Block:
-    """The work on some consecutive tasks, none of which depends on another."""
-
-    def __init__(self, runner: Runner, tasks: Tasks, indices: Array, options: Options) -> None:
-        self.runner, self.tasks, self.indices, self.options = runner, tasks, indices, options
-        self.history = History.blank(len(tasks))
-        self.usage: dict[int, Array] = {}
-        self.lessons: dict[int, tuple[Array, Array, Array, Array | None]] = {}
-        self.stop = threading.Event()
-        self.free_places = 0  # this many of the first tasks are taught even if solved
-
-    def seed(self, library: Library) -> None:
-        task = Problem.of(self.tasks[0], self.runner.plant)
-        probes = teaching.probe(self.runner, self.indices[:1], task, self.options)
-        library.add(probes.torques, probes.movements, task.dt)
-        self.history.trials[0] += probes.trials
-
-    def attempt(self, rows: Array, library: Library) -> None:
-        history, options, indices = self.history, self.options, self.indices[rows]
-        problem = Problem.of(self.tasks[rows], self.runner.plant)
-        run = None
-        if len(library):
-            run = Run(problem, library, options).finish_on(self.runner, indices, self.stop)
-            best = run.solver.best
-            history.rmse[rows] = best.rmse
-            history.trials[rows] += best.trials
-            solved = best.rmse <= options.tol
-            self.usage.update(zip(rows[solved], np.abs(best.coefficients[solved]), strict=True))
-        missed = np.flatnonzero((history.rmse[rows] > options.tol) | (rows < self.free_places))
-        if not missed.size or self.stop.is_set():
-            return
-        space = self.tasks.space
-        aim = min(options.tol, _NEWTON_THRESHOLD[space])
-        part, plant = problem[missed], self.runner.select(indices[missed])
-        if run is None or isinstance(plant, SimulatedArm):
-            lesson = teaching.feedback_error_learning(plant, part, aim, limit=options.limit)
-        else:
-            aiming = dataclasses.replace(options, tol=aim)
-            lesson = teaching.open_loop_learning(self.runner, indices, run, missed, library, aiming)
-        rows = rows[missed]
-        history.taught[rows] = True
-        history.trials[rows] += lesson.trials
-        history.admitted[rows] = good = lesson.rmse <= DEFAULT_TOLERANCE[space]
-        responses: Any = [None] * len(rows)
-        if isinstance(plant, SimulatedArm) and plant.gravity == "none" and plant.feedback is None:
-            responses = _responses_from_home(plant, lesson, good, part.dt)
-            history.trials[rows] += 1
-        for k in np.flatnonzero(good):
-            self.lessons[rows[k]] = lesson.torques[k], lesson.movements[k], part.v0[k], responses[k]
-
-
-def _responses_from_home(
-    arm: SimulatedArm, lesson: teaching.Lesson, good: Array, dt: float
-) -> Array:
-    """Each sequence's displacement from the arm's home posture, or its own if that diverges."""
-    torques = np.where(good[:, None, None], lesson.torques, 0)
-    q = arm.rollout(arm.home, torques, dt, workers=1)
-    q = np.where(np.isfinite(q).all(axis=(1, 2), keepdims=True), q, lesson.movements)
-    return q[:, 1:] - q[:, :1]

@@ -11,6 +11,7 @@ from gar._checks import Array
 from gar.library import Library
 from gar.plants.protocol import Runner
 from gar.plants.simulated import SimulatedArm
+from gar.solvers.basis import Basis
 from gar.solvers.newton import with_feedback
 from gar.solvers.problem import Options, Problem
 from gar.solvers.run import Run
@@ -18,7 +19,8 @@ from gar.solvers.run import Run
 # Per step and per unit of inertia. Deadbeat would be 1 and 1.5.
 _STIFFNESS, _DAMPING = 0.15, 0.75
 _OPEN_LOOP_TRIALS = 12
-_PROBE_SIZE = 0.1  # rad or m
+_RIPPLE = 0.03  # of the typical torque
+_PROBE_SIZE, _FALL = 0.1, 0.5  # rad or m
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +66,7 @@ def feedback_error_learning(
         q, applied = arm.select(active).track(
             part.path, feedforward, part.dt, v0=part.v0, gains=table, by_inertia=gains is None
         )
-        rmse = np.sqrt(np.square(part.points(q) - part.targets)[:, 1:].mean(axis=(1, 2)))
+        rmse = part.rmse(q)
         better = rmse < best.rmse[active]
         rows = active[better]
         best.torques[rows], best.movements[rows] = applied[better], q[better]
@@ -95,6 +97,25 @@ def open_loop_learning(
     return Lesson(torques, best.trajectories, best.rmse, best.trials)
 
 
+def variation(
+    runner: Runner, indices: Array, attempt: Run, rows: Array, seeds: Array, library: Library
+) -> Lesson:
+    """One trial of each solved task in `rows`, with a faint random ripple on its torques.
+
+    The solution itself is already in the library's span. With the ripple it adds a direction.
+    """
+    problem, options, best = attempt.problem[rows], attempt.options, attempt.solver.best
+    basis = Basis.of(library, problem.shape[1], problem.dt, teaching=True)
+    sizes = np.minimum(options.tol / basis.gains, _RIPPLE) / np.sqrt(len(basis.gains))
+    draws = np.array([np.random.default_rng(seed).normal(size=(1, len(sizes))) for seed in seeds])
+    ripple = (draws * sizes @ basis.sequences).reshape(problem.shape)
+    torques = np.clip(best.torques[rows] + ripple, -options.limit, options.limit)
+    v0 = problem.v0 if problem.v0.any() else None
+    q = runner.bind(indices[rows], problem.path[:, 0], problem.dt, v0)(torques, problem.path).copy()
+    applied = with_feedback(torques, q, problem.path, problem, options)
+    return Lesson(applied, q, problem.rmse(q), np.ones(len(rows), int))
+
+
 def probe(runner: Runner, index: Array, task: Problem, options: Options) -> Lesson:
     """Small, smooth torques and what they did, from the start of one task, to seed a library.
 
@@ -102,18 +123,22 @@ def probe(runner: Runner, index: Array, task: Problem, options: Options) -> Less
     """
     _, steps, n = task.shape
     trial, trials = runner.bind(index, task.path[:, 0], task.dt), 0
-    still = np.broadcast_to(task.path[:, :1], task.path.shape)
     at_rest = dataclasses.replace(task, v0=np.zeros_like(task.v0))
 
     def run(torques: Array) -> tuple[Array, Array]:
         nonlocal trials
         trials += 1
         torques = np.clip(torques, -options.limit, options.limit)[None]
+        still = np.repeat(task.path[:, :1], torques.shape[1] + 1, axis=1)
         q = trial(torques, still)
         return with_feedback(torques, q, still, at_rest, options)[0], q[0]
 
-    phase = (np.arange(steps) + 0.5) / steps
     unforced = run(np.zeros((steps, n)))[1]
+    # A plant that falls by itself is probed only briefly, before its fall swamps the probes.
+    fallen = ~(np.abs(unforced - unforced[0]).max(axis=1) < _FALL)
+    if fallen.any():
+        steps = max(int(fallen.argmax()), min(steps, 8))
+    unforced, phase = unforced[: steps + 1], (np.arange(steps) + 0.5) / steps
     amplitudes = np.minimum(1e-3, options.limit)
     for j in range(n):
         for _ in range(16):

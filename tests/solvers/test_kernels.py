@@ -21,10 +21,9 @@ def test_terms_are_products_of_their_variables(n, samples, seed):
     kinds = [q[..., :1] ** 0, np.cos(q), np.sin(q), q, q - q0[:, None], v, a, v / np.hypot(v, 0.02)]
     variables = np.concatenate(kinds, axis=2)
     factors = -np.sort(-rng.integers(0, variables.shape[2], (9, 3), np.intc))
-    expected = variables[:, :, factors].prod(axis=3)
-    np.testing.assert_allclose(
-        response.terms(states, q0, factors), expected.swapaxes(1, 2), atol=1e-13
-    )
+    expected, terms = variables[:, :, factors].prod(axis=3), np.empty((2, 9, samples))
+    response.terms(states, q0, factors, terms)
+    np.testing.assert_allclose(terms, expected.swapaxes(1, 2), atol=1e-13)
     np.testing.assert_allclose(
         response.torques(states, q0, factors, weights), expected @ weights, atol=1e-12
     )

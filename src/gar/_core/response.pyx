@@ -82,11 +82,15 @@ cdef inline void _multiply(
             term[t] *= row[t]
 
 
-def terms(const double[:, :, :, :] states, const double[:, :] q0, const int[:, ::1] factors):
-    """The (B, F, S) value of each term at (3, B, S, n) positions, velocities and accelerations."""
+def terms(
+    const double[:, :, :, :] states, const double[:, :] q0, const int[:, ::1] factors,
+    double[:, :, :] out,
+):
+    """Fill (B, F, S) `out` with each term, at (3, B, S, n) positions, speeds and accelerations.
+
+    The last axis of `out` must be contiguous.
+    """
     cdef Py_ssize_t b, f, run, count, samples = states.shape[2]
-    result = np.empty((states.shape[1], factors.shape[0], samples))
-    cdef double[:, :, ::1] out = result
     cdef double[:, ::1] table = np.empty((1 + <int>KINDS * states.shape[3], RUN))
     cdef bytearray marks = _variables_used(factors, states.shape[3])
     cdef const unsigned char* used = marks
@@ -99,7 +103,6 @@ def terms(const double[:, :, :, :] states, const double[:, :] q0, const int[:, :
                     _multiply(
                         &out[b, f, run * RUN], &table[0, 0], &factors[f, 0], factors.shape[1], count
                     )
-    return result
 
 
 def torques(
@@ -297,4 +300,30 @@ def blend(
                     origin = &goal[k, i, 0, 0] if k < 3 else &scratch[1, 0]
                     for t in range(steps * n):
                         total[t] = mad(weight[t], seen[t] - origin[t], total[t])
+    return result
+
+
+def knot_torques(const double[:, :, ::1] held, double delay, double keep):
+    """Means of adjacent torques, after a `delay` in steps and a lag that leaves `keep` a step."""
+    cdef Py_ssize_t b, t, n = held.shape[2], size = held.shape[1] * n
+    cdef Py_ssize_t shift = n * <Py_ssize_t>min(delay, <double>held.shape[1])
+    cdef double late = delay % 1
+    result = np.empty((held.shape[0], held.shape[1], n))
+    cdef double[:, :, ::1] out = result
+    cdef double[::1] filtered = np.zeros(size)
+    cdef const double* u
+    cdef double* knots
+    with nogil:
+        for b in range(held.shape[0]):
+            u, knots = &held[b, 0, 0], &out[b, 0, 0]
+            if delay or keep:
+                for t in range(shift, size):
+                    filtered[t] = (1 - keep) * (1 - late) * u[t - shift]
+                    if t >= shift + n:
+                        filtered[t] += (1 - keep) * late * u[t - shift - n] + keep * filtered[t - n]
+                u = &filtered[0]
+            for t in range(n):
+                knots[t] = u[t]
+            for t in range(n, size):
+                knots[t] = 0.5 * (u[t] + u[t - n])
     return result

@@ -13,7 +13,7 @@ from gar._checks import FLOAT32, FLOAT64, Array
 from gar.plants.protocol import rollout_arguments
 
 if TYPE_CHECKING:
-    from numpy.typing import FLOAT32, FLOAT64, ArrayLike
+    from numpy.typing import ArrayLike
 
 _NO_PAYLOAD = np.zeros(1)
 _BLOCK = 64  # a whole number of lane blocks in either precision

@@ -10,7 +10,6 @@ from gar import _core
 from gar._checks import Array
 from gar.library import Library
 from gar.solvers.identification import Fit, identify, well_conditioned
-from gar.solvers.torque_model import knot_torques
 
 _RANK_CUTOFF = 1e-7
 _MOST_SPLINES = 1200
@@ -81,8 +80,7 @@ def _ranked_svd(matrix: Array) -> tuple[Array, Array, Array]:
 
 def mean_inertia(fit: Fit, dt: float) -> Array:
     """An invertible (n, n) mass, to which damping adds so that a massless plant has one too."""
-    inertia = (fit.impedance[2] + 0.5 * dt * fit.impedance[1]) / fit.torque_scale[:, None]
-    return fit.torque_scale[:, None] * well_conditioned(inertia)
+    return well_conditioned(fit.impedance[2] + 0.5 * dt * fit.impedance[1], fit.torque_scale)
 
 
 def _diagonalise(shapes: Array, mixing: Array, fit: Fit, dt: float) -> Basis:
@@ -94,7 +92,9 @@ def _diagonalise(shapes: Array, mixing: Array, fit: Fit, dt: float) -> Basis:
     mobility = np.linalg.inv(mean_inertia(fit, dt)) * dt**2
     durations = np.ones((steps, 1))
     durations[0] = 0.5
-    responses = (knot_torques(sequences) * durations).cumsum(axis=1).cumsum(axis=1) @ mobility.T
+    responses = (fit.actuator.knots(sequences, dt) * durations).cumsum(axis=1).cumsum(
+        axis=1
+    ) @ mobility.T
     turn, gains, patterns = np.linalg.svd(responses.reshape(len(sizes), -1), full_matrices=False)
     gains = np.maximum(gains, 1e-12 * gains[0])
     sequences = np.tensordot(turn.T, sequences, 1)
@@ -104,7 +104,7 @@ def _diagonalise(shapes: Array, mixing: Array, fit: Fit, dt: float) -> Basis:
     left = mixing @ left
     return Basis(
         sequences.reshape(len(gains), -1),
-        np.ascontiguousarray(knot_torques(sequences).transpose(1, 2, 0)),
+        np.ascontiguousarray(fit.actuator.knots(sequences, dt).transpose(1, 2, 0)),
         np.ascontiguousarray(analysis.T),
         gains / root,
         mobility,

@@ -6,7 +6,7 @@ import numpy as np
 
 from gar._checks import Array
 
-_ITERATIONS = 24
+_ITERATIONS = 18
 
 
 def minimise_within(gram: Array, moment: Array, rows: Array, offset: Array, bound: Array) -> Array:

@@ -36,12 +36,17 @@ class Corrector:
         width = self._size + self._n
         return np.zeros((batch, self._size, width)), np.zeros((batch, width, WINDOWS))
 
+    def _terms(self, states: Array, q0: Array) -> Array:
+        values = np.empty((len(q0), self._size - self._n, states.shape[2]))
+        _core.response.terms(states, q0, self._fit.correction_factors, values)
+        return values
+
     def update(
         self, equations: Array, latest: Array, evidence: Array, modelled: Array, gap: Array
     ) -> tuple[Array, Array]:
         """Add a trial: its (4, B, T, n) states and residual, and its `gap` from the target."""
         fit, bumps = self._fit, windows(gap.shape[1])
-        terms = _core.response.terms(evidence[:3], evidence[0, :, 0], fit.correction_factors)
+        terms = self._terms(evidence[:3], evidence[0, :, 0])
         # Means over windows, because the accelerations of a measured movement are mostly noise.
         rows = np.hstack(
             [x @ bumps for x in (terms, modelled.swapaxes(1, 2), evidence[3].swapaxes(1, 2))]
@@ -74,5 +79,5 @@ class Corrector:
 
     def torques(self, weights: Array, states: Array, q0: Array, modelled: Array) -> Array:
         """The (B, S, n) correction at these states, where the model gives `modelled`."""
-        terms = _core.response.terms(states, q0, self._fit.correction_factors)
+        terms = self._terms(states, q0)
         return terms.swapaxes(1, 2) @ weights[:, : -self._n] + modelled @ weights[:, -self._n :]

@@ -29,7 +29,8 @@ from gar.solvers.correction import Corrector
 from gar.solvers.identification import identify
 from gar.solvers.problem import Options, Problem
 from gar.solvers.result import Stop
-from gar.solvers.torque_model import knot_torques, linearise
+from gar.solvers.torque_model import linearise
+from gar.tasks import DEFAULT_TOLERANCE
 
 MEMORY = 8  # trials
 _CAREFUL_VALUES = 1_000_000  # responses held at a time
@@ -135,7 +136,7 @@ class Newton(Solver):
             goal = goal - (1 - reach) * (goal - origin)
         states = self._states(goal, rows)
         base = model.holding(goal) if self._fit.holds else None
-        held = 0.0 if base is None else knot_torques(base)
+        held = 0.0 if base is None else self._fit.actuator.knots(base, self.problem.dt)
         if not trial and state.costs[0].min() == np.inf:
             return _Aim(goal, goal, states, model(states, q0) - held, base, None)
 
@@ -277,7 +278,7 @@ class Newton(Solver):
         evidence[:3] = self._states(movement, rows)
         modelled = self._fit.model(evidence[:3], problem.path[:, 0])
         applied = with_feedback(torques, movement, reference, problem, self.options)
-        np.subtract(knot_torques(applied), modelled, out=evidence[3])
+        np.subtract(self._fit.actuator.knots(applied, problem.dt), modelled, out=evidence[3])
         gap = (movement - problem.path)[:, 1:]
         state.equations[rows], state.latest[rows] = self._corrector.update(
             state.equations[rows], state.latest[rows], evidence, modelled, gap
@@ -295,6 +296,10 @@ class Newton(Solver):
             travel = np.linalg.norm(expected - self._still(tasks), axis=(1, 2)) + 1e-12
             growth = np.select([surprise < 0.25 * travel, surprise < 1.5 * travel], [5, 2.5], 1.25)
             state.reach[tasks] = np.minimum(reach * growth, 1)
+        if options.teaching:
+            # Good enough to keep, and near the noise: more trials would be wasted.
+            usable = DEFAULT_TOLERANCE["joint" if self.problem.kinematics is None else "cartesian"]
+            self.best.halted[tasks[(before < usable**2) & (cost > 0.7 * before)]] = Stop.STALLED
         was_careful = state.careful[tasks]
         state.careful[tasks] |= cost > _SLOW**2 * before
         if not was_careful.any():

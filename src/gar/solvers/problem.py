@@ -171,6 +171,9 @@ class Problem:
         good = np.isfinite(q).all(axis=2, keepdims=True)
         return np.where(good, kin.tips(self.kinematics, np.where(good, q, 0)), np.nan)
 
+    def rmse(self, q: Array) -> Array:
+        return np.sqrt(np.square(self.points(q) - self.targets)[:, 1:].mean(axis=(1, 2)))
+
     def jacobians(self) -> Array | None:
         """The (B, T, d, n) tip Jacobians after each step of a Cartesian task."""
         if self.kinematics is None:

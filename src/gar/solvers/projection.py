@@ -76,7 +76,8 @@ def project(
     batch, steps, n = wanted.shape
     responses = _core.response.respond(nodes, basis.knots, wanted)
     responses[..., -1] += shortfall
-    np.clip(np.nan_to_num(responses, copy=False), -1e60, 1e60, out=responses)
+    if not -1e60 < responses.min() <= responses.max() < 1e60:
+        responses = np.clip(np.nan_to_num(responses), -1e60, 1e60)
     swell = np.einsum("btjr,btjr->bt", responses[..., :-1], responses[..., :-1])
     swell = np.sqrt(swell / (n * np.sum(basis.gains**2)))
     growth = np.sqrt(np.mean(swell**2, axis=1))

@@ -1,7 +1,6 @@
 """A regression of torque on movement, as a sum of products of simple variables.
 
-Torques here are *knot torques*: at the start of each step, the mean of the two held torques
-around it, which is what a second difference of positions reflects.
+Torques here are knot torques: see `Actuator.knots`.
 """
 
 from __future__ import annotations
@@ -31,20 +30,16 @@ def factor_table(terms: Sequence[Term]) -> Array:
     return table
 
 
-def knot_torques(held: Array) -> Array:
-    """(..., T, n) held torques at the starts of their steps."""
-    knots = held.copy()
-    knots[..., 1:, :] += held[..., :-1, :]
-    knots[..., 1:, :] *= 0.5
-    return knots
-
-
 @dataclasses.dataclass(frozen=True)
 class TorqueModel:
     """`states` are (3, B, S, n) positions, velocities and accelerations; `q0` is (B, n)."""
 
     factors: Array  # (F, depth)
     weights: Array  # (F, n)
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], weights: Array) -> TorqueModel:
+        return cls(factor_table(terms), np.ascontiguousarray(weights))
 
     def __call__(self, states: Array, q0: Array) -> Array:
         return _core.response.torques(states, q0, self.factors, self.weights)
