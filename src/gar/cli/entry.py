@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import json
+import os
+import re
+import shlex
 import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import gar
+from gar.cli.messages import describe_error, note, strict_json, with_flags
 
 COMMANDS = {
     "demo": "learn a library and draw the arm following a new movement",
@@ -19,30 +24,83 @@ COMMANDS = {
     "reproduce": "run the two papers' experiments and write a report",
     "sweep": "run a grid of studies, locally or on a Dask cluster",
 }
+_EPILOG = "Lists are comma-separated, as in 0.1,0.4. @FILE stands for the options in that file."
+
+
+class UsageError(Exception):
+    """A command line that cannot be parsed."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+        # Before Python 3.13, argparse takes -0.1,0.4 for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        if re.match(r"unrecognized arguments: (?!--?[a-z])", message):
+            message += " (give the files together, and lists with commas, as in 2,4)"
+        raise UsageError(f"{message}; see {self.prog} --help")
+
+    def convert_arg_line_to_args(self, arg_line: str) -> list[str]:
+        return shlex.split(arg_line, comments=True)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 0, 1 if a task is unsolved, or 2 for a mistake."""
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="gar", description=gar.__doc__)
+    arguments = argparse.Namespace(json="--json" in words)
+    try:
+        arguments = _parse(words)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+            outcome = importlib.import_module(f"gar.cli.{arguments.command}").run(arguments)
+    except UsageError as error:
+        return _refuse(str(error), arguments, 2)
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        return _refuse(with_flags(describe_error(error), arguments), arguments, 2)
+    except KeyboardInterrupt:
+        return _refuse("interrupted", arguments, 130)
+    _print(strict_json(outcome.record) if arguments.json else outcome.text)
+    if outcome.failure:
+        note(outcome.failure)
+    return 1 if outcome.failure else 0
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="gar", description=gar.__doc__, epilog="Start with: gar demo")
     parser.add_argument("--version", action="version", version=f"gar {gar.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=purpose)
-        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        command = commands.add_parser(
+            name, help=purpose, description=purpose, epilog=_EPILOG, fromfile_prefix_chars="@"
+        )
         # Only the command that runs is imported, which keeps start-up short.
         if words[:1] == [name]:
-            module = importlib.import_module(f"gar.cli.{name}")
-            module.add_arguments(command)
-    arguments = parser.parse_args(words)
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
+            importlib.import_module(f"gar.cli.{name}").add_arguments(command)
+            option_files = [word[1:] for word in words if word.startswith("@")]
+            command.set_defaults(command=name, option_files=option_files, flags=_flags(command))
+            return command.parse_args(words[1:])
+    parser.parse_args(words or ["--help"])
+    raise UsageError("the command must come first; see gar --help")
+
+
+def _flags(command: argparse.ArgumentParser) -> frozenset[str]:
+    return frozenset(flag for action in command._actions for flag in action.option_strings)
+
+
+def _refuse(message: str, arguments: argparse.Namespace, status: int) -> int:
+    note(message)
+    if arguments.json:
+        _print(strict_json({"error": message}))
+    return status
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
     try:
-        outcome = module.run(arguments)
-    except (ValueError, TypeError, OSError, ImportError) as error:
-        print(f"gar: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("gar: interrupted", file=sys.stderr)
-        return 130
-    print(json.dumps(outcome.record) if arguments.json else outcome.text)
-    if outcome.failure:
-        print(f"gar: {outcome.failure}", file=sys.stderr)
-    return 1 if outcome.failure else 0
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        # The reader, such as head, has what it wanted. Python would flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

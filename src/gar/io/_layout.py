@@ -157,7 +157,7 @@ def _find_header(rows: list[Row], numeric: list[int], width: int) -> int | None:
     for at, (_, cells) in enumerate(rows):
         over_numbers = [cells[column] for column in numeric if column < len(cells)]
         numbers = sum(map(_is_number, over_numbers))
-        words = sum(not _MISSING.fullmatch(cell) for cell in over_numbers) - numbers
+        words = sum(not is_missing(cell) for cell in over_numbers) - numbers
         if 2 * numbers > len(numeric) and not _is_title(cells, width):
             break
         if not numbers and 2 * words >= len(numeric):
@@ -179,12 +179,16 @@ def _names(cells: list[str], dialect: Dialect, width: int) -> list[str]:
     return [re.sub(r"^[#%]+\s+", "", cells[0]), *cells[1:]]
 
 
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(cell))
+
+
 def _is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
 def _is_title(cells: list[str], width: int) -> bool:
-    if _is_number(cells[0]) or all(map(_MISSING.fullmatch, cells)):
+    if _is_number(cells[0]) or all(map(is_missing, cells)):
         return False
     return len(cells) != width or not any(map(_is_number, cells))
 

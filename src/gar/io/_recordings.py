@@ -207,5 +207,5 @@ class Reader:
             if cells[near[0]] == cells[near[1]] != cells[near[2]] == cells[near[3]]:
                 raise ValueError(
                     f"{table.where(near[2], column)}: another movement seems to start here; list "
-                    "the columns that tell movements apart in group=, or leave that list empty"
+                    "the columns that tell movements apart in group=, or give group=[] if it is one"
                 )

@@ -1,0 +1,165 @@
+"""The options that turn files into tasks for a plant, which `train` and `solve` share."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import fnmatch
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import gar
+from gar import Robot, Tasks, TwoLinkArm
+from gar.cli.messages import note
+from gar.cli.values import add_table_arguments, given, names, numbers
+from gar.tasks import DEFAULT_TOLERANCE, step_count
+
+TIMING = ("dt", "duration", "steps")
+FILE_OPTIONS = (
+    *("time", "columns", "unit", "time_unit", "group", "window", "smooth", "unwrap", "initial"),
+    *("centre", "scale", "start", "variable", "transpose", "header", "decimal", "max_gap"),
+    "large_values",
+)
+# gar's default gains and the integrator's stability both have this much to spare.
+_LONGEST_STEP = 1.25
+
+
+def add_movement_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading movements", "Columns go by name, or from 0.")
+    add = group.add_argument
+    either_way = argparse.BooleanOptionalAction
+    add("--columns", type=names, metavar="A,B", help="the joint positions or tip coordinates")
+    add("--unit", type=_units, help="rad, deg, m, cm or mm; or one for each column")
+    add("--space", choices=list(DEFAULT_TOLERANCE), help="default: cartesian for lengths")
+    add("--time", metavar="COLUMN", help="the column of times")
+    add("--no-time", dest="time", action="store_const", const=False, help="ignore the times")
+    add("--time-unit", metavar="UNIT", help="s, ms, us, ns or min")
+    add("--group", type=names, metavar="A,B", help="the columns that tell movements apart")
+    add("--no-group", dest="group", action="store_const", const=[], help="read one movement")
+    add("--pick", type=names, metavar="A,B", help="movements by name, pattern or range, as 0:4")
+    add("--window", type=_window, metavar="FROM,TO", help="seconds to keep; an end may be empty")
+    add("--duration", type=float, metavar="S", help="how long each movement is to take")
+    add("--dt", type=float, metavar="S", help="the time step")
+    add("--steps", type=int, metavar="N", help="the number of steps")
+    add("--smooth", type=float, metavar="HZ", help="cut-off of a low-pass filter")
+    add("--initial", choices=("auto", "rest", "moving"), help="whether joints start in motion")
+    add("--unwrap", action=either_way, help="remove or keep jumps of 2 pi")
+    add("--max-gap", type=float, metavar="S", help="the longest dropout to bridge")
+    add("--large-values", action="store_true", default=None, help="accept what looks too large")
+    add("--variable", metavar="NAME", help="the array in an .npz or .mat file")
+    add("--transpose", action=either_way, help="whether an array is (columns, samples)")
+    add_table_arguments(group)
+    add = parser.add_argument_group("placing a Cartesian path").add_argument
+    add(
+        "--centre",
+        "--center",
+        type=lambda text: text if text == "home" else numbers(text),
+        metavar="home|X,Y",
+        help="move its middle to the tip at the home posture, or to this point (m)",
+    )
+    add("--scale", type=float, metavar="FACTOR", help="enlarge it about its middle")
+    add("--plane", choices=("xy", "xz", "yz"), help="where a flat path lies, for a 3-D robot")
+    add("--start", type=numbers, metavar="Q,Q", help="starting posture (default: by kinematics)")
+
+
+def _units(text: str) -> str | list[str]:
+    return names(text) if "," in text else text
+
+
+def _window(text: str) -> tuple[float | None, ...]:
+    with contextlib.suppress(ValueError):
+        start, stop = (float(end) if end.strip() else None for end in re.split("[,:]", text))
+        return start, stop
+    raise argparse.ArgumentTypeError(f"expected two times such as 2,4; got {text!r}")
+
+
+def read_movements(arguments: argparse.Namespace, plant: Robot | TwoLinkArm) -> Tasks:
+    options = given(arguments, (*FILE_OPTIONS, *TIMING, "space"))
+    if options.keys() & TIMING == {"duration"}:
+        options["steps"] = step_count(arguments.duration, plant.dt)
+    # The path is moved only once it is known to have the tip's dimensions.
+    if (centre := options.pop("centre", None)) is not None:
+        options.setdefault("scale", 1.0)
+    tasks = gar.read_tasks(arguments.files, **options)
+    coarse = isinstance(plant, Robot) and tasks.dt > _LONGEST_STEP * plant.dt
+    if coarse and not options.keys() & TIMING:
+        dt = tasks.dt / math.ceil(tasks.dt / plant.dt - 1e-6)
+        note(f"resampled from {tasks.dt:.4g} s to {dt:.4g} s for this robot; --dt sets the step")
+        tasks = gar.read_tasks(arguments.files, dt=dt, **options)
+    if arguments.pick:
+        tasks = tasks[_picked(tasks, arguments.pick)]
+    if tasks.space == "cartesian":
+        return _placed(tasks, plant, centre, arguments.plane)
+    if arguments.plane:
+        raise ValueError("--plane is for Cartesian movements, not joint positions")
+    if tasks.targets.shape[2] != plant.n_joints:
+        raise ValueError(
+            f"the movements have {tasks.targets.shape[2]} joints, but the plant has "
+            f"{plant.n_joints}; choose them with --columns"
+        )
+    return tasks
+
+
+def _picked(tasks: Tasks, wanted: list[str]) -> list[int]:
+    known = np.asarray(tasks.names).tolist()
+    picked: list[int] = []
+    for word in wanted:
+        if word in known:
+            found = [known.index(word)]
+        elif ends := re.fullmatch(r"(\d*):(\d*)", word):
+            found = list(range(len(known))[int(ends[1] or 0) : int(ends[2] or len(known))])
+        else:
+            found = [at for at, name in enumerate(known) if fnmatch.fnmatchcase(name, word)]
+        if not found:
+            listed = ", ".join(map(repr, known[:8])) + ", ..." * (len(known) > 8)
+            raise ValueError(
+                f"--pick {word!r} matches none of the {len(known)} movements: {listed}"
+            )
+        picked += found
+    return list(dict.fromkeys(picked))
+
+
+def _placed(tasks: Tasks, plant: Robot | TwoLinkArm, centre: Any, plane: str | None) -> Tasks:
+    home, paths = plant.tip(plant.home), tasks.targets
+    width = paths.shape[2]
+    if plane and (width, len(home)) != (2, 3):
+        raise ValueError("--plane is for a path of two coordinates on a robot whose tip has three")
+    if plane:
+        paths = paths @ np.eye(3)[["xyz".index(axis) for axis in plane]]
+        centre = "home" if centre is None else centre
+    elif width != len(home):
+        spans = ", ".join(f"{span:.3g}" for span in np.ptp(paths, axis=1).max(axis=0))
+        flat = ", or lay it in a plane with --plane" if width == 2 else ""
+        raise ValueError(
+            f"the path has {width} coordinates, which span {spans} m, but the arm's tip has "
+            f"{len(home)}; choose {len(home)} with --columns{flat}"
+        )
+    if centre is None:
+        return tasks
+    point = home if centre == "home" else np.array(centre)
+    if point.shape != home.shape or not np.isfinite(point).all():
+        raise ValueError(f"--centre must be home or {len(home)} finite numbers, got {centre}")
+    paths = paths + point - (paths.min(axis=1) + paths.max(axis=1))[:, None] / 2
+    moved = [path[: steps + 1] for path, steps in zip(paths, tasks.steps, strict=True)]
+    labels = np.asarray(tasks.names).tolist()
+    return Tasks(moved, tasks.dt, space="cartesian", start=tasks.start, names=labels)
+
+
+@contextlib.contextmanager
+def placement_advice(arguments: argparse.Namespace, plant: Robot | TwoLinkArm) -> Iterator[None]:
+    """Add to the error for an unreachable path how to bring it within reach."""
+    try:
+        yield
+    except ValueError as error:
+        if not str(error).startswith("unreachable point"):
+            raise
+        home = ",".join(f"{x:.3g}" for x in plant.tip(plant.home).round(3) + 0.0)
+        if arguments.centre == "home":
+            move = f"Move it from {home} with --centre" + " or --home" * isinstance(plant, Robot)
+        else:
+            move = f"Move it into the workspace with --centre home (that is, --centre {home})"
+        raise ValueError(f"{error}. {move}, or shrink it with --scale") from None

@@ -1,0 +1,88 @@
+"""What `solve` and `demo` say about a result."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+from gar import Result, Tasks
+from gar.cli.messages import aligned, counted, with_flags
+from gar.cli.outcome import Outcome
+
+_MOST_LISTED = 20
+
+
+def report(
+    arguments: argparse.Namespace,
+    result: Result,
+    tasks: Tasks,
+    plant: Any,
+    *,
+    lines: list[str],
+    record: dict[str, Any],
+    written: list[str],
+) -> Outcome:
+    """Add the result to the `lines` and the `record` that a command has so far."""
+    from gar.io._labels import Labels
+
+    labels = Labels.of(result, tasks, plant)
+    unit = labels.error_unit
+    reasons = {reason: with_flags(reason, arguments) for reason in set(result.reason)}
+    columns = {
+        "name": labels.tasks,
+        "solved": result.converged.tolist(),
+        "trials": result.trials.tolist(),
+        "rmse": result.rmse.tolist(),
+        "max_error": result.max_error.max(axis=1).tolist(),
+        "steps": result.steps.tolist(),
+        "reason": [reasons[reason] for reason in result.reason],
+    }
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    if 1 < len(rows) <= _MOST_LISTED:
+        table = [
+            (name, "yes" if solved else "no", trials, f"{rmse:.3g}", f"{worst:.3g}")
+            for name, solved, trials, rmse, worst, *_ in map(dict.values, rows)
+        ]
+        header = "task", "solved", "trials", f"RMSE ({unit})", f"max error ({unit})"
+        lines = [*lines, aligned([header, *table])]
+    lines = [*lines, f"Result: {_verdict(result, unit)}"]
+    if labels.torque != "torque":
+        lines.append(f"Torques are: {labels.torque}")
+    if written:
+        lines.append(f"Wrote {', '.join(written)}")
+    record = record | {
+        "solved": result.converged.sum(),
+        "median_trials": np.median(result.trials),
+        "median_rmse": np.median(result.rmse),
+        "unit": unit,
+        "dt": result.dt,
+        "space": result.space,
+        "torque_meaning": labels.torque,
+        "tasks": rows,
+        "written": written,
+    }
+    return Outcome("\n".join(lines), record, _failure(rows))
+
+
+def _verdict(result: Result, unit: str) -> str:
+    cost = f"{counted(np.median(result.trials), 'trial')}, RMSE {np.median(result.rmse):.3g} {unit}"
+    return (
+        f"{result.converged.sum()} of {len(result)} solved; {'median ' * (len(result) > 1)}{cost}"
+    )
+
+
+def _failure(rows: list[dict[str, Any]]) -> str | None:
+    """The unsolved tasks, under each reason."""
+    by_reason: dict[str, list[str]] = {}
+    for row in rows:
+        if not row["solved"]:
+            by_reason.setdefault(row["reason"], []).append(row["name"])
+    lines = [f"{sum(map(len, by_reason.values()))} of {len(rows)} not solved"]
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - _MOST_LISTED} more (see --summary)" * (
+            len(names) > _MOST_LISTED
+        )
+        lines.append(f"  task {', '.join(names[:_MOST_LISTED])}{more}: {reason}")
+    return "\n".join(lines) if by_reason else None

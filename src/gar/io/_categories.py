@@ -1,0 +1,89 @@
+"""Columns of class labels and task ids, in which one value may be spelled in several ways."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+
+from gar._checks import Array
+from gar.io._columns import Columns, listing
+from gar.io._layout import is_missing
+from gar.io._units import fold
+
+_MOST_CLASSES = 20  # above this, each class needs two labels on average
+
+Key = tuple[Decimal, str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Categories:
+    """Each row's index into `names`, or -1, and a sentence for each merging of spellings."""
+
+    names: list[str]
+    codes: Array
+    merges: list[str]
+
+
+def read_labels(
+    table: Columns, column: int, classes: Sequence[str] | None, unlabelled: Sequence[str]
+) -> Categories:
+    """Class labels. A mark such as -1 or NA must be declared a class or unlabelled."""
+    cells = table.cells(column)
+    blank = set(map(_key, ["", *unlabelled]))
+    declared = set(map(_key, classes or ()))
+    for cell in dict.fromkeys(cells):
+        if _key(cell) in blank or _key(cell) in declared:
+            continue
+        where = table.where(cells.index(cell), column)
+        if classes:
+            raise ValueError(f"{where}: {cell!r} is in neither classes= nor unlabelled=")
+        if _key(cell) == _key("-1") or is_missing(cell) or fold(cell) in ("nan", "unknown"):
+            raise ValueError(
+                f"{where}: {cell!r} often means unlabelled, but may be a class; "
+                f"give unlabelled={cell!r} if it is the former, else list all classes in classes="
+            )
+    labels = _encode(table, column, blank)
+    name, found = f"{table.path}: column {table.label(column)}", len(labels.names)
+    if found < 2:
+        held = f"only the class {labels.names[0]!r}" if found else "no label"
+        raise ValueError(f"{name} has {held}; label rows of at least two classes")
+    if not classes and found > max(_MOST_CLASSES, (labels.codes >= 0).sum() / 2):
+        raise ValueError(f"{name} has {found} different values, too many for classes; check label=")
+    return labels
+
+
+def read_task_ids(table: Columns, column: int) -> Categories:
+    ids = _encode(table, column, {_key("")})
+    if ids.codes.min() < 0:
+        raise ValueError(f"{table.where(int(ids.codes.argmin()), column)}: the task is empty")
+    return ids
+
+
+def _key(cell: str) -> Key:
+    """What is left of a cell without case, padding or a number's form. Numbers sort first."""
+    text = fold(cell).replace("\u2212", "-")
+    if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?", text):
+        return Decimal(text.replace(",", ".")), ""
+    return Decimal("inf"), text
+
+
+def _encode(table: Columns, column: int, blank: set[Key]) -> Categories:
+    cells = table.cells(column)
+    spellings: dict[Key, list[str]] = {}
+    for cell, _ in Counter(cells).most_common():
+        if _key(cell) not in blank:
+            spellings.setdefault(_key(cell), []).append(cell)
+    groups = [spellings[key] for key in sorted(spellings)]
+    code_of = {cell: code for code, group in enumerate(groups) for cell in group}
+    merges = [
+        f"in column {table.label(column)}, {listing(map(repr, others))} read as {usual!r}"
+        for usual, *others in groups
+        if others
+    ]
+    codes = np.array([code_of.get(cell, -1) for cell in cells])
+    return Categories([group[0] for group in groups], codes, merges)
