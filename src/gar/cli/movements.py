@@ -79,6 +79,7 @@ def _window(text: str) -> tuple[float | None, ...]:
 
 def read_movements(arguments: argparse.Namespace, plant: Robot | TwoLinkArm) -> Tasks:
     options = given(arguments, (*FILE_OPTIONS, *TIMING, "space"))
+    options["joint_names"] = plant.joint_names
     if options.keys() & TIMING == {"duration"}:
         options["steps"] = step_count(arguments.duration, plant.dt)
     # The path is moved only once it is known to have the tip's dimensions.

@@ -12,7 +12,7 @@ from gar._checks import Array
 from gar.io._arrays import Arrays
 from gar.io._columns import Column, Columns, as_list, listing
 from gar.io._opensim import Markers, Motion
-from gar.io._units import ANGLES, POSITIONS, TIMES, axis_of, is_time, parse_unit
+from gar.io._units import ANGLES, POSITIONS, TIMES, axis_of, fold, is_time, parse_unit
 
 _POSITION_WORD = re.compile(
     r"(?<![a-z])([qjxyz]|th|phi|pos|qpos|theta|position|angle|joint|shoulder|elbow|wrist)(?![a-z])"
@@ -42,10 +42,13 @@ def key_columns(table: Columns, group: Column | Sequence[Column] | None) -> list
     return [table.index(column, "group") for column in as_list(group)]
 
 
-def position_columns(table: Columns, columns: Sequence[Column], taken: list[int]) -> list[int]:
+def position_columns(
+    table: Columns, columns: Sequence[Column], taken: list[int], joints: Sequence[str]
+) -> list[int]:
     """The columns asked for or, if none were, those left over once that is beyond doubt."""
     if not columns:
-        return _evident_positions(table, [at for at in range(len(table.names)) if at not in taken])
+        left = [at for at in range(len(table.names)) if at not in taken]
+        return _in_joint_order(table, _evident_positions(table, left), joints)
     chosen = []
     for column in columns:
         if isinstance(table, Markers) and table.named(f"{column}.x"):
@@ -60,6 +63,19 @@ def position_columns(table: Columns, columns: Sequence[Column], taken: list[int]
                 "columns= (positions count from 0)"
             )
         seen.add(at)
+    return chosen
+
+
+def _in_joint_order(table: Columns, chosen: list[int], joints: Sequence[str]) -> list[int]:
+    """Columns in the order of the joints that they name, or else of numbers as in q1, q2."""
+    stems = {at: table.stems[at] for at in chosen}
+    patterns = [rf"(?<![a-z0-9]){re.escape(fold(joint))}(?![a-z0-9])" for joint in joints]
+    for search in re.fullmatch, re.search:
+        named = [[at for at in chosen if search(pattern, stems[at])] for pattern in patterns]
+        if sorted(named) == [[at] for at in sorted(chosen)]:
+            return [at for [at] in named]
+    if len({re.sub(r"\d+", "0", stem) for stem in stems.values()}) == 1:
+        return sorted(chosen, key=lambda at: list(map(int, re.findall(r"\d{1,9}", stems[at]))))
     return chosen
 
 

@@ -32,6 +32,7 @@ def read_tasks(
     *,
     time: Column | None = None,
     columns: Column | Sequence[Column] | None = None,
+    joint_names: Sequence[str] = (),
     unit: str | Sequence[str] | None = None,
     time_unit: str | None = None,
     space: str | None = None,
@@ -65,6 +66,8 @@ def read_tasks(
         False ignores it.
     columns : names or positions (from 0), optional
         The coordinates. A `.trc` marker's name stands for its three.
+    joint_names : sequence of str, optional
+        A plant's joints. Without `columns`, columns named after them are put in this order.
     unit : "rad", "deg", "m", "cm" or "mm", or one for each column
         Needed unless the file states it.
     time_unit : "s", "ms", "us", "ns" or "min", optional
@@ -115,6 +118,7 @@ def read_tasks(
     request = Request(
         time=time,
         columns=[] if columns is None else as_list(columns),
+        joint_names=list(map(str, as_list(joint_names))),
         unit=unit,
         time_unit=None if time_unit is None else known_unit("time_unit", time_unit, TIMES),
         group=group,

@@ -36,6 +36,7 @@ class Request:
 
     time: Column | None
     columns: Sequence[Column]
+    joint_names: Sequence[str]
     unit: Any
     time_unit: str | None
     group: Column | Sequence[Column] | None
@@ -55,7 +56,9 @@ class Reader:
         self.clock = _meaning.time_column(table, request.time)
         self.keys = _meaning.key_columns(table, request.group)
         self.taken = self.keys + ([] if self.clock is None else [self.clock])
-        self.chosen = _meaning.position_columns(table, request.columns, self.taken)
+        self.chosen = _meaning.position_columns(
+            table, request.columns, self.taken, request.joint_names
+        )
         self.units = _meaning.position_units(table, self.chosen, request.unit)
         self.angles = np.array([unit in ANGLES for unit in self.units])
         self.stated_dt = table.dt if isinstance(table, Arrays) else None
