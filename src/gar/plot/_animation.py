@@ -53,7 +53,7 @@ def animate(
     canvas: Any = FigureCanvasAgg(figure)
     scene = Scene(figure, 111, result, tasks, plant, task)
     _style.dress(scene.ax, "", *scene.axis_labels)
-    _style.headline(figure, f"Task {_captions.task_name(tasks, task)}", 11)
+    _style.headline(figure, _captions.task_name(tasks, task), 11)
     arm, trace = scene.arm(0), scene.trace()
     clock = figure.text(0.98, 0.99, "", ha="right", va="top", color=_style.MUTED)
     for artist in arm, trace, clock:

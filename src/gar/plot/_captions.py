@@ -12,7 +12,8 @@ from gar.tasks import Tasks
 
 
 def task_name(tasks: Tasks, task: int) -> str:
-    return shorten(str(task if tasks.names is None else tasks.names[task]), 32)
+    name = shorten(str(task if tasks.names is None else tasks.names[task]), 32)
+    return f"task {name}" if name.isdecimal() else name
 
 
 def joint_unit(plant: Any, turning: str, sliding: str) -> str:
@@ -40,6 +41,6 @@ def title(result: Result, tasks: Tasks, plant: Any, shown: int) -> str:
         f"{task_name(tasks, shown)}: {outcome} in {trials} trial{'s' * (trials > 1)}, RMSE {error}"
     )
     if len(result) == 1:
-        return own if own[0].isalpha() else f"Task {own}"
+        return own
     which = "The worst is" if shown == np.argmax(result.rmse) else "Shown is"
-    return f"{result.converged.sum()} of {len(result)} solved. {which} task {own}"
+    return f"{result.converged.sum()} of {len(result)} solved. {which} {own}"

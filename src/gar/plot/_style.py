@@ -21,9 +21,10 @@ def dress(ax: Any, title: str, *labels: str) -> None:
     ax.tick_params(which="both", labelsize=8, colors=MUTED, length=0)
     if ax.name == "3d":
         for axis3d in ax.xaxis, ax.yaxis, ax.zaxis:
-            axis3d.set_pane_color("#f8f9fb")
+            axis3d.set_pane_color("#eff2f6")
             axis3d.line.set_color(GRID)
         ax.grid(False)
+        ax.set_anchor("N")
         ax.locator_params(nbins=4)
     else:
         ax.spines[:].set_visible(False)

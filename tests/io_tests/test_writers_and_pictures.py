@@ -1,0 +1,92 @@
+"""Exports replay to the reported error, and pictures show what was found."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.io import loadmat
+
+import gar
+from gar.io import write_result, write_summary
+
+NAMES = ["=1+1", r"$\broken{$"]
+
+
+@pytest.fixture(scope="module")
+def solved():
+    """Moving starts and unequal lengths, on a robot with feedback that carries itself."""
+    robot = gar.Robot.planar([0.3, 0.3], [1, 1], gravity="compensated", feedback=True, payload=0.2)
+    drawn = gar.random_tasks(robot, 30, seed=0)
+    paths = [drawn.targets[0, 20:], drawn.targets[1, 20:70]]
+    v0 = [(path[1] - path[0]) / drawn.dt for path in paths]
+    tasks = gar.Tasks(paths, drawn.dt, v0=v0, names=NAMES)
+    return gar.solve(robot, tasks, gar.Learner(robot).fit(drawn).library), tasks, robot
+
+
+def test_csv_replays_exactly(tmp_path, solved):
+    result, _, robot = solved
+    write_result(path := tmp_path / "out.csv", *solved)
+    assert "joint1 feedforward torque excluding own weight [N m]" in path.read_text()
+    rows = np.loadtxt(path, delimiter=",", skiprows=1)
+    for task, steps in enumerate(result.steps):
+        clock, torques, q, targets, reference, v0 = np.split(rows[rows[:, 0] == task], 6, axis=1)
+        replay = robot.rollout(q[0], torques[:-1], clock[1, 1], v0=v0[0], reference=reference)
+        np.testing.assert_array_equal(replay, result.trajectories[task, : steps + 1])
+        assert np.sqrt(np.mean((replay - targets)[1:] ** 2)) == pytest.approx(result.rmse[task])
+
+
+@pytest.mark.parametrize(("name", "load"), [("out.npz", np.load), ("out.mat", loadmat)])
+def test_archives_hold_the_arrays(tmp_path, solved, name, load):
+    write_result(tmp_path / name, *solved)
+    with open(tmp_path / name, "rb") as file:
+        arrays = dict(load(file))
+    np.testing.assert_array_equal(arrays["torques"], solved[0].torques)
+    np.testing.assert_array_equal(arrays["v0"], solved[1].v0)
+    assert arrays["gravity"] == "compensated"
+
+
+def test_summary_keeps_text_inert_and_gives_prismatic_units(tmp_path, solved):
+    class Slider:
+        joint_types = ("prismatic", "revolute")
+
+    write_summary(tmp_path / "tasks.csv", *solved[:2], Slider())
+    write_result(tmp_path / "out.csv", *solved[:2], Slider())
+    table = gar.io.read_table(tmp_path / "tasks.csv")
+    assert table.cells("name") == ["'=1+1", NAMES[1]]
+    assert table.numbers(["rmse [m or rad]"])[:, 0].tolist() == solved[0].rmse.tolist()
+    assert "joint1 feedforward torque [N],joint2" in (tmp_path / "out.csv").read_text()
+
+
+@pytest.mark.parametrize("write", [write_result, gar.plot.animate])
+def test_other_tasks_are_refused(tmp_path, solved, write):
+    result, tasks, robot = solved
+    with pytest.raises(ValueError, match="not the"):
+        write(tmp_path / "out.csv", result, tasks[0], robot)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_picture_shows_the_task_under_its_own_name(tmp_path, solved, known):
+    result, tasks, robot = solved
+    figure = gar.plot.plot_result(result, tasks, robot if known else None, task=1)
+    gar.plot.save_figure(tmp_path / "out.png", figure)
+    assert NAMES[1] in figure.get_suptitle()
+    np.testing.assert_array_equal(
+        figure.axes[-1].lines[0].get_ydata()[:-1], result.torques[1, :49, 0]
+    )
+
+
+def test_animation_runs_in_real_time(tmp_path, solved):
+    gar.plot.animate(tmp_path / "arm.gif", *solved, task=0)
+    with Image.open(tmp_path / "arm.gif") as gif:
+        delays = [gif.seek(frame) or gif.info["duration"] for frame in range(gif.n_frames)]
+    assert (len(delays), sum(delays[:-1])) == (21, 800)
+
+
+def test_a_diverged_task_is_still_drawn(tmp_path, solved):
+    result, tasks, robot = solved
+    lost = {name: getattr(result, name) * np.nan for name in ("trajectories", "errors")}
+    result = dataclasses.replace(result, rmse=np.full(2, np.inf), **lost)
+    gar.plot.save_figure(tmp_path / "out.png", gar.plot.plot_result(result, tasks, robot))
+    gar.plot.animate(tmp_path / "arm.gif", result, tasks, robot)
+    assert {path.name for path in tmp_path.iterdir()} == {"out.png", "arm.gif"}
