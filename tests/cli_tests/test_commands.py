@@ -191,7 +191,7 @@ def test_minus_one_must_be_declared(run):
     assert run(f"{CLASSIFY} --unlabelled -1")["labelled"] == 10
 
 
-@pytest.mark.parametrize(("usual", "odd"), [("slow", " SLOW "), ("0", "0.0")])
+@pytest.mark.parametrize(("usual", "odd"), [("slow", " SLOW "), ("slow", "slow."), ("0", "0.0")])
 def test_spellings_of_a_label_are_one_class(run, usual, odd):
     write_trials(usual, "=fast")
     table = Path("trials.csv")

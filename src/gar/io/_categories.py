@@ -65,11 +65,11 @@ def read_task_ids(table: Columns, column: int) -> Categories:
 
 
 def _key(cell: str) -> Key:
-    """What is left of a cell without case, padding or a number's form. Numbers sort first."""
+    """What is left of a cell without case, padding, a full stop or a number's form."""
     text = fold(cell).replace("\u2212", "-")
     if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?", text):
         return Decimal(text.replace(",", ".")), ""
-    return Decimal("inf"), text
+    return Decimal("inf"), text.removesuffix(".") or text
 
 
 def _encode(table: Columns, column: int, blank: set[Key]) -> Categories:
