@@ -148,8 +148,10 @@ def probe(runner: Runner, index: Array, task: Problem, options: Options) -> Less
                 break
             amplitudes[j] *= min(4.0, _PROBE_SIZE / (moved + 1e-300))
     rng = np.random.default_rng(0)
-    harmonics = np.arange(2, 8)
-    waves = np.sin(np.pi * np.outer(phase, harmonics)) * harmonics / (2 * np.sqrt(len(harmonics)))
+    # The quicker waves barely move the plant, but they show any delay in its actuators.
+    harmonics = np.arange(2, max(8, min(steps // 4, 25)))
+    waves = np.sin(np.pi * np.outer(phase, harmonics)) * np.minimum(harmonics, 5)
+    waves /= 2 * np.sqrt(len(harmonics))
     runs = [run(waves @ rng.normal(size=(len(harmonics), n)) * amplitudes) for _ in range(4 * n)]
     torques, movements = map(np.array, zip(*runs, strict=True))
     sound = np.isfinite(movements).all(axis=(1, 2))

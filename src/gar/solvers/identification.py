@@ -54,11 +54,14 @@ def _identify(library: Library) -> Fit:
     scale = _rms(samples.torques, (0, 1))
     scale = np.maximum(scale, max(1e-3 * scale.max(), 1e-30))
     rough = RoughFit(samples)
-    actuator = _find_actuator(sampler, rough, library.dt or 0.0)
-    samples = sampler(actuator)
     inertia = well_conditioned(rough.inertia(samples.torques), scale)
     fit = functools.partial(regress, inertia=inertia, joint_types=library.joint_types)
-    model = TorqueModel.of(*fit(samples))
+    model, actuator = TorqueModel.of(*fit(samples)), Actuator()
+    if (slow := _find_actuator(sampler, rough, library.dt or 0.0)) != actuator:
+        late = sampler(slow)
+        rival = TorqueModel.of(*fit(late))
+        if _error(rival, late, scale) < 0.7 * _error(model, samples, scale):
+            model, actuator, samples = rival, slow, late
     changed = _change_point(model(samples.states, samples.q0), samples.torques)
     old, new = samples[:changed], samples[changed:]
     if changed and len(new) > len(old):
@@ -77,7 +80,7 @@ def _identify(library: Library) -> Fit:
     return Fit(
         model,
         actuator,
-        float(_rms((model(new.states, new.q0) - new.torques) / scale, None)),
+        _error(model, new, scale),
         bool(_rms(model(at_rest, new.q0) / scale, None) > 0.05),
         linearise(model, recent.states[:, :, ::4], recent.q0).mean(axis=(1, 2)),
         scale,
@@ -90,6 +93,10 @@ def _rms(values: Array, axis: int | tuple[int, ...] | None) -> Array:
     return np.sqrt(np.mean(values**2, axis))
 
 
+def _error(model: TorqueModel, samples: Samples, scale: Array) -> float:
+    return float(_rms((model(samples.states, samples.q0) - samples.torques) / scale, None))
+
+
 def well_conditioned(inertia: Array, torque_scale: Array) -> Array:
     """The nearest mass matrix that can safely be inverted."""
     left, sizes, right = np.linalg.svd(inertia / torque_scale[:, None])
@@ -98,24 +105,21 @@ def well_conditioned(inertia: Array, torque_scale: Array) -> Array:
 
 
 def _find_actuator(sampler: Sampler, rough: RoughFit, dt: float) -> Actuator:
-    """A descent on the delay and lag, in steps, whose result is kept only if it is clearly better.
-
-    Filtering makes any torque easier to explain, so it must also explain the movement better.
-    """
+    """A candidate delay and lag, by descent in whole and half steps."""
 
     @functools.cache
-    def misfits(delay: float, lag: float) -> Array:
-        return rough.misfits(sampler(Actuator(delay * dt, lag * dt)).torques)
+    def misfit(steps: tuple[float, float]) -> float:
+        return rough.misfit(sampler(Actuator(steps[0] * dt, steps[1] * dt)).torques)
 
-    best = 0.0, 0.0
+    best = min(((float(delay), 0.0) for delay in range(0, 16, 2)), key=misfit)
     for stride in 2, 1, 0.5:
         for _ in range(20):
             moves = [(best[0] + stride * i, best[1] + stride * j) for i, j in _MOVES]
-            found = min((m for m in moves if min(m) >= 0), key=lambda m: misfits(*m).prod())
+            found = min((move for move in moves if min(move) >= 0), key=misfit)
             if found == best:
                 break
             best = found
-    clear = (misfits(*best) < 0.85 * misfits(0.0, 0.0)).all()
+    clear = misfit(best) < 0.95 * misfit((0.0, 0.0))
     return Actuator(best[0] * dt, best[1] * dt) if clear else Actuator()
 
 

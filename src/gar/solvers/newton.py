@@ -93,8 +93,9 @@ class Newton(Solver):
         aim = self._aim(active, trial)
         wanted, base = aim.torques, aim.base
 
-        # Early steps spend torque only where it buys accuracy that matters.
-        ridge = (0.03 * options.tol) ** 2 * 0.1 ** min(trial, 4) + 1e-18
+        # Torque is spent only where it buys accuracy that matters, most of all at first.
+        thrift = 0.2 if options.teaching else 0.03 * 0.3 ** min(trial, 2)
+        ridge = (thrift * options.tol) ** 2 + 1e-18
         coordinates = wanted.reshape(len(active), 1, -1) @ basis.analysis
         state.careful[rows] |= basis.shortfall(wanted, coordinates) > options.tol**2
         coordinates *= basis.gains**2 / (basis.gains**2 + ridge)

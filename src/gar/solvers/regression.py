@@ -81,22 +81,22 @@ class RoughFit:
         n = samples.q0.shape[1]
         kinds = Kind.VELOCITY, Kind.COS, Kind.SIN
         self._others = samples.terms([(), *((variable(k, j, n),) for k in kinds for j in range(n))])
+        # It holds best for small movements.
+        travel = np.ptp(samples.states[0], axis=1).max(axis=1)
+        self._weights = np.repeat(1 / (travel + 0.05), samples.states.shape[2]) ** 2
+        self._others *= self._weights
         self._solver = _solve(self._others @ self._others.T, self._others)
         self._accelerations = self._remainder(samples.states[2])
 
     def _remainder(self, values: Array) -> Array:
-        flat = values.reshape(-1, values.shape[2])
+        flat = values.reshape(-1, values.shape[2]) * self._weights[:, None]
         return flat - self._others.T @ (self._solver @ flat)
 
-    def misfits(self, torques: Array) -> Array:
-        """The share of the torques that accelerations leave unexplained, and the reverse."""
-        pair = self._remainder(torques), self._accelerations
-        shares = []
-        for target, design, whole in (*pair, torques), (*pair[::-1], self._accelerations):
-            left = target - design @ _solve(design.T @ design, design.T @ target)
-            power = np.square(whole).reshape(len(left), -1).sum(axis=0)
-            shares.append(np.mean((np.square(left).sum(axis=0) + 1e-200) / (power + 1e-200)))
-        return np.array(shares)
+    def misfit(self, torques: Array) -> float:
+        """The mean share of each joint's acceleration that the torques leave unexplained."""
+        design, a = self._remainder(torques), self._accelerations
+        left = a - design @ _solve(design.T @ design, design.T @ a)
+        return float(np.mean(np.square(left).sum(axis=0) / (np.square(a).sum(axis=0) + 1e-200)))
 
     def inertia(self, torques: Array) -> Array:
         a = self._accelerations

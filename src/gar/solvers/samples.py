@@ -14,7 +14,7 @@ from gar.solvers.torque_model import Term, factor_table
 
 _FEWEST_EACH = 16
 _MOST = 6000
-_NOISE_SHARE = 0.02  # of the accelerations, that smoothing may leave
+_NOISE_SHARE = 0.03  # of the accelerations, that smoothing may leave
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,13 +69,17 @@ class Sampler:
 def _smoothed(group: Group) -> tuple[Array, int]:
     """Movements through a binomial filter, and how many passes of it their noise demanded."""
     q, passes = group.stack("movement"), 0
-    while q.shape[1] > max(0.6 * group.steps, 16):
-        curvature = np.diff(q, 2, axis=1)
-        # Noise dominates the differences of what a smooth movement makes of its accelerations.
-        roughness = np.median(np.abs(np.diff(curvature, 2, axis=1)))
-        if roughness <= _NOISE_SHARE * np.median(np.abs(curvature)):
+    if group.steps < 16:
+        return q, passes
+    # An eighth difference leaves little of any movement, and 113 deviations of white noise.
+    noise = np.median(np.abs(np.diff(q, 8, axis=1))) / 113 / 0.6745
+    pulse = np.zeros((1, 2 * q.shape[1] + 1))
+    pulse[0, q.shape[1]] = noise
+    while q.shape[1] > 0.6 * group.steps:
+        curvature = np.sqrt(np.mean(np.diff(q, 2, axis=1) ** 2))
+        if np.linalg.norm(np.diff(pulse, 2)) <= _NOISE_SHARE * curvature:
             break
-        q, passes = _smooth(q, passes), passes + 1
+        q, pulse, passes = _smooth(q, passes), _smooth(pulse, passes), passes + 1
     return q, passes
 
 
