@@ -111,7 +111,27 @@ def from_the_command_line(folder):
     row = table("From the command line", "Command", "Sizes", "Seconds")
     for command in "--help", "demo":
         row(f"`gar {command}`", "", seconds("-m", "gar", command))
-    COMMANDS
+    for count in 30, 3000, 30_000:
+        row(
+            "`gar train`",
+            f"{count} tasks",
+            seconds("-m", "gar", "train", "--tasks", count, "-o", f"{count}.npz"),
+        )
+    for count in 1, 500, 5000:
+        np.save(f"{folder}/tasks.npy", draw(ARM, count).targets)
+        words = "solve tasks.npy -l 3000.npz --unit rad --dt 0.007 --payload 0.5 -o out.csv"
+        row("`gar solve` to CSV", f"{count} tasks", seconds("-m", "gar", *words.split()))
+    for count in 100, 10_000, 100_000:
+        rows = np.random.default_rng(0).normal(size=(count, 9))
+        with open(f"{folder}/table.csv", "w") as file:
+            print(*(f"x{k}" for k in range(9)), "label", sep=",", file=file)
+            for i, values in enumerate(rows):
+                print(*values, "ab"[int(values[0] > 0)] if i < 50 else "", sep=",", file=file)
+        row(
+            "`gar classify`",
+            f"{count} rows",
+            seconds("-m", "gar", "classify", "table.csv", "-o", "out.csv"),
+        )
 
 
 def main():

@@ -25,7 +25,7 @@ def report(
     written: list[str],
 ) -> Outcome:
     """Add the result to the `lines` and the `record` that a command has so far."""
-    from gar.io._labels import Labels
+    from gar._labels import Labels
 
     labels = Labels.of(result, tasks, plant)
     unit = labels.error_unit

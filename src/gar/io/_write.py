@@ -10,8 +10,8 @@ import numpy as np
 
 from gar._checks import Array
 from gar._files import PathLike, atomic_write
+from gar._labels import Labels
 from gar.io._csv import csv_text, write_table
-from gar.io._labels import Labels
 from gar.solvers import Result
 from gar.tasks import Tasks
 

@@ -13,6 +13,7 @@ from PIL import Image
 
 from gar import _checks
 from gar._files import PathLike, atomic_write
+from gar._labels import Labels
 from gar.plot import _captions, _style
 from gar.plot._scene import Scene, chosen_task
 from gar.solvers import Result
@@ -53,7 +54,7 @@ def animate(
     canvas: Any = FigureCanvasAgg(figure)
     scene = Scene(figure, 111, result, tasks, plant, task)
     _style.dress(scene.ax, "", *scene.axis_labels)
-    _style.headline(figure, _captions.task_name(tasks, task), 11)
+    _style.headline(figure, _captions.task_name(Labels.of(result, tasks, plant), task), 11)
     arm, trace = scene.arm(0), scene.trace()
     clock = figure.text(0.98, 0.99, "", ha="right", va="top", color=_style.MUTED)
     for artist in arm, trace, clock:

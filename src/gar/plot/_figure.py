@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from gar._files import PathLike, atomic_write
+from gar._labels import Labels, either
 from gar.plot import _captions, _style
 from gar.plot._scene import Scene, chosen_task, tip_paths
 from gar.solvers import Result
@@ -35,7 +36,7 @@ def plot_result(
     task : int, optional
         The position of the task to show. The default is the one with the largest error.
     """
-    shown = chosen_task(result, tasks, task)
+    labels, shown = Labels.of(result, tasks, plant), chosen_task(result, tasks, task)
     has_tip = hasattr(plant, "tip")
     has_arm = has_tip and hasattr(plant, "joint_positions")
     figure = Figure(figsize=(12.5 if has_arm else 9, 6.2), dpi=120, layout="constrained")
@@ -48,10 +49,10 @@ def plot_result(
         _style.dress(scene.ax, "Arm", *scene.axis_labels)
     if has_tip:
         _draw_tip(figure.add_subplot(grid[0, -2]), *tip_paths(result, tasks, plant, shown))
-    _draw_errors(figure.add_subplot(grid[0, -1] if has_tip else grid[0, :]), result, shown, plant)
+    _draw_errors(figure.add_subplot(grid[0, -1] if has_tip else grid[0, :]), result, shown, labels)
     positions, torques = figure.add_subplot(grid[1, -2]), figure.add_subplot(grid[1, -1])
-    _draw_joints(positions, torques, result, tasks, shown, plant)
-    _style.headline(figure, _captions.title(result, tasks, plant, shown), 12)
+    _draw_joints(positions, torques, result, tasks, shown, labels)
+    _style.headline(figure, _captions.title(result, labels, shown), 12)
     return figure
 
 
@@ -80,7 +81,7 @@ def _legend_above(ax: Any, lines: list[Any], names: list[str]) -> None:
     _style.legend(ax, lines, names, ncols=2, columnspacing=1, handlelength=1.4, **place)
 
 
-def _draw_errors(ax: Any, result: Result, shown: int, plant: Any) -> None:
+def _draw_errors(ax: Any, result: Result, shown: int, labels: Labels) -> None:
     errors = np.where(np.isfinite(result.errors) & (result.errors > 0), result.errors, np.nan)
     trials = np.arange(1, errors.shape[1] + 1)
     marker = "o" if len(trials) <= _MOST_MARKED_TRIALS else ""
@@ -102,11 +103,11 @@ def _draw_errors(ax: Any, result: Result, shown: int, plant: Any) -> None:
         ax.yaxis.set_minor_formatter(NullFormatter())
     ax.set_xlim(0.6, len(trials) + 0.4)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    _style.dress(ax, "Error", "trial", f"RMSE ({_captions.error_unit(result, plant)})")
+    _style.dress(ax, "Error", "trial", f"RMSE ({labels.error_unit})")
 
 
 def _draw_joints(
-    positions: Any, torques: Any, result: Result, tasks: Tasks, shown: int, plant: Any
+    positions: Any, torques: Any, result: Result, tasks: Tasks, shown: int, labels: Labels
 ) -> None:
     steps = result.steps[shown]
     times = np.arange(steps + 1) * result.dt
@@ -117,13 +118,13 @@ def _draw_joints(
     positions.plot(times, result.trajectories[shown, : steps + 1], linewidth=1.4)
     held = result.torques[shown, np.minimum(np.arange(steps + 1), steps - 1)]
     lines = torques.plot(times, held, drawstyle="steps-post", linewidth=1.2)
-    _style.dress(positions, "Joint positions", "time (s)", _captions.joint_unit(plant, "rad", "m"))
+    _style.dress(positions, "Joint positions", "time (s)", either(labels.position_units))
     _style.dress(
         torques,
-        _captions.torque_title(result, plant),
+        labels.torque.capitalize().replace(" excluding", ",\nexcluding"),
         "time (s)",
-        _captions.joint_unit(plant, "N m", "N"),
+        either(labels.torque_units),
     )
     if len(lines) <= len(_style.JOINTS):
-        names = list(map(str, getattr(plant, "joint_names", ()) or range(1, len(lines) + 1)))
+        names = labels.joints
         _style.legend(torques.figure, lines, names, loc="outside lower right", ncols=len(lines))

@@ -1,4 +1,4 @@
-"""The names and units under which a result is exported."""
+"""The names and units under which a result is exported and drawn."""
 
 from __future__ import annotations
 
@@ -56,7 +56,12 @@ class Labels:
 
     @property
     def error_unit(self) -> str:
-        return " or ".join(dict.fromkeys(self.coordinate_units))
+        return either(self.coordinate_units)
+
+
+def either(units: list[str]) -> str:
+    """The unit of an axis that several quantities share."""
+    return " or ".join(dict.fromkeys(units))
 
 
 def task_names(tasks: Tasks) -> list[str]:
