@@ -1,8 +1,11 @@
 """Policy gradient over all coefficients at once, `method="policy-gradient"`: the paper's baseline.
 
-The policy is a Gaussian over coefficients, and its mean follows the likelihood-ratio gradient of
-the cost (Williams 1992). The rest is ours: perturbations come in mirrored pairs, which removes the
-baseline; steps follow Adam; and both steps and perturbations shrink with the error.
+The policy perturbs its mean coefficients at random, and the mean follows the likelihood-ratio
+gradient of the cost (Williams 1992). Of a trial it sees only that cost. The rest is ours:
+
+- Perturbations come in mirrored pairs, which removes the baseline, and in orthogonal sets.
+- Their covariance undoes the overlap of the sequences' responses, so the gradient is natural.
+- Each task's rate grows while its cost falls, and is cut when it rises.
 """
 
 from __future__ import annotations
@@ -16,10 +19,13 @@ from gar.solvers.base import CAUTIOUS_REACH, Proposal, Solver
 from gar.solvers.problem import Options, Problem
 from gar.solvers.result import Stop
 
-RATE = 0.3
-SPREAD = 0.02
-MOMENTUM = 0.95
-AVERAGING = 0.99
+# Chosen by coordinate search, over GAR and PCA libraries, on tasks that no experiment uses.
+RIDGE = 0.3  # of a unit response's power: whitening further asks for violent torques
+CUTOFF = 1e-4
+RATE, LEAST_RATE = 0.2, 0.01
+GROWTH, CUT = 1.03, 0.9
+SPREAD = 0.1  # of a recent step
+LONGEST_STEP = 0.1  # of the movement
 SETTLING_TRIALS = 500
 
 
@@ -30,34 +36,44 @@ class PolicyGradient(Solver):
             raise ValueError("policy gradient uses every primitive, so it takes no max_primitives")
         batch, steps, _ = problem.shape
         self._atoms = Atoms.of(library, steps, problem.dt, options.effort)
+        self._axes = library.derived(
+            ("policy", steps, problem.dt, options.effort),
+            lambda: _policy_axes(self._atoms, options.effort),
+        )
+        self._drawn = -1, self._axes  # the latest orthogonal set, which follows from its number
         self._base = np.broadcast_to(holding_torques(library, problem, options), problem.shape)
         state = self.state
-        # The policy's coordinates weigh sequences whose responses have unit norm.
-        state.mean, state.momentum = np.zeros((2, batch, len(library)))
-        state.power, state.first_cost = np.zeros((2, batch))
-        state.size = np.linalg.norm(problem.path - problem.path[:, :1], axis=(1, 2)) + 1e-3
-        state.size *= CAUTIOUS_REACH if options.cautious else 1.0
-        state.size_per_error = np.full(batch, np.nan)
-        state.checkpoint = np.full(batch, np.inf)
+        # Coefficients, then the torques that they make, which saves a matrix product each trial.
+        state.mean = np.hstack([self.best.coefficients, self._base.reshape(batch, -1)])
+        state.rate = np.full(batch, RATE)
+        state.first_cost, state.last_cost, state.checkpoint = np.full((3, batch), np.inf)
+        travel = np.linalg.norm(problem.path - problem.path[:, :1], axis=(1, 2)) + 1e-3
+        state.longest = LONGEST_STEP * travel * (CAUTIOUS_REACH if options.cautious else 1.0)
+        state.stride = 0.1 * state.longest
 
     def _direction(self, active: Array) -> tuple[int, Array]:
-        """The number of the coming trial, and its pair's unit perturbation, shared by all tasks."""
-        trial = int(self.best.trials[active[0]])
-        direction = np.random.default_rng([self.options.seed, trial // 2]).standard_normal(
-            len(self.library)
-        )
-        return trial, direction / np.sqrt(len(direction))
+        """The number of the coming trial, and its pair's perturbation, shared by all tasks."""
+        trial, rank = int(self.best.trials[active[0]]), len(self._axes)
+        draw, row = divmod(trial // 2, rank)
+        if draw != self._drawn[0]:
+            normal = np.random.default_rng([self.options.seed, draw]).standard_normal((rank, rank))
+            self._drawn = draw, np.linalg.qr(normal)[0].T @ self._axes
+        return trial, self._drawn[1][row]
+
+    def _rows(self, active: Array) -> Array | slice:
+        return slice(None) if len(active) == len(self._base) else active
 
     def propose(self, active: Array) -> Proposal:
         trial, direction = self._direction(active)
-        spread = (-1) ** trial * SPREAD * self.state.size[active, None]
-        coefficients = (self.state.mean[active] + spread * direction) / self._atoms.norms
-        sequences = self._atoms.sequences
-        combined = coefficients[:, None] @ sequences.reshape(len(sequences), -1)
-        torques = self._base[active] + combined.reshape(-1, *sequences.shape[1:])
+        spread = (-1) ** trial * SPREAD * self.state.stride[active]
+        mean, count = self.state.mean[self._rows(active)], len(self.library)
+        coefficients = _moved(mean[:, :count], spread, direction[:count])
+        torques = _moved(mean[:, count:], spread, direction[count:])
+        torques, limit = torques.reshape(-1, *self.problem.shape[1:]), self.options.limit
+        if limit.min() < np.inf:
+            np.clip(torques, -limit, limit, out=torques)
         reference = None if self.options.feedback is None else self.problem.path[active]
-        limit = self.options.limit
-        return Proposal(np.clip(torques, -limit, limit), coefficients, reference)
+        return Proposal(torques, coefficients, reference)
 
     def expected(self, active: Array, proposal: Proposal) -> Array:
         return shifted_best(self, self._atoms, active, proposal)
@@ -65,28 +81,48 @@ class PolicyGradient(Solver):
     def observe(
         self, active: Array, proposal: Proposal, positions: Array, points: Array, scores: Array
     ) -> None:
-        state, best = self.state, self.best
+        state, best, rows = self.state, self.best, self._rows(active)
         trial, direction = self._direction(active)
-        failed = active[scores[0] == np.inf]
-        state.mean[failed] = 0.5 * (state.mean[failed] + best.coefficients[failed] * self._norms())
-        state.momentum[failed] = 0
         if trial % 2 == 0:
-            state.first_cost[active] = scores[0]
+            state.first_cost[rows] = scores[0]
             return
-        usable = (scores[0] < np.inf) & (state.first_cost[active] < np.inf)
-        rows, second = active[usable], scores[0, usable]
-        first = state.first_cost[rows]
-        error = np.sqrt(np.minimum(best.cost[rows], second)) + 1e-300
-        slope = (first - second) / (state.size[rows] * error)
-        state.momentum[rows] += (1 - MOMENTUM) * (slope[:, None] * direction - state.momentum[rows])
-        state.power[rows] += (1 - AVERAGING) * (slope**2 - state.power[rows])
-        typical = np.sqrt(state.power[rows] / (1 - AVERAGING ** (trial // 2 + 1))) + 1e-300
-        state.mean[rows] -= (RATE * state.size[rows] / typical)[:, None] * state.momentum[rows]
-        state.size_per_error[rows] = np.fmin(state.size_per_error[rows], state.size[rows] / error)
-        state.size[rows] = state.size_per_error[rows] * error
+        first, second = state.first_cost[rows], scores[0]
+        cost = first / 2 + second / 2
+        sound = cost < np.inf
+        rate = state.rate[rows] * np.where(cost < state.last_cost[rows], GROWTH, CUT)
+        state.rate[rows], state.last_cost[rows] = np.maximum(rate, LEAST_RATE), cost
+        longest, stride = state.longest[rows], state.stride[rows]
+        with np.errstate(all="ignore"):
+            descent = (second - first) * points[0, 1:].size / (2 * SPREAD * stride)
+            step = np.where(sound, np.clip(rate * descent, -longest, longest), 0)
+        state.mean[rows] += np.einsum("b,k->bk", step, direction)
+        state.stride[rows] += 0.05 * (np.abs(step) + 1e-6 * longest - stride)
+        for task in active[~sound]:
+            self._back_off(task)
         if self.options.effort and trial % SETTLING_TRIALS == SETTLING_TRIALS - 1:
             best.halted[active[best.cost[active] > 0.999 * state.checkpoint[active]]] = Stop.SETTLED
             state.checkpoint[active] = best.cost[active]
 
-    def _norms(self) -> Array:
-        return np.where(np.isfinite(self._atoms.norms), self._atoms.norms, 0)
+    def _back_off(self, task: int) -> None:
+        """After a trial that diverged or was aborted, go halfway back to the best one."""
+        mean, count = self.state.mean[task], len(self.library)
+        mean[:count] = (mean[:count] + self.best.coefficients[task]) / 2
+        torques = self._base[task] + np.tensordot(mean[:count], self._atoms.sequences, 1)
+        mean[count:] = torques.ravel()
+        self.state.stride[task] = max(self.state.stride[task] / 2, 1e-6 * self.state.longest[task])
+
+
+def _moved(means: Array, distances: Array, direction: Array) -> Array:
+    moved = np.einsum("b,k->bk", distances, direction)
+    moved += means
+    return moved
+
+
+def _policy_axes(atoms: Atoms, effort: float) -> Array:
+    """The square root of the policy's covariance: rows of coefficients, then their torques."""
+    sequences = atoms.sequences.reshape(len(atoms.norms), -1)
+    effects = np.hstack([atoms.responses.reshape(sequences.shape), np.sqrt(effort) * sequences])
+    turn, sizes, _ = np.linalg.svd(effects / atoms.norms[:, None], full_matrices=False)
+    rank = max(1, int(np.sum(sizes**2 > CUTOFF)))
+    coefficients = (turn / np.sqrt(sizes**2 + RIDGE)).T[:rank] / atoms.norms
+    return np.hstack([coefficients, coefficients @ sequences])
