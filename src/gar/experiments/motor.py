@@ -1,0 +1,278 @@
+"""The claims and figures of Chhabra and Jacobs (2008)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from gar.experiments import motor_studies as studies
+from gar.experiments.claims import Claim, bounded, leads
+from gar.experiments.experiment import Experiment, Tables
+from gar.experiments.figures import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY, curves, dots, legend
+from gar.experiments.jobs import Job, grid
+from gar.experiments.motor_studies import CAPACITY, DEFAULT, LEARNERS, PAPER, PAYLOADS, SYSTEMS
+from gar.experiments.tables import Estimate, Table
+from gar.plants import TwoLinkArm
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LINES = [
+    (BLUE, "-"),
+    (ORANGE, "-"),
+    (BLUE, "--"),
+    (ORANGE, "--"),
+    (INK, "-"),
+    (GREY, "--"),
+    (GREY, "-"),
+]
+_CHAIN_STYLES = dict(zip(studies.CHAIN_SYSTEMS, _LINES, strict=True))
+_SYSTEM_STYLES = {system: _CHAIN_STYLES[system] for system in SYSTEMS}
+_LEARNER_STYLES = {
+    name: (hue, "-") for name, hue in zip(LEARNERS, [RED, BLUE, SKY, INK], strict=True)
+}
+_PAPER_LEARNER = f"capacity {CAPACITY}"
+_BASELINES = [system for system in SYSTEMS if system not in (PAPER, DEFAULT)]
+
+
+def _beats(
+    statement: str,
+    table: Table,
+    measure: str,
+    label: str,
+    system: str = PAPER,
+    rivals: Iterable[str] = _BASELINES,
+    **options: Any,
+) -> Claim:
+    others = {rival: table.by_seed(measure, system=rival) for rival in rivals}
+    ours = table.by_seed(measure, system=system)
+    return leads(statement, label, ours, others, lower=True, **options)
+
+
+def _ranking(table: Table, setting: str, label: str = "RMSE (rad)") -> list[Claim]:
+    """The paper does not say how long each system searched, so its claim is tested both ways."""
+    best = f"{setting}GAR+AR has the least error of the four systems"
+    default = f"{setting}gar's default has less error than all four"
+    return [
+        _beats(f"{best}, each run to its end", table, "rmse", label),
+        _beats(f"{best}, for equal trials", table, "equal_rmse", label),
+        _beats(default, table, "rmse", label, DEFAULT, [PAPER, *_BASELINES], source="gar"),
+    ]
+
+
+class MotorExperiment(Experiment):
+    group = "motor"
+    default_seeds = 10
+
+
+class FourSystems(MotorExperiment):
+    """Error on 100 new tasks, for a GAR or PCA library searched by additive regression (AR) or
+    policy gradient (PG), and for gar's default learner and solver. The paper's Figure 3."""
+
+    name, title = "four-systems", "Four systems on new tasks"
+    measures = "rmse", "equal_rmse", "trials"
+    space, label = "joint", "RMSE (rad)"
+
+    def jobs(self) -> Iterable[Job]:
+        return grid(studies.systems_job, space=[self.space], seed=self.seeds)
+
+    def claims(self, tables: Tables) -> list[Claim]:
+        main = tables["main"]
+        fewer = "gar's default stops after fewer trials than all four"
+        return [
+            *_ranking(main, ""),
+            _beats(fewer, main, "trials", "trials", DEFAULT, [PAPER, *_BASELINES], source="gar"),
+        ]
+
+    def draw(self, tables: Tables, figure: Figure) -> None:
+        left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+        curves(left, tables["curves"], "trial", "rmse", "system", _SYSTEM_STYLES, xlabel="Trials")
+        left.set(xscale="log", yscale="log", ylabel=self.label, title="The best trial so far")
+        dots(right, tables["main"], "equal_rmse", "system", _SYSTEM_STYLES, xlabel=self.label)
+        right.set(title="Given as many trials as GAR+AR took")
+        legend(figure, left)
+
+
+class Cartesian(FourSystems):
+    """The same systems on tasks given as tip paths. An iteration of additive regression takes
+    about two trials. The paper's Figure 9."""
+
+    name, title = "cartesian", "Cartesian tasks"
+    space, label = "cartesian", "RMSE (m)"
+
+    def claims(self, tables: Tables) -> list[Claim]:
+        curve = tables["curves"].where(system=PAPER)
+        early = {"5 trials": curve.by_seed("rmse", trial=5)}
+        final = tables["main"].by_seed("rmse", system=PAPER)
+        works = "GAR+AR ends below the 0.02 m at which a Cartesian task would be taught"
+        return [
+            leads("Cartesian error falls with iterations", self.label, final, early, lower=True),
+            bounded(works, self.label, final, below=0.02),
+            _ranking(tables["main"], "On Cartesian tasks, ", self.label)[-1],
+        ]
+
+
+class Payloads(MotorExperiment):
+    """Error when the arm carries a mass at its tip, with libraries learned without one."""
+
+    name, title = "payloads", "Payloads"
+    measures = FourSystems.measures
+
+    def jobs(self) -> Iterable[Job]:
+        return grid(studies.systems_job, payloads=[PAYLOADS], seed=self.seeds)
+
+    def claims(self, tables: Tables) -> list[Claim]:
+        heaviest = tables["main"].by_seed("rmse", system=PAPER, payload=PAYLOADS[-1])
+        works = (
+            f"With {PAYLOADS[-1]:g} kg, GAR+AR still ends below the teaching threshold, 0.05 rad"
+        )
+        loaded = tables["main"].where(payload=set(PAYLOADS[1:]))
+        return [
+            bounded(works, "RMSE (rad)", heaviest, below=0.05),
+            *_ranking(loaded, "With payloads, "),
+        ]
+
+    def draw(self, tables: Tables, figure: Figure) -> None:
+        axes = figure.subplots(1, 2, sharey=True)
+        titles = {
+            "rmse": "Each run to its end",
+            "equal_rmse": "Given as many trials as GAR+AR took",
+        }
+        for ax, (measure, title) in zip(axes, titles.items(), strict=True):
+            curves(ax, tables["main"], "payload", measure, "system", _SYSTEM_STYLES, title=title)
+            ax.set(xlabel="Payload (kg)")
+        axes[0].set(ylabel="RMSE (rad)")
+        legend(figure, axes[0])
+
+
+class Primitives(MotorExperiment):
+    """Tip paths of the three most active sequences at seed 0, from the home posture, with
+    coefficients +1 (solid) and -1 (dashed). The paper's Figure 5."""
+
+    name, title = "primitives", "The most active sequences"
+    measures = "spanned", "spanned_at_random", "x", "y"
+    height = 4.2
+
+    def jobs(self) -> Iterable[Job]:
+        return grid(studies.primitives_job, learner=[_PAPER_LEARNER, DEFAULT], seed=self.seeds)
+
+    def claims(self, tables: Tables) -> list[Claim]:
+        own = tables["main"].where(learner=_PAPER_LEARNER)
+        most = "The three most active sequences represent the tasks: they span most of their travel"
+        claim = bounded(most, "% of joint travel", own.by_seed("spanned"), above=50)
+        random = Estimate.of(own.by_seed("spanned_at_random"))
+        return [replace(claim, evidence=f"{claim.evidence}; three random ones span {random}")]
+
+    def draw(self, tables: Tables, figure: Figure) -> None:
+        arm, axes = TwoLinkArm(), figure.subplots(1, 2, sharex=True, sharey=True)
+        titles = {_PAPER_LEARNER: "The paper's learner", DEFAULT: "gar's default learner"}
+        for ax, (learner, title) in zip(axes, titles.items(), strict=True):
+            ax.plot(*arm.joint_positions(arm.home).T, "o-", color="#ccd2d9", linewidth=5, ms=8)
+            paths = tables["paths"].where(learner=learner).groups("rank", "sign")
+            for (rank, sign), path in paths.items():
+                line, label = ("-o", f"rank {rank}") if sign > 0 else ("--o", None)
+                colour, x, y = (BLUE, ORANGE, GREEN)[rank - 1], path.column("x"), path.column("y")
+                ax.plot(x, y, line, color=colour, markevery=[-1], ms=4, label=label)
+            ax.set(aspect="equal", title=title, xlabel="x (m)")
+        axes[0].set(ylabel="y (m)")
+        legend(figure, axes[0])
+
+
+class Teaching(MotorExperiment):
+    """The share of training tasks that had to be taught, in 60 blocks of 50. gar's default learner
+    teaches every task until it holds 100, then those that miss 0.001 rad. The paper's Figure 6."""
+
+    name, title = "teaching", "Tasks that need teaching"
+    measures = ("taught",)
+
+    def jobs(self) -> Iterable[Job]:
+        return grid(studies.teaching_job, learner=LEARNERS, seed=self.seeds)
+
+    def claims(self, tables: Tables) -> list[Claim]:
+        main = tables["main"]
+        own, end = main.where(learner=_PAPER_LEARNER), studies.TRAINING_TASKS
+        first = {"the first 50": own.by_seed("taught", tasks_seen=studies.BLOCK)}
+        last = own.by_seed("taught", tasks_seen=range(end - 499, end + 1))
+        small, *large = (name for name in LEARNERS if name != DEFAULT)
+        return [
+            leads("The need for teaching falls", "% of the last 500", last, first, lower=True),
+            leads(
+                "Capacity 50 needs more teaching than 100 or 200",
+                "% of all tasks",
+                main.by_seed("taught", learner=small),
+                {name: main.by_seed("taught", learner=name) for name in large},
+            ),
+        ]
+
+    def draw(self, tables: Tables, figure: Figure) -> None:
+        ax = figure.subplots()
+        curves(ax, tables["main"], "tasks_seen", "taught", "learner", _LEARNER_STYLES)
+        ax.set_yscale("symlog", linthresh=10, linscale=1.5)
+        ax.set_yticks(ticks := [0, 2, 4, 6, 8, 10, 30, 100], map(str, ticks))
+        ax.set(
+            xlabel="Training tasks seen", ylabel="Taught (%; logarithmic above 10)", ylim=(0, 120)
+        )
+        legend(figure, ax)
+
+
+class Activation(MotorExperiment):
+    """Each sequence's share of its library's total activation, by rank, and the share of the
+    library that one new task uses. gar's default solver combines every sequence."""
+
+    name, title = "activation", "Activation by rank"
+    measures = "sequences", "dimensions", "used", "share"
+
+    def jobs(self) -> Iterable[Job]:
+        return grid(studies.activation_job, learner=LEARNERS, seed=self.seeds)
+
+    def claims(self, tables: Tables) -> list[Claim]:
+        own = tables["main"].where(learner=_PAPER_LEARNER)
+        spanned = {"the dimensions holding 99.9% of their power": own.by_seed("dimensions")}
+        sparse = "It is sparsely used: a new task takes under a quarter of it"
+        return [
+            leads("The library is overcomplete", "sequences", own.by_seed("sequences"), spanned),
+            bounded(sparse, "% used", own.by_seed("used"), below=25),
+        ]
+
+    def draw(self, tables: Tables, figure: Figure) -> None:
+        left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+        curves(left, tables["ranks"], "rank", "share", "learner", _LEARNER_STYLES, xlabel="Rank")
+        left.set(ylabel="Share of activation (%)", ylim=(0, None))
+        dots(right, tables["main"], "used", "learner", _LEARNER_STYLES)
+        right.set(xlabel="Sequences that a task uses (%)", xlim=(0, 105))
+        legend(figure, left)
+
+
+class KnownOptimum(MotorExperiment):
+    """Cost above the exact optimum on a chain of two masses, for 100 new tasks. The GAR and PCA
+    libraries come from optimal forces, and "gar default" is the default solver on that GAR library.
+    The taught library is the default learner's, which knows nothing of effort."""
+
+    name, title = "spring-mass", "A system with a known optimum"
+    measures = "excess", "worst_excess_in_ten", "calls", "calls_to_match"
+    height = 3.6
+
+    def jobs(self) -> Iterable[Job]:
+        return grid(studies.spring_mass_job, seed=self.seeds)
+
+    def claims(self, tables: Tables) -> list[Claim]:
+        main, gradient = tables["main"], ["GAR+PG", "PCA+PG"]
+        matching = "GAR+AR reaches its final cost in fewer calls than policy gradient does"
+        near = "gar's default is within 1% of every task's optimum in 10 trials"
+        worst = main.by_seed("worst_excess_in_ten", system=DEFAULT)
+        return [
+            _beats("GAR+AR stops after the fewest calls of the four", main, "calls", "calls"),
+            _beats(matching, main, "calls_to_match", "calls", rivals=gradient),
+            bounded(near, "% above it on the worst task", worst, below=1, source="gar"),
+        ]
+
+    def draw(self, tables: Tables, figure: Figure) -> None:
+        left, right = figure.subplots(1, 2, width_ratios=[2, 1])
+        curves(left, tables["curves"], "trial", "excess", "system", _CHAIN_STYLES, xlabel="Trials")
+        left.set(xscale="log", yscale="log", ylabel="Cost above the optimum (%)")
+        left.set_ylim(0.01, 1e4)
+        left.axhline(1, color=GREY, linewidth=0.8, linestyle=":")
+        dots(right, tables["main"], "calls", "system", _CHAIN_STYLES, xscale="log")
+        right.set(xlabel="Calls until it stops")
+        legend(figure, left, 4)
