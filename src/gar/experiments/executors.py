@@ -34,6 +34,8 @@ def local_cores(workers: int | None = None) -> Iterator[Executor | None]:
             yield pool
             pool.shutdown()
         finally:
+            # First, because a pool that breaks while it holds cancelled jobs prints a traceback.
+            pool.shutdown(wait=False, cancel_futures=True)
             held.close()
 
 

@@ -51,7 +51,7 @@ def render(draw: Callable[[Figure], None], height: float) -> bytes:
         draw(figure)
         figure.savefig(full := io.BytesIO(), format="png", dpi=150)
     image = require("PIL.Image", extra="cli")
-    palette = image.open(full).convert("RGB").quantize(128, image.Quantize.MAXCOVERAGE)
+    palette = image.open(full).convert("RGB").quantize(256, image.Quantize.MAXCOVERAGE)
     palette.save(small := io.BytesIO(), "png", optimize=True)
     return small.getvalue()
 
@@ -59,17 +59,23 @@ def render(draw: Callable[[Figure], None], height: float) -> bytes:
 def curves(
     ax: Axes, table: Table, x: str, y: str, series: str, styles: Styles, **labels: Any
 ) -> None:
-    """A line for each styled series: the mean over seeds, in a band of one standard error."""
-    for name, (colour, line) in styles.items():
-        points = table.where(**{series: name}).groups(x)
-        if points:
-            mean, error = np.transpose([Estimate.of(part.by_seed(y)) for part in points.values()])
-            along = [value for (value,) in points]
-            marker = "o" if len(along) < 8 else ""
-            ax.plot(along, mean, color=colour, linestyle=line, marker=marker, ms=3, label=name)
-            ax.fill_between(along, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
-            if marker:
-                ax.set_xticks(along)
+    """A line for each styled series: the mean over seeds, with its standard error."""
+    parts = table.groups(series)
+    shown = [name for name in styles if (name,) in parts]
+    for place, name in enumerate(shown):
+        (colour, line), points = styles[name], parts[name,].groups(x)
+        mean, error = np.transpose([Estimate.of(part.by_seed(y)) for part in points.values()])
+        along = np.ravel(list(points))
+        look: Any = {"color": colour, "linestyle": line, "label": name}
+        if len(along) > 8:
+            ax.plot(along, mean, **look)
+            ax.fill_between(along, mean - error, mean + error, color=colour, alpha=0.15, lw=0)
+        else:
+            # Set side by side, so that the bars do not hide each other.
+            shifted = along + 0.008 * np.ptp(along) * (place - (len(shown) - 1) / 2)
+            ax.plot(shifted, mean, marker="o", markersize=3, **look)
+            ax.vlines(shifted, mean - error, mean + error, color=colour, linewidth=0.8)
+            ax.set_xticks(along)
     ax.set(**labels)
 
 

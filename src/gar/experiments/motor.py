@@ -29,9 +29,8 @@ _LINES = [
 ]
 _CHAIN_STYLES = dict(zip(studies.CHAIN_SYSTEMS, _LINES, strict=True))
 _SYSTEM_STYLES = {system: _CHAIN_STYLES[system] for system in SYSTEMS}
-_LEARNER_STYLES = {
-    name: (hue, "-") for name, hue in zip(LEARNERS, [RED, BLUE, SKY, INK], strict=True)
-}
+_LEARNER_LINES = [(RED, "-"), (BLUE, "-"), (SKY, ":"), (INK, "-")]
+_LEARNER_STYLES = dict(zip(LEARNERS, _LEARNER_LINES, strict=True))
 _PAPER_LEARNER = f"capacity {CAPACITY}"
 _BASELINES = [system for system in SYSTEMS if system not in (PAPER, DEFAULT)]
 
@@ -211,7 +210,9 @@ class Teaching(MotorExperiment):
         ax.set_yscale("symlog", linthresh=10, linscale=1.5)
         ax.set_yticks(ticks := [0, 2, 4, 6, 8, 10, 30, 100], map(str, ticks))
         ax.set(
-            xlabel="Training tasks seen", ylabel="Taught (%; logarithmic above 10)", ylim=(0, 120)
+            xlabel="Training tasks seen",
+            ylabel="Taught (%; logarithmic above 10)",
+            ylim=(-0.4, 120),
         )
         legend(figure, ax)
 
@@ -238,7 +239,7 @@ class Activation(MotorExperiment):
     def draw(self, tables: Tables, figure: Figure) -> None:
         left, right = figure.subplots(1, 2, width_ratios=[3, 2])
         curves(left, tables["ranks"], "rank", "share", "learner", _LEARNER_STYLES, xlabel="Rank")
-        left.set(ylabel="Share of activation (%)", ylim=(0, None))
+        left.set(ylabel="Share of activation (%)")
         dots(right, tables["main"], "used", "learner", _LEARNER_STYLES)
         right.set(xlabel="Sequences that a task uses (%)", xlim=(0, 105))
         legend(figure, left)

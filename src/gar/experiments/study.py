@@ -27,7 +27,8 @@ from gar.solvers.problem import DEFAULT_TRIALS
 TWO_LINK = "two-link"
 DEFAULT = "default"
 _MOST_SEEDS = 1_000_000
-_PLANT_KEYS = ("urdf", "tip", "torque_limit", *(inspect.getfullargspec(Robot).kwonlyargs))
+_ROBOT_KEYS = [key for key in inspect.getfullargspec(Robot).kwonlyargs if key != "payload"]
+_PLANT_KEYS = ["urdf", "tip", "torque_limit", *_ROBOT_KEYS]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +104,9 @@ class Study:
             "max_trials": None if max_trials is None else _checks.count("max_trials", max_trials),
         }
         tables = _table("plants", {} if plants is None else plants)
+        # Unused tables too: an axis written below one would land in it unnoticed.
+        for name, table in tables.items():
+            _check_keys(_table(f"plants.{name}", table), _PLANT_KEYS, f"plants.{name}.")
         self.plants = {name: _plant(name, tables, Path(folder)) for name in self.axes["plant"]}
         self.inputs = [plant.urdf for plant in self.plants.values() if plant.urdf]
 
@@ -167,9 +171,7 @@ def _check_keys(table: Mapping[str, Any], known: Collection[str], prefix: str = 
 
 def _plant(name: str, tables: Mapping[str, Any], folder: Path) -> StudyPlant:
     if name in tables:
-        key = f"plants.{name}"
-        options = dict(_table(key, tables[name]))
-        _check_keys(options, [known for known in _PLANT_KEYS if known != "payload"], f"{key}.")
+        key, options = f"plants.{name}", dict(tables[name])
     elif name == TWO_LINK:
         return StudyPlant(TwoLinkArm(), TWO_LINK)
     elif name.lower().endswith(".urdf"):

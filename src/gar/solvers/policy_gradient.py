@@ -42,6 +42,10 @@ class PolicyGradient(Solver):
         )
         self._drawn = -1, self._axes  # the latest orthogonal set, which follows from its number
         self._base = np.broadcast_to(holding_torques(library, problem, options), problem.shape)
+        # Turns a difference of costs into one of squared errors in joint space.
+        self._cost_scale = np.full(batch, float(problem.targets[0, 1:].size))
+        if (jacobians := problem.jacobians()) is not None:
+            self._cost_scale /= np.square(jacobians).sum(axis=2).mean(axis=(1, 2)) + 1e-12
         state = self.state
         # Coefficients, then the torques that they make, which saves a matrix product each trial.
         state.mean = np.hstack([self.best.coefficients, self._base.reshape(batch, -1)])
@@ -93,7 +97,7 @@ class PolicyGradient(Solver):
         state.rate[rows], state.last_cost[rows] = np.maximum(rate, LEAST_RATE), cost
         longest, stride = state.longest[rows], state.stride[rows]
         with np.errstate(all="ignore"):
-            descent = (second - first) * points[0, 1:].size / (2 * SPREAD * stride)
+            descent = (second - first) * self._cost_scale[rows] / (2 * SPREAD * stride)
             step = np.where(sound, np.clip(rate * descent, -longest, longest), 0)
         state.mean[rows] += np.einsum("b,k->bk", step, direction)
         state.stride[rows] += 0.05 * (np.abs(step) + 1e-6 * longest - stride)

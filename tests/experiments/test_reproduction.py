@@ -1,0 +1,136 @@
+"""Verdicts, the report, and `gar reproduce`."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from gar.cli import main
+from gar.experiments import (
+    EXPERIMENTS,
+    Experiment,
+    choose,
+    classification_studies,
+    grid,
+    motor_studies,
+    reproduce,
+    write_report,
+)
+from gar.experiments.claims import FAILS, HOLDS, UNDECIDED, bounded, leads, verdict
+from gar.solvers.problem import DEFAULT_TRIALS
+
+
+def draw_number(seed):
+    if seed == 3:
+        raise RuntimeError("<script>alert(1)</script>")
+    return [{"seed": seed, "value": np.random.default_rng(seed).normal(100)}]
+
+
+class Numbers(Experiment):
+    """Numbers near <b>100</b>."""
+
+    name, title, group, measures = "numbers", "Numbers", "other", ("value",)
+
+    def jobs(self):
+        return grid(draw_number, seed=self.seeds)
+
+    def claims(self, tables):
+        values = tables["main"].by_seed("value")
+        return [bounded(f"Above {bound}", "value", values, above=bound) for bound in (0, 200)]
+
+    def draw(self, tables, figure):
+        figure.subplots().plot(tables["main"].column("value"))
+
+
+def test_verdicts_are_scipys_paired_t_test():
+    seen = set()
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        rival = rng.normal(0, 10, 6)
+        ours = rival + rng.normal(rng.uniform(-2, 2), 1, 6)
+        test = stats.ttest_rel(ours, rival)
+        expected = UNDECIDED if test.pvalue > 0.05 else HOLDS if test.statistic > 0 else FAILS
+        assert leads("", "", ours, {"rival": rival}).verdict == expected
+        assert leads("", "", -ours, {"rival": -rival}, lower=True).verdict == expected
+        seen.add(expected)
+    assert len(seen) == 3
+
+
+def test_a_claim_is_as_weak_as_its_weakest_part():
+    clear, tie = np.array([5.0, 5.1, 4.9]), np.zeros(3)
+    assert verdict(clear, tie) == UNDECIDED
+    assert verdict(clear, tie, -clear) == FAILS
+
+
+def test_the_report_shows_a_failed_claim_and_keeps_text_as_text(tmp_path):
+    with ThreadPoolExecutor(2) as executor:
+        sound, broken = reproduce([Numbers(3), Numbers(5)], executor)
+    assert [claim.verdict for claim in sound.claims] == [HOLDS, FAILS]
+    assert (len(broken.errors), broken.claims) == (1, ())
+    html = write_report([sound, broken], tmp_path, {"other": "<i>folder"}).read_text("utf-8")
+    assert ">does not hold</mark>" in html
+    assert "&lt;script&gt;" in html
+    assert not re.search("<script|<b>|<i>", html)
+    assert {link[0] for link in re.findall('(?:src|href)="(#|data:|[^"])', html)} == {"#", "d"}
+    values = pd.read_csv(tmp_path / "numbers.csv").value
+    assert_allclose(pd.read_csv(tmp_path / "numbers-summary.csv"), [[values.mean(), values.sem()]])
+
+
+def test_every_motor_experiment_runs_and_refreshes_a_page(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(motor_studies, "TRAINING_TASKS", 150)
+    monkeypatch.setattr(motor_studies, "TEST_TASKS", 8)
+    monkeypatch.setitem(DEFAULT_TRIALS, "policy-gradient", 200)
+    page = tmp_path / "page.md"
+    page.write_text("Before\n<!-- claims -->\nstale\n<!-- /claims -->\nAfter\n")
+    options = f"motor --seeds 2 --workers 1 --json --out {tmp_path} --page {page}"
+    assert main(["reproduce", *options.split()]) == 0
+    claims = json.loads(capsys.readouterr().out)["claims"]
+    names = {kind.name for kind in EXPERIMENTS if kind.group == "motor"}
+    assert {claim["experiment"] for claim in claims} == names
+    text = page.read_text("utf-8")
+    assert re.fullmatch("Before\n.*After\n", text, re.DOTALL)
+    assert "stale" not in text
+    assert "nan" not in text
+    assert all(claim["evidence"] in text for claim in claims)
+    assert {path.name for path in tmp_path.glob("img/*")} == {f"papers-{n}.png" for n in names}
+    errors = pd.read_csv(tmp_path / "four-systems.csv").groupby("system").rmse.mean()
+    assert errors.idxmin() == "gar default"
+
+
+def test_wdbc_runs_without_a_data_folder():
+    experiments, skipped = choose(["classification"], seeds=2)
+    assert set(skipped) == {"landmine", "landmine-groups"}
+    for found in reproduce(experiments):
+        assert found.tables["main"].unique("dataset") == ["wdbc"]
+        assert found.tables["main"].column("accuracy").mean() > 0.8
+        assert found.claims
+
+
+def test_landmine_experiments_run(data, monkeypatch):
+    monkeypatch.setattr(classification_studies, "LANDMINE_LABELS", (20,))
+    accuracy, groups = reproduce(choose(["landmine", "landmine-groups"], 2, data)[0])
+    assert len(accuracy.claims) == 4
+    assert groups.claims[0].verdict != FAILS
+    assert len(groups.tables["main"].rows) == 2 * 2 * 19**2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("four", "four-systems"),
+        ("landmine", "landmine19.csv.gz does not ship"),
+        ("classification --data nowhere", "pima.csv is in neither nowhere"),
+        ("--seeds 1", "seeds must be at least 2"),
+        ("--page missing.md", "missing.md"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(options, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["reproduce", *options.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
