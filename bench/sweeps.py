@@ -3,14 +3,19 @@
 import argparse
 import csv
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, nullcontext
+from unittest.mock import patch
 
 from gar.experiments import Study, dask_cluster, local_cores, sweep
+
+# Dask has its workers return freed memory at once, which halves NumPy's speed on these jobs.
+KEEP_FREED_MEMORY = dict.fromkeys(["MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"], "33554432")
 
 
 def timed_sweep(study, executor=None):
@@ -40,6 +45,7 @@ def dask_workers(count):
     from distributed import LocalCluster
 
     with (
+        patch.dict(os.environ, KEEP_FREED_MEMORY),
         LocalCluster(
             n_workers=count,
             threads_per_worker=1,
@@ -73,8 +79,6 @@ def scaling():
 
 def overhead(jobs=500):
     """With the work replaced by an empty row, what is left is the machinery's own time."""
-    from unittest.mock import patch
-
     places = {"this process": nullcontext(), "2 local": local_cores(2), "2 Dask": dask_workers(2)}
     for name, place in places.items():
         with place as executor, patch("gar.experiments.sweeps.learn_and_solve", no_work):

@@ -52,7 +52,7 @@ def leads(
     """The claim that `ours` is above every rival, or below if `lower`. It quotes the strongest."""
     margins = {name: (-1) ** lower * (ours - rival) for name, rival in rivals.items()}
     strongest = min(margins, key=lambda name: margins[name].mean())
-    evidence = f"{measure} {Estimate.of(ours)}, against {Estimate.of(rivals[strongest])}"
+    evidence = f"{measure}: {Estimate.of(ours)}, against {Estimate.of(rivals[strongest])}"
     return Claim(statement, f"{evidence} for {strongest}", verdict(*margins.values()), source)
 
 
@@ -67,4 +67,4 @@ def bounded(
 ) -> Claim:
     """The claim that the mean of `values` is `above` or `below` a bound."""
     margin = np.minimum(values - above, below - values)
-    return Claim(statement, f"{measure} {Estimate.of(values)}", verdict(margin), source)
+    return Claim(statement, f"{measure}: {Estimate.of(values)}", verdict(margin), source)

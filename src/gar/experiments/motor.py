@@ -195,7 +195,9 @@ class Teaching(MotorExperiment):
         last = own.by_seed("taught", tasks_seen=range(end - 499, end + 1))
         small, *large = (name for name in LEARNERS if name != DEFAULT)
         return [
-            leads("The need for teaching falls", "% of the last 500", last, first, lower=True),
+            leads(
+                "The need for teaching falls", "% of the last 500 tasks", last, first, lower=True
+            ),
             leads(
                 "Capacity 50 needs more teaching than 100 or 200",
                 "% of all tasks",
@@ -260,12 +262,21 @@ class KnownOptimum(MotorExperiment):
     def claims(self, tables: Tables) -> list[Claim]:
         main, gradient = tables["main"], ["GAR+PG", "PCA+PG"]
         matching = "GAR+AR reaches its final cost in fewer calls than policy gradient does"
-        near = "gar's default is within 1% of every task's optimum in 10 trials"
-        worst = main.by_seed("worst_excess_in_ten", system=DEFAULT)
+        near = "With the {} library, gar's solver is within 1% of every optimum in 10 trials"
+        worst = {
+            "taught" if kind == "default" else kind: main.by_seed(
+                "worst_excess_in_ten", system=name
+            )
+            for name, (kind, method) in studies.CHAIN_SYSTEMS.items()
+            if method == "newton"
+        }
         return [
             _beats("GAR+AR stops after the fewest calls of the four", main, "calls", "calls"),
             _beats(matching, main, "calls_to_match", "calls", rivals=gradient),
-            bounded(near, "% above it on the worst task", worst, below=1, source="gar"),
+            *(
+                bounded(near.format(kind), "% above, at worst", excess, below=1, source="gar")
+                for kind, excess in worst.items()
+            ),
         ]
 
     def draw(self, tables: Tables, figure: Figure) -> None:

@@ -146,7 +146,7 @@ def _cells(claim: Claim) -> tuple[str, str, str]:
 
 def _caption(found: Findings) -> str:
     caption = " ".join((found.experiment.__doc__ or "").split())
-    return f"{caption} {len(found.experiment.seeds)} seeds."
+    return f"{caption} Over {len(found.experiment.seeds)} seeds."
 
 
 def _write(path: PathLike, content: bytes) -> None:
