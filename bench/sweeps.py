@@ -71,9 +71,9 @@ def scaling():
     for count in 1, 2:
         with dask_workers(count) as executor:
             timed_sweep(grid_of(4, 100), executor)
-            seconds.append(timed_sweep(grid_of(40, 10_000), executor)[0])
+            seconds.append(timed_sweep(grid_of(12, 10_000), executor)[0])
     one, two = seconds
-    print(f"40 jobs of 10,000 tasks: {one:.1f} s on one Dask worker, {two:.1f} s on two")
+    print(f"12 jobs of 10,000 tasks: {one:.1f} s on one Dask worker, {two:.1f} s on two")
     print(f"speed-up {one / two:.2f}")
 
 
