@@ -44,7 +44,8 @@ def animate(
     speed : float
         1 is real time. There are 25 frames a second, or 250 in all if that is fewer.
     """
-    task, speed = chosen_task(result, tasks, task), _checks.positive("speed", speed)
+    labels = Labels.of(result, tasks, plant)
+    task, speed = chosen_task(result, task), _checks.positive("speed", speed)
     if Path(path).suffix.lower() != ".gif":
         raise ValueError(f"{os.fspath(path)} must end in .gif")
     if not (hasattr(plant, "tip") and hasattr(plant, "joint_positions")):
@@ -54,7 +55,7 @@ def animate(
     canvas: Any = FigureCanvasAgg(figure)
     scene = Scene(figure, 111, result, tasks, plant, task)
     _style.dress(scene.ax, "", *scene.axis_labels)
-    _style.headline(figure, _captions.task_name(Labels.of(result, tasks, plant), task), 11)
+    _style.headline(figure, _captions.task_name(labels, task), 11)
     arm, trace = scene.arm(0), scene.trace()
     clock = figure.text(0.98, 0.99, "", ha="right", va="top", color=_style.MUTED)
     for artist in arm, trace, clock:

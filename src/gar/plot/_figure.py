@@ -36,7 +36,7 @@ def plot_result(
     task : int, optional
         The position of the task to show. The default is the one with the largest error.
     """
-    labels, shown = Labels.of(result, tasks, plant), chosen_task(result, tasks, task)
+    labels, shown = Labels.of(result, tasks, plant), chosen_task(result, task)
     has_tip = hasattr(plant, "tip")
     has_arm = has_tip and hasattr(plant, "joint_positions")
     figure = Figure(figsize=(12.5 if has_arm else 9, 6.2), dpi=120, layout="constrained")

@@ -14,10 +14,8 @@ from gar.solvers import Result
 from gar.tasks import Tasks
 
 
-def chosen_task(result: Result, tasks: Tasks, task: int | None) -> int:
+def chosen_task(result: Result, task: int | None) -> int:
     """The task asked for, or else the one with the largest error."""
-    if not np.array_equal(result.steps, tasks.steps) or result.space != tasks.space:
-        raise ValueError(f"these tasks were not the ones solved: {tasks}, {result}")
     if task is None:
         return int(np.argmax(result.rmse))
     return _checks.count("task", task, least=0, most=len(result) - 1)

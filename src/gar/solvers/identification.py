@@ -11,7 +11,7 @@ from gar._checks import Array
 from gar.library import Library
 from gar.solvers.actuator import Actuator
 from gar.solvers.regression import RoughFit, regress
-from gar.solvers.samples import Sampler
+from gar.solvers.samples import Sampler, Samples
 from gar.solvers.torque_model import Kind, Term, TorqueModel, factor_table, linearise, variable
 
 _MOVES = (0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, -1), (-1, 1)
@@ -24,7 +24,7 @@ class Fit:
     model: TorqueModel
     actuator: Actuator
     error: float  # relative to the torques
-    holds: bool  # whether posture alone accounts for a real share of the torque
+    holds: bool  # whether there may be gravity, and posture alone needs much torque
     impedance: Array  # (3, n, n): the mean stiffness, damping and mass
     torque_scale: Array  # (n,)
     correction_factors: Array  # the terms that each task may reweigh from its own trials
@@ -81,7 +81,7 @@ def _identify(library: Library) -> Fit:
         model,
         actuator,
         _error(model, new, scale),
-        bool(_rms(model(at_rest, new.q0) / scale, None) > 0.05),
+        library.gravity != "none" and bool(_rms(model(at_rest, new.q0) / scale, None) > 0.05),
         linearise(model, recent.states[:, :, ::4], recent.q0).mean(axis=(1, 2)),
         scale,
         factor_table(adjustable),
