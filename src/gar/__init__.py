@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gar._core import INSTRUCTION_SET
 from gar.learner import Learner
 from gar.library import Library
+from gar.pca import pca_library
 from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, Plant, Robot, TwoLinkArm
 from gar.sampling import random_tasks
 from gar.solvers import Result, Search, Trial, solve
@@ -29,6 +30,7 @@ __all__ = [
     "Tasks",
     "Trial",
     "TwoLinkArm",
+    "pca_library",
     "random_tasks",
     "read_tasks",
     "solve",

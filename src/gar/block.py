@@ -17,8 +17,6 @@ from gar.solvers.problem import Options, Problem
 from gar.solvers.run import Run
 from gar.tasks import DEFAULT_TOLERANCE, Tasks
 
-TEACHING_TOLERANCE = {"joint": 0.001, "cartesian": 0.0002}
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class History:
@@ -81,7 +79,7 @@ class Block:
             self.usage.update(zip(rows[solved], np.abs(best.coefficients[solved]), strict=True))
         if self.stop.is_set():
             return
-        aim = min(options.tol, TEACHING_TOLERANCE[self.tasks.space])
+        aim = min(options.tol, teaching.TOLERANCE[self.tasks.space])
         wanted = ~solved | (rows < self.free_places)
         if run is None or isinstance(runner.plant, SimulatedArm):
             if (picked := np.flatnonzero(wanted)).size:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gar import _checks, _parallel
-from gar.block import TEACHING_TOLERANCE, Block, History
+from gar import _checks, _parallel, teaching
+from gar.block import Block, History
 from gar.library import Library
 from gar.plants.protocol import Plant, Runner
 from gar.plants.simulated import SimulatedArm
@@ -126,7 +126,7 @@ class Learner:
             max_trials=_NEWTON_TRIALS if newton and self.max_trials is None else self.max_trials,
             torque_limit=self.torque_limit,
         )
-        default = (TEACHING_TOLERANCE if newton else _PAPER_THRESHOLD)[tasks.space]
+        default = (teaching.TOLERANCE if newton else _PAPER_THRESHOLD)[tasks.space]
         return dataclasses.replace(options, tol=self.threshold or default)
 
     def _learn_block(self, block: Block, threads: int) -> None:

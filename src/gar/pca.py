@@ -16,8 +16,6 @@ from gar.tasks import DEFAULT_TOLERANCE, Tasks
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_TEACHING_SHARE = 0.1  # of the default tolerance, which is as closely as a Learner teaches
-
 
 def pca_library(
     plant: Plant,
@@ -79,7 +77,8 @@ def _taught(arm: Plant, tasks: Tasks) -> _checks.Array:
     if tasks.steps.min() != tasks.steps.max():
         raise ValueError("principal components need equally long tasks")
     tol = DEFAULT_TOLERANCE[tasks.space]
-    lesson = teaching.feedback_error_learning(arm, Problem.of(tasks, arm), _TEACHING_SHARE * tol)
+    aim = teaching.TOLERANCE[tasks.space]
+    lesson = teaching.feedback_error_learning(arm, Problem.of(tasks, arm), aim)
     if lesson.rmse.min() > tol:
         raise ValueError("feedback-error learning followed none of the tasks")
     return lesson.torques[lesson.rmse <= tol]

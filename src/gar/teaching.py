@@ -16,6 +16,8 @@ from gar.solvers.newton import with_feedback
 from gar.solvers.problem import Options, Problem
 from gar.solvers.run import Run
 
+TOLERANCE = {"joint": 0.001, "cartesian": 0.0002}  # what teaching aims for
+
 # Per step and per unit of inertia. Deadbeat would be 1 and 1.5.
 _STIFFNESS, _DAMPING = 0.15, 0.75
 _OPEN_LOOP_TRIALS = 12
