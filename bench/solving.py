@@ -63,27 +63,22 @@ def newton():
     row = table(
         "Newton steps; a rollout is the vectorised Numba peer's, at batch 4096",
         "Payload, kg",
-        "Tasks",
-        "One core, µs a task",
-        "In rollouts",
+        "In a batch, µs a task (rollouts)",
+        "Alone, µs (rollouts)",
         "Two workers",
     )
+    tasks = gar.random_tasks(ARM, 10_000, seed=1)
+    singles = [tasks[i] for i in range(50)]
     for payload in 0.0, 0.5, 1.0:
-        for count in 1, 10_000:
-            tasks = gar.random_tasks(ARM, count, seed=1)
-            one, two = (
-                partial(gar.solve, ARM.with_payload(payload), tasks, library, workers=w)
-                for w in (1, 2)
-            )
-            require_agreement("Two workers", np.abs(one().torques - two().torques).max(), 0)
-            first, second, peer = race(one, two, unit)
-            row(
-                f"{payload:g}",
-                count,
-                first / count * 1e6,
-                first / count / (peer / 4096),
-                f"{first / second:.2f}x" if count > 1 else "",
-            )
+        solve = partial(gar.solve, ARM.with_payload(payload), library=library)
+        one, two = (partial(solve, tasks, workers=workers) for workers in (1, 2))
+        require_agreement("Two workers", np.abs(one().torques - two().torques).max(), 0)
+        first, second, alone, peer = race(
+            one, two, lambda s=solve: [*map(s, singles)], unit, seconds=2
+        )
+        times = np.array([first / len(tasks), alone / len(singles)])
+        cells = (f"{time * 1e6:.0f} ({time / (peer / 4096):.0f})" for time in times)
+        row(f"{payload:g}", *cells, f"{first / second:.2f}x")
 
     tasks = gar.random_tasks(ARM, 100_000, seed=2)
     tracemalloc.start()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _NO_PAYLOAD = np.zeros(1)
 _BLOCK = 64  # a whole number of lane blocks in either precision
-_CHUNK_WORK = 500_000  # two-link steps: a few milliseconds, which repays starting a thread
+_CHUNK_WORK = 200_000  # two-link steps: most of a millisecond, which repays starting a thread
 
 
 class SimulatedArm:
@@ -247,7 +247,7 @@ class SimulatedArm:
 
     def _in_chunks(self, rows: int, work: Callable[[slice], object]) -> None:
         """Return to the interpreter now and then, so that Ctrl-C is seen."""
-        size = 8 * _CHUNK_WORK // self._step_work
+        size = 20 * _CHUNK_WORK // self._step_work
         for first in range(0, rows, size):
             work(slice(first, first + size))
 
