@@ -166,11 +166,13 @@ def test_inverse_kinematics_stays_within_limits_and_near_the_start():
         robot.inverse_kinematics([3.0, 0, 0])
 
 
-def test_the_default_step_is_stable_under_stiff_damping():
+def test_stiff_damping_takes_substeps_up_to_a_limit():
     robot = load_arm("Panda", damping=30.0, gravity="compensated")
-    assert robot.dt < 0.01
-    q = robot.rollout(robot.home, np.zeros((500, 7)), robot.dt, v0=np.ones(7))
-    assert np.abs(q - robot.home).max() < 0.3
+    torques = np.random.default_rng(0).normal(0, 5, (20, 7))
+    fine = robot.rollout(robot.home, np.repeat(torques, 200, axis=0), 0.01 / 200)[::200]
+    np.testing.assert_allclose(robot.rollout(robot.home, torques, 0.01), fine, atol=1e-8)
+    with pytest.raises(ValueError, match=r"substeps.*armature="):
+        load_arm("Panda", damping=1e4).rollout(robot.home, torques, 0.01)
 
 
 @pytest.mark.parametrize(("file", "tip"), ARMS)

@@ -116,7 +116,8 @@ def test_the_kernel_releases_the_gil(arm):
     # The output is only ever half written while the kernel is running.
     out = np.full((4096, 2001, 2), np.nan)
     torques = np.broadcast_to(np.zeros(2), (4096, 2000, 2))
-    arguments = arm._constants, np.zeros(1), np.ones((4096, 2)), None, torques, DT, out, None, None
+    arguments = arm._constants, np.zeros(1), np.ones((4096, 2)), None, torques, DT, out
+    arguments += None, None, 1
     thread = threading.Thread(target=_core.dynamics64.rollout, args=arguments)
     thread.start()
     glimpsed = False

@@ -69,6 +69,7 @@ cdef struct Chain:
     PlacedLink links[MAX_JOINTS]
     const ChainConstants* constants  # last, to keep the rows aligned
     Py_ssize_t n
+    Py_ssize_t substeps
 
 
 cdef inline Row* mass_row(Chain* chain, Py_ssize_t j) noexcept nogil:

@@ -15,6 +15,7 @@ def rollout(
     positions: Array,
     velocities: Array | None,
     feedback: Feedback | None,
+    substeps: int,
 ) -> int: ...
 def evaluate(
     constants: Array, payload: Array, q: Array, v: Array, given: Array, out: Array, inverse: bool

@@ -103,7 +103,8 @@ cdef class Feedback:
     """A controller that runs once a step, adding PD terms to the feedforward torque.
 
     `gains` holds kp, kd and the torque limit of each joint. With `by_inertia`, the PD terms are
-    accelerations, which the mass matrix turns into torques. Totals are written to `applied`.
+    accelerations, which the mass matrix turns into torques, with a fourth row of `gains` added to
+    its diagonal. Totals are written to `applied`.
     """
 
     cdef const real[:, :, :] reference
@@ -139,6 +140,9 @@ cdef void _add_feedback(
             )
     if feedback.by_inertia:
         inverse_dynamics(model, joints, block.lanes, False)
+        for j in range(n):
+            for i in range(block.lanes):
+                joints[j].torque[i] += feedback.gains[3, j] * joints[j].stage[0].a[i]
     for j in range(n):
         limit = feedback.gains[2, j]
         for i in range(block.lanes):
@@ -208,6 +212,9 @@ cdef inline int _roll_block(
     Model* model, Joint* joints, real* tile, Block block, const real[:, :, :] torques, real dt,
     real[:, :, ::1] positions, real[:, :, ::1] velocities, Feedback feedback,
 ) except -1 nogil:
+    cdef Py_ssize_t substeps = 1
+    if Model is Chain:
+        substeps = model.substeps
     cdef Py_ssize_t n = joint_count(model), steps = torques.shape[1]
     cdef Py_ssize_t index, start, length, i, j, t, following = block.first + block.count
     for index in range((steps + TILE - 1) // TILE):
@@ -225,7 +232,8 @@ cdef inline int _roll_block(
             if following < torques.shape[0]:
                 _fetch_share(&torques[following, 0, 0], start + t, block.lanes * n)
                 _fetch_share(&positions[following, 0, 0], start + t, block.lanes * n)
-            step(model, joints, dt, block.lanes)
+            for _ in range(substeps):
+                step(model, joints, dt / substeps, block.lanes)
             for i in range(block.lanes):
                 for j in range(n):
                     _cell(tile, t, i, n)[j] = joints[j].stage[0].q[i]
@@ -234,7 +242,7 @@ cdef inline int _roll_block(
                     for j in range(n):
                         velocities[block.first + i, start + t + 1, j] = joints[j].stage[0].v[i]
         _scatter(tile, block, positions, start + 1, length, n)
-        if index % 256 == 255:
+        if (index + 1) % (1 + 255 // substeps) == 0:
             with gil:
                 PyErr_CheckSignals()
     return 0
@@ -275,14 +283,18 @@ cdef Py_ssize_t _roll(
 def rollout(
     const real[::1] constants, const real[:] payload, const real[:, :] q0, const real[:, :] v0,
     const real[:, :, :] torques, real dt, real[:, :, ::1] positions, real[:, :, ::1] velocities,
-    Feedback feedback,
+    Feedback feedback, Py_ssize_t substeps,
 ):
-    """Fill `positions`, and `velocities` if given. Returns how many rollouts diverged."""
+    """Fill `positions`, and `velocities` if given. Returns how many rollouts diverged.
+
+    A chain takes `substeps` RK4 steps for each torque.
+    """
     cdef _Scratch scratch = _prepare(constants)
     cdef Workspace* w = &scratch.work
     cdef Py_ssize_t diverged
     with nogil:
         if w.chain:
+            w.chain.substeps = substeps
             diverged = _roll(
                 w.chain, w, payload, q0, v0, torques, dt, positions, velocities, feedback
             )

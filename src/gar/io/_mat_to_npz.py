@@ -38,7 +38,10 @@ def main(source: str, destination: str, memory: str) -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_DATA, (int(memory), int(memory)))
+        # On top of what is already mapped, which grows with the number of cores.
+        with open("/proc/self/statm") as pages:
+            limit = int(pages.read().split()[5]) * resource.getpagesize() + int(memory)
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
     try:
         variables = loadmat(source, appendmat=False)
     except NotImplementedError:

@@ -17,7 +17,7 @@ from gar.plants.simulated import SimulatedArm
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_TIME_STEPS = np.outer(10.0 ** -np.arange(3, 8), [10, 5, 2]).ravel().round(12)
+_RK4_RANGE = 2.78  # time constants that one stable step may span
 
 
 class Robot(SimulatedArm):
@@ -41,8 +41,9 @@ class Robot(SimulatedArm):
         `reference` of `rollout`. True derives gains from the inertia and `dt`.
     home : (n,) array, optional
         The posture around which tasks are drawn. The default is the middle of the joint limits.
-    dt : float, optional
-        The time step of drawn tasks. The default is 10 ms, or less if the damping is stiff.
+    dt : float
+        The time step of drawn tasks. Where damping is too stiff for one RK4 step of any `dt`,
+        rollouts take several for each torque.
 
     Examples
     --------
@@ -52,11 +53,11 @@ class Robot(SimulatedArm):
     """
 
     armature: Array
-    damping: Array
     friction: Array
     friction_speed: Array
     joint_limits: Array
     velocity_limit: Array
+    _block = 32
     _dimensions: int
     _links: tuple[Link, ...]
 
@@ -73,7 +74,7 @@ class Robot(SimulatedArm):
         payload: ArrayLike = 0.0,
         feedback: bool | tuple[ArrayLike, ArrayLike] | None = None,
         home: ArrayLike | None = None,
-        dt: float | None = None,
+        dt: float = 0.01,
     ) -> None:
         n = _checks.count("the number of moving joints", len(links), most=MAX_JOINTS)
         tip = _vector("tip", tip, np.size(tip))
@@ -106,14 +107,15 @@ class Robot(SimulatedArm):
         self._set_payload(0.0)
 
         mobility = self._sample_mobility()
-        self._set(dt=self._stable_step(mobility) if dt is None else _checks.positive("dt", dt))
-        lightest = 1 / np.diagonal(mobility, axis1=1, axis2=2).max(axis=0)
-        # Coulomb friction is smoothed over the speed that it removes in one step, since a sharper
-        # corner would make the integrator chatter.
-        drives[:, 3] = np.maximum(0.01, self.friction * self.dt / lightest)
+        stable = _RK4_RANGE / (_fastest_decay(mobility, self.damping) + 1e-300)
+        self._set(dt=_checks.time_step(dt), _stable_step=stable)
+        # Coulomb friction is smoothed over the speed that it removes in one RK4 step, since a
+        # sharper corner would make the integrator chatter.
+        rk4_step = self.dt if self.dt <= stable else stable
+        drives[:, 3] = np.maximum(0.01, self.friction * rk4_step / _lightest(mobility))
         self._set(
             friction_speed=_checks.frozen(drives[:, 3]),
-            feedback=self._feedback_gains(feedback, mobility, lightest),
+            feedback=self._feedback_gains(feedback, mobility),
             _constants=pack(links, tip, gravities, drives),
         )
         self._set_payload(payload)
@@ -187,15 +189,15 @@ class Robot(SimulatedArm):
             )
         return np.linalg.inv(mass)
 
-    def _stable_step(self, mobility: Array) -> float:
-        # RK4 is stable up to 2.78 time constants a step.
-        stable = _TIME_STEPS * _fastest_decay(mobility, self.damping) <= 2
-        return float(_TIME_STEPS[stable.argmax() if stable.any() else -1])
-
-    def _feedback_gains(self, feedback: Any, mobility: Array, lightest: Array) -> Array | None:
+    def _feedback_gains(self, feedback: Any, mobility: Array) -> Array | None:
         if feedback is None or feedback is False:
             return None
         if feedback is True:
+            # Within a step, damping resists a push as inertia does.
+            mobility = np.linalg.inv(
+                np.linalg.inv(mobility) + 0.4 * self.dt * np.diag(self.damping)
+            )
+            lightest = _lightest(mobility)
             kd = lightest / (_fastest_decay(mobility, lightest) * self.dt)
             feedback = 0.2 * kd / self.dt, kd
         return _checks.gains("feedback", feedback, self.n_joints)
@@ -241,6 +243,11 @@ class Robot(SimulatedArm):
 
 def _vector(name: str, value: Any, size: int) -> Array:
     return _checks.frozen(_checks.broadcast(name, _checks.finite_array(name, value), (size,)))
+
+
+def _lightest(mobility: Array) -> Array:
+    """The least inertia that each joint meets, with the others free."""
+    return 1 / np.diagonal(mobility, axis1=1, axis2=2).max(axis=0)
 
 
 def _fastest_decay(mobility: Array, damping: Array) -> float:

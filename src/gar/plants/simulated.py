@@ -15,8 +15,9 @@ from gar.plants.protocol import rollout_arguments
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+MAX_SUBSTEPS = 300
+
 _NO_PAYLOAD = np.zeros(1)
-_BLOCK = 64  # a whole number of lane blocks in either precision
 _CHUNK_WORK = 200_000  # two-link steps: most of a millisecond, which repays starting a thread
 
 
@@ -28,6 +29,7 @@ class SimulatedArm:
     gravity: str
     payload: float | Array
     home: Array
+    damping: Array
     dt: float
     feedback: Array | None = None
     torque_limit: Array | None = None
@@ -39,6 +41,8 @@ class SimulatedArm:
     _payloads: Array
     _in_float32: list[Array]
     _step_work = 1
+    _block = 64  # rollouts that fill the lanes
+    _stable_step = np.inf
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{name} is read-only: build a new arm, or use with_payload()")
@@ -148,7 +152,9 @@ class SimulatedArm:
         batch, steps, n = feedforward.shape
         positions, applied = np.empty((batch, steps + 1, n)), np.empty((batch, steps, n))
         reference = _checks.broadcast("reference", reference, positions.shape)
-        gains = np.array(_checks.broadcast("gains", gains, (3, n)), float, order="C")
+        # Within a step, strong damping resists a push as inertia does.
+        drag = 0.4 * dt * self.damping if dt > self._stable_step else np.zeros(n)
+        gains = np.vstack([_checks.broadcast("gains", gains, (3, n)), drag])
         control = reference, gains, applied, by_inertia
         self._simulate(q0, v0, feedforward, dt, positions, None, control, 1)
         return positions, applied
@@ -170,12 +176,14 @@ class SimulatedArm:
         else:
             kernel, (constants, payloads) = _core.dynamics32, self._in_float32
         batch, steps, _ = torques.shape
-        if batch * steps * self._step_work <= _CHUNK_WORK:
+        substeps = 1 if dt <= self._stable_step else self._substeps(dt)
+        each = steps * substeps * self._step_work
+        if batch * each <= _CHUNK_WORK:
             if workers is not None and workers != 1:
                 _parallel.worker_count(workers)
             feedback = control and kernel.Feedback(*control)
             return kernel.rollout(
-                constants, payloads, q0, v0, torques, dt, positions, speeds, feedback
+                constants, payloads, q0, v0, torques, dt, positions, speeds, feedback, substeps
             )
         diverged = []
 
@@ -188,14 +196,25 @@ class SimulatedArm:
             )
             masses = payloads[part] if self.batch_size else payloads
             arrays = q0[part], cut(v0), torques[part], dt, positions[part], cut(speeds)
-            diverged.append(kernel.rollout(constants, masses, *arrays, feedback))
+            diverged.append(kernel.rollout(constants, masses, *arrays, feedback, substeps))
 
         threads = _parallel.worker_count(workers)
         # Threads that start in one huge page of the output would wait on each other's fault.
-        work = min(max(batch * steps * self._step_work // (8 * threads), _CHUNK_WORK // 2), 2**23)
-        size = max(work // (steps * self._step_work * _BLOCK), 1) * _BLOCK
+        work = min(max(batch * each // (8 * threads), _CHUNK_WORK // 2), 2**23)
+        size = max(work // (each * self._block), 1) * self._block
         _parallel.for_each(run, (slice(i, i + size) for i in range(0, batch, size)), threads)
         return sum(diverged)
+
+    def _substeps(self, dt: float) -> int:
+        """RK4 steps for each torque, where one would be unstable."""
+        count = int(np.ceil(1.4 * dt / self._stable_step))
+        if count > MAX_SUBSTEPS:
+            raise ValueError(
+                f"the damping is so stiff for the lightest joint's inertia that each step of "
+                f"{dt:g} s needs {count} substeps, past the limit of {MAX_SUBSTEPS}; give the "
+                "motors' inertia with armature= (such as 0.01), or lower damping="
+            )
+        return count
 
     def forward_dynamics(self, q: ArrayLike, v: ArrayLike, torques: ArrayLike) -> Array:
         """Joint accelerations, for arrays of shape (..., n). Joint feedback is left out."""

@@ -48,7 +48,6 @@ class TwoLinkArm(SimulatedArm):
     masses: Array
     centres: Array
     inertias: Array
-    damping: Array
 
     def __init__(
         self,
