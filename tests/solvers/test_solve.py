@@ -138,3 +138,9 @@ def test_an_error_in_a_worker_reaches_the_caller(arm, library):
 
     with pytest.raises(ZeroDivisionError):
         gar.solve(gar.FunctionPlant(fail), gar.random_tasks(arm, 2000, seed=0), library, workers=2)
+
+
+def test_parameters_for_each_task_need_select(arm, library, tasks):
+    plant = BlackBox(arm.with_payload(np.linspace(0, 1, 20)))
+    with pytest.raises(ValueError, match=r"select\(indices\)"):
+        gar.solve(plant, tasks[:20], library)

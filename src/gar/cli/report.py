@@ -49,7 +49,7 @@ def report(
         lines = [*lines, aligned([header, *table])]
     lines = [*lines, f"Result: {_verdict(result, unit)}"]
     if labels.torque != "torque":
-        lines.append(f"Torques are: {labels.torque}")
+        lines.append(f"Each value is a {labels.torque}")
     if written:
         lines.append(f"Wrote {', '.join(written)}")
     record = record | {

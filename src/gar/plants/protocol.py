@@ -132,6 +132,7 @@ class Runner:
             )
         self.plant = plant
         self.role = role
+        self._n_tasks = n_tasks
         self._ours = type(plant).__module__.startswith("gar.") and "rollout" not in vars(plant)
         self.thread_safe = bool(getattr(plant, "thread_safe", False))
         # Its callers already spread a thread-safe plant's work over the cores.
@@ -154,9 +155,18 @@ class Runner:
             given = options | {"reference": reference} if self._has_feedback else options
             if self._ours:
                 return rollout(q0, torques, dt, **given)
-            # A user's plant may change its arguments in place.
-            returned = rollout(q0.copy(), torques.copy(), dt, **copy.deepcopy(given))
-            return movements(f"what the {self.role}'s rollout returned", returned, torques.shape)
+            try:
+                # A user's plant may change its arguments in place.
+                returned = rollout(q0.copy(), torques.copy(), dt, **copy.deepcopy(given))
+                name = f"what the {self.role}'s rollout returned"
+                return movements(name, returned, torques.shape)
+            except ValueError as error:
+                if len(indices) == self._n_tasks or hasattr(self.plant, "select"):
+                    raise
+                raise ValueError(
+                    f"{error}. The {self.role} was given {len(indices)} of the {self._n_tasks} "
+                    "tasks; if it has parameters for each, it needs a select(indices) method"
+                ) from error
 
         return trial
 
