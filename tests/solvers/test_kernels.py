@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gar
-from gar._core import response
+from gar._core import correction, response
 from gar.solvers.selection import forward_selection
 
 SIZES = st.integers(1, 4), st.integers(1, 300), st.integers(0, 99)
@@ -79,3 +79,19 @@ def test_additive_regression_first_adds_the_most_correlated_sequence(library, ta
         np.abs(result.coefficients).argmax(axis=1), correlation.argmax(axis=1)
     )
     assert result.rmse == pytest.approx(rmse(result.trajectories, tasks.targets[:50]))
+
+
+def test_a_correction_recovers_an_added_mass_and_damping():
+    rng, n, size = np.random.default_rng(0), 2, 11
+    evidence, modelled = rng.normal(size=(4, 1, 60, n)), rng.normal(size=(1, 60, n))
+    evidence[3] = evidence[2] @ [[0.3, 0.1], [0.1, 0.2]] + 0.5 * evidence[1]
+    equations, latest = np.zeros((1, size, size + n)), np.zeros((1, 60, size + n))
+    task, scale = np.zeros(1, np.intp), rng.uniform(1, 2, size)
+    state = equations, latest, task
+    correction.update(*state, evidence, modelled, evidence[0], np.eye(60), scale, 1.0, 1.0)
+    weights = correction.weights(*state, np.full(size, 1e-12), scale, 0.0)
+    np.testing.assert_allclose(
+        weights[0, :4], [[0.3, 0.1], [0.1, 0.2], [0.5, 0], [0, 0.5]], atol=1e-9
+    )
+    explained = correction.torques(weights, evidence[:3], evidence[0, :, 0], modelled)
+    np.testing.assert_allclose(explained, evidence[3], atol=1e-9)

@@ -19,11 +19,19 @@ def _load(kernel: str) -> Any:
 
 
 if TYPE_CHECKING:
-    from gar._core import dynamics, response, trials
+    from gar._core import correction, dynamics, response, trials
 
     dynamics32 = dynamics64 = dynamics
 else:
     dynamics32, dynamics64 = _load("dynamics32"), _load("dynamics64")
-    response, trials = _load("response"), _load("trials")
+    correction, response, trials = map(_load, ("correction", "response", "trials"))
 
-__all__ = ["INSTRUCTION_SET", "dynamics32", "dynamics64", "instruction_sets", "response", "trials"]
+__all__ = [
+    "INSTRUCTION_SET",
+    "correction",
+    "dynamics32",
+    "dynamics64",
+    "instruction_sets",
+    "response",
+    "trials",
+]

@@ -2,8 +2,7 @@
 # matrix, then LDL. All vectors are in world axes, so nothing is rotated on the way back. Each
 # body is described about its own joint, whose axis is the body's z.
 
-from libc.math cimport sqrt
-
+from gar._core.friction cimport direction
 from gar._core.lanes cimport LANES, MAX_JOINTS, Joint, Stage, mad, real
 from gar._core.vectors cimport (
     Axes, Tensor, Vector, Vectors, add, add_cross, add_scaled, apply, cross, dot, get, put, scale,
@@ -267,14 +266,12 @@ cdef inline void add_drive(
     Row* diagonal, Row* bias, const Link* link, const Stage* state, Py_ssize_t lanes
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef real v, floor = link.friction_speed * link.friction_speed
     for i in range(lanes):
         diagonal.at[i] += link.armature
         bias.at[i] += link.damping * state.v[i]
     if link.friction:
         for i in range(lanes):
-            v = state.v[i]
-            bias.at[i] += link.friction * v / <real>sqrt(v * v + floor)
+            bias.at[i] += link.friction * direction(state.v[i], link.friction_speed)
 
 
 cdef inline void mass_and_bias(

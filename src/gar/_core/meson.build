@@ -38,6 +38,7 @@ endif
 
 headers = files(
   'chain.pxd',
+  'friction.pxd',
   'integrator.pxd',
   'lanes.pxd',
   'sums.pxd',
@@ -50,6 +51,7 @@ headers = files(
 kernels = {
   'dynamics64': ['dynamics', 'double', 8, dynamics_args],
   'dynamics32': ['dynamics', 'float', 4, dynamics_args],
+  'correction': ['correction', 'double', 8, []],
   'trials': ['trials', 'double', 8, []],
   'response': ['response', 'double', 8, []],
 }

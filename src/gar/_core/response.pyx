@@ -6,6 +6,7 @@ that kind of function of joint j. Rows of `factors` list a term's variables, pad
 
 from libc.math cimport sqrt
 
+from gar._core.friction cimport fitted_direction
 from gar._core.lanes cimport mad
 from gar._core.sums cimport dot
 from gar._core.trig cimport Angle, sincos
@@ -32,7 +33,7 @@ cdef void _load_variables(
 ) noexcept nogil:
     cdef Py_ssize_t j, t, n = states.shape[3]
     cdef double* row[<int>KINDS]
-    cdef double start, v
+    cdef double start
     cdef Angle angle
     cdef int kind
     for t in range(count):
@@ -54,8 +55,7 @@ cdef void _load_variables(
             row[<int>TRAVEL][t] = row[<int>POSITION][t] - start
         if used[1 + <int>DIRECTION * n + j]:
             for t in range(count):
-                v = row[<int>VELOCITY][t]
-                row[<int>DIRECTION][t] = v / sqrt(v * v + 0.02 * 0.02)
+                row[<int>DIRECTION][t] = fitted_direction(row[<int>VELOCITY][t])
 
 
 cdef bytearray _variables_used(const int[:, ::1] factors, Py_ssize_t n):

@@ -15,7 +15,6 @@ class Scoreboard:
         positions: Array,
         points: Array,
         scores: Array,
-        halted: Array,
         tol: float,
         remaining: Array,
     ) -> int: ...
@@ -26,7 +25,6 @@ class LineSearches:
         best: Scoreboard,
         atoms: object,
         state: object,
-        halted: Array,
         limit: Array,
         scratch: Array,
         most: int,

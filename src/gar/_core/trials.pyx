@@ -16,6 +16,7 @@ cdef inline void _copy(double* target, const double* source, Py_ssize_t size) no
     memcpy(target, source, size * sizeof(double))
 
 
+@cython.final
 cdef class Scoreboard:
     """The best trial of each task so far. `best` is an object that holds the arrays."""
 
@@ -24,6 +25,7 @@ cdef class Scoreboard:
     cdef double[:, ::1] coefficients
     cdef double[::1] cost, rmse
     cdef Py_ssize_t[::1] trials
+    cdef signed char[::1] halted
     cdef double effort
     cdef Py_ssize_t size, torque_size
     cdef bint cartesian
@@ -37,6 +39,7 @@ cdef class Scoreboard:
         self.cost = best.cost
         self.rmse = best.rmse
         self.trials = best.trials
+        self.halted = best.halted
         self.effort = effort
         self.cartesian = cartesian
         self.size = (self.targets.shape[1] - 1) * self.targets.shape[2]
@@ -65,7 +68,7 @@ cdef class Scoreboard:
         self, const Py_ssize_t[::1] active, const double[:, :, ::1] torques,
         const double[:, ::1] coefficients, const double[:, :, ::1] positions,
         const double[:, :, ::1] points, const double[:, ::1] scores,
-        const signed char[::1] halted, double tol, Py_ssize_t[::1] remaining,
+        double tol, Py_ssize_t[::1] remaining,
     ):
         """Keep the trials that are the best yet. Lists and counts the tasks that go on."""
         cdef Py_ssize_t i, b, count = 0
@@ -82,7 +85,7 @@ cdef class Scoreboard:
                     if self.cartesian:
                         _copy(&self.points[b, 0, 0], &points[i, 0, 0], self.size + points.shape[2])
                 self.trials[b] += 1
-                if not (halted[b] or self.rmse[b] <= tol):
+                if not (self.halted[b] or self.rmse[b] <= tol):
                     remaining[count] = b
                     count += 1
         return count
@@ -152,13 +155,12 @@ cdef class LineSearches:
     cdef double[:, ::1] lines
     cdef double[::1] scratch
     cdef float[:, ::1] correlations
-    cdef signed char[::1] halted
     cdef Py_ssize_t most, patience
     cdef double least_gain
     cdef signed char stalled
 
     def __init__(
-        self, Scoreboard best, atoms, state, halted, limit, scratch, most, patience, least_gain,
+        self, Scoreboard best, atoms, state, limit, scratch, most, patience, least_gain,
         stalled,
     ):
         self.best = best
@@ -168,7 +170,6 @@ cdef class LineSearches:
         self.norms = atoms.norms
         self.lines = state.lines
         self.correlations = state.correlations
-        self.halted = halted
         self.limit = limit
         self.scratch = scratch
         self.most = most
@@ -215,7 +216,7 @@ cdef class LineSearches:
                 if not isfinite(cost):
                     line[STEP] *= 0.5
                     if not isfinite(self.best.cost[b]):
-                        self.halted[b] = self.stalled
+                        self.best.halted[b] = self.stalled
                     continue
                 if self.best.trials[b] and not line[REFINING] and self._refine(
                     b, &torques[i, 0, 0], &points[i, 1, 0], cost
@@ -305,7 +306,7 @@ cdef class LineSearches:
                 if coefficients[k] != 0 and fabs(scores[k]) > strongest:
                     chosen, strongest = k, fabs(scores[k])
         if line[STALLS] >= self.patience or not 0 < strongest < INFINITY:
-            self.halted[b] = self.stalled
+            self.best.halted[b] = self.stalled
             return
         line[PRIMITIVE] = chosen
         line[STEP] = line[REACH] * scores[chosen] / self.norms[chosen]

@@ -62,7 +62,7 @@ def _ranking(table: Table, setting: str, label: str = "RMSE (rad)") -> list[Clai
 
 class MotorExperiment(Experiment):
     group = "motor"
-    default_seeds = 10
+    default_seeds = 8
 
 
 class FourSystems(MotorExperiment):

@@ -99,7 +99,6 @@ class Additive(Solver):
             self.scoreboard,
             self._atoms,
             state,
-            self.best.halted,
             np.tile(options.limit, steps),
             np.empty(steps * n),
             options.max_primitives or len(library),
@@ -121,7 +120,9 @@ class Additive(Solver):
     def observe(
         self, active: Array, proposal: Proposal, positions: Array, points: Array, scores: Array
     ) -> None:
-        self._lines.observe(active, *proposal[:2], points, scores, self._pullback)
+        self._lines.observe(
+            active, proposal.torques, proposal.coefficients, points, scores, self._pullback
+        )
 
     def check_state(self) -> None:
         chosen = self.state.lines[:, 0]

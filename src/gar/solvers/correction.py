@@ -6,6 +6,8 @@ are among them, since a payload scales those nearly in proportion.
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from gar import _core
@@ -22,62 +24,30 @@ _TRUSTED = 0.07  # rad from the target, within which a doubtful model still hold
 
 
 class Corrector:
-    """Keeps no state: `equations` and `latest` belong to the solver, with a row for each task."""
+    """Its state is `equations`, the normal equations, and `latest`, the last trial's rows."""
 
-    def __init__(self, fit: Fit) -> None:
-        n = len(fit.torque_scale)
-        self._fit = fit
-        self._scale = np.concatenate([fit.correction_scale, fit.torque_scale])[:, None]
-        self._ridge = np.diag(1 / np.repeat(_PRIOR, [n, n, n, n, 1, n]))
-        self._size, self._n = len(self._scale), n
+    def __init__(self, fit: Fit, state: SimpleNamespace, batch: int) -> None:
+        n, size = len(fit.torque_scale), len(fit.feature_scale)
+        self._fit, self._state = fit, state
+        self._ridge = 1 / np.repeat(_PRIOR, [n, n, n, n, 1, n])
+        state.equations = np.zeros((batch, size, size + n))
+        state.latest = np.zeros((batch, WINDOWS, size + n))
 
-    def blank(self, batch: int) -> tuple[Array, Array]:
-        """The normal equations of no trials, and the rows of no latest trial."""
-        width = self._size + self._n
-        return np.zeros((batch, self._size, width)), np.zeros((batch, width, WINDOWS))
+    def update(self, tasks: Array, evidence: Array, modelled: Array, path: Array) -> None:
+        """Add a trial's (4, A, T, n) states and residual, as means over windows.
 
-    def _terms(self, states: Array, q0: Array) -> Array:
-        values = np.empty((len(q0), self._size - self._n, states.shape[2]))
-        _core.response.terms(states, q0, self._fit.correction_factors, values)
-        return values
-
-    def update(
-        self, equations: Array, latest: Array, evidence: Array, modelled: Array, gap: Array
-    ) -> tuple[Array, Array]:
-        """Add a trial: its (4, B, T, n) states and residual, and its `gap` from the target."""
-        fit, bumps = self._fit, windows(gap.shape[1])
-        terms = self._terms(evidence[:3], evidence[0, :, 0])
-        # Means over windows, because the accelerations of a measured movement are mostly noise.
-        rows = np.hstack(
-            [x @ bumps for x in (terms, modelled.swapaxes(1, 2), evidence[3].swapaxes(1, 2))]
+        The accelerations of a measured movement are mostly noise until they are averaged.
+        """
+        fit, state, bumps = self._fit, self._state, windows(evidence.shape[2]).T
+        _core.correction.update(
+            *(state.equations, state.latest, tasks, evidence, modelled, path, bumps),
+            *(fit.feature_scale, _TRUSTED / fit.doubt, _FORGETTING),
         )
-        rows[:, : self._size] /= self._scale
-        strayed = (np.square(gap).swapaxes(1, 2) @ bumps).sum(axis=1, keepdims=True)
-        strayed = np.maximum.accumulate(strayed, axis=2) * (fit.doubt / _TRUSTED) ** 2
-        trust = 1 / (1 + strayed**2)
-        equations = _FORGETTING * equations + self._normal_equations(rows * trust, 0.01)
-        known = latest.any(axis=1, keepdims=True)
-        if known.any():
-            # Between trials the unexplained part cancels, so their difference says more.
-            equations += self._normal_equations((rows - latest) * (trust * known), 1e-4)
-        return equations, rows * (trust > 0.5)
 
-    def _normal_equations(self, rows: Array, floor: float) -> Array:
-        """Scaled so that each trial has the same say, however far it moved."""
-        products = rows[:, : self._size] @ rows.swapaxes(1, 2)
-        power = np.einsum("bii->b", products[:, :, : self._size]) / self._size + floor * WINDOWS
-        return products / power[:, None, None]
-
-    def weights(self, equations: Array, latest: Array) -> Array:
-        """The (B, F, n) torque of each feature."""
-        gram, moment = equations[:, :, : self._size], equations[:, :, self._size :]
-        # A residual no larger than the fit's own error is no sign that the plant has changed.
-        seen = np.square(latest[:, self._size :] / self._fit.torque_scale[:, None]).sum(axis=(1, 2))
-        usual = (4 * self._fit.error) ** 2 * self._n * latest.any(axis=1).sum(axis=1)
-        belief = 1 - usual / (seen + usual + 1e-300)
-        return np.linalg.solve(gram + self._ridge, moment) / self._scale * belief[:, None, None]
-
-    def torques(self, weights: Array, states: Array, q0: Array, modelled: Array) -> Array:
-        """The (B, S, n) correction at these states, where the model gives `modelled`."""
-        terms = self._terms(states, q0)
-        return terms.swapaxes(1, 2) @ weights[:, : -self._n] + modelled @ weights[:, -self._n :]
+    def weights(self, tasks: Array) -> Array:
+        """The (A, F, n) weights that `_core.correction.torques` applies."""
+        fit, state = self._fit, self._state
+        # A residual not much larger than the fit's own error is no sign that the plant has changed.
+        return _core.correction.weights(
+            state.equations, state.latest, tasks, self._ridge, fit.feature_scale, 4 * fit.error
+        )

@@ -12,7 +12,7 @@ from gar.library import Library
 from gar.solvers.actuator import Actuator
 from gar.solvers.regression import RoughFit, regress
 from gar.solvers.samples import Sampler, Samples
-from gar.solvers.torque_model import Kind, Term, TorqueModel, factor_table, linearise, variable
+from gar.solvers.torque_model import Kind, Term, TorqueModel, linearise, variable
 
 _MOVES = (0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, -1), (-1, 1)
 
@@ -27,8 +27,7 @@ class Fit:
     holds: bool  # whether there may be gravity, and posture alone needs much torque
     impedance: Array  # (3, n, n): the mean stiffness, damping and mass
     torque_scale: Array  # (n,)
-    correction_factors: Array  # the terms that each task may reweigh from its own trials
-    correction_scale: Array  # (F,): their typical sizes
+    feature_scale: Array  # typical sizes of the features in _core/correction.pyx
 
     @property
     def doubt(self) -> float:
@@ -84,8 +83,7 @@ def _identify(library: Library) -> Fit:
         library.gravity != "none" and bool(_rms(model(at_rest, new.q0) / scale, None) > 0.05),
         linearise(model, recent.states[:, :, ::4], recent.q0).mean(axis=(1, 2)),
         scale,
-        factor_table(adjustable),
-        _rms(samples.terms(adjustable), 1) + 1e-3,
+        np.append(_rms(samples.terms(adjustable), 1) + 1e-3, scale),
     )
 
 

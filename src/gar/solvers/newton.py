@@ -61,7 +61,6 @@ class Newton(Solver):
         batch, steps, n = problem.shape
         self._fit = identify(library)
         self._basis = Basis.of(library, steps, problem.dt, options.teaching)
-        self._corrector = library.derived("corrector", lambda: Corrector(self._fit))
         super().__init__(problem, library, options)
         state = self.state
         # The positions, velocities, accelerations and residual of recent trials. Slot 0 holds
@@ -69,7 +68,7 @@ class Newton(Solver):
         slots = 1 + min(MEMORY, options.max_trials)
         state.evidence = np.zeros((slots, 4, batch, steps, n))
         state.costs = np.full((slots, batch), np.inf)
-        state.equations, state.latest = self._corrector.blank(batch)
+        self._corrector = Corrector(self._fit, state, batch)
         state.expected = np.zeros((batch, steps + 1, n))
         state.reach = np.full(batch, CAUTIOUS_REACH if options.cautious else 1.0)
         particular = options.cautious or options.effort or options.max_primitives
@@ -150,11 +149,11 @@ class Newton(Solver):
             states[:, local] = there[:, local]
             pivot = np.where(local[:, None, None], self.best.trajectories[rows], goal)
             held = held + self._feedback_change(mixed) * local[:, None, None]
-        weights = self._corrector.weights(state.equations[rows], state.latest[rows])
+        weights = self._corrector.weights(active)
         wanted = model(states, q0)
-        here = self._corrector.torques(weights, states, q0, wanted)
+        here = _core.correction.torques(weights, states, q0, wanted)
         wanted += residual + (2 - share) * here - held
-        wanted -= self._corrector.torques(weights, there, q0, model(there, q0))
+        wanted -= _core.correction.torques(weights, there, q0, model(there, q0))
         return _Aim(goal, pivot, states, wanted, base, weights)
 
     def _mix(self, active: Array, trial: int, goal: Array) -> tuple[Array, Array]:
@@ -232,7 +231,7 @@ class Newton(Solver):
     def _corrected(self, weights: Array | None, states: Array, q0: Array) -> Array:
         torques = self._fit.model(states, q0)
         if weights is not None:
-            torques += self._corrector.torques(weights, states, q0, torques)
+            torques += _core.correction.torques(weights, states, q0, torques)
         return torques
 
     def _feedback_change(self, moved: Array) -> Array | float:
@@ -272,7 +271,7 @@ class Newton(Solver):
         self, tasks: Array, torques: Array, positions: Array, reference: Array | None
     ) -> Array:
         """A trial's (4, A, T, n) evidence, which also goes into each task's correction."""
-        state, rows = self.state, self._rows(tasks)
+        rows = self._rows(tasks)
         problem = self.problem[rows]
         movement = _core.response.denoise(positions, problem.path, problem.dt)
         evidence = np.empty((4, *torques.shape))
@@ -280,10 +279,7 @@ class Newton(Solver):
         modelled = self._fit.model(evidence[:3], problem.path[:, 0])
         applied = with_feedback(torques, movement, reference, problem, self.options)
         np.subtract(self._fit.actuator.knots(applied, problem.dt), modelled, out=evidence[3])
-        gap = (movement - problem.path)[:, 1:]
-        state.equations[rows], state.latest[rows] = self._corrector.update(
-            state.equations[rows], state.latest[rows], evidence, modelled, gap
-        )
+        self._corrector.update(tasks, evidence, modelled, problem.path)
         return evidence
 
     def _judge(self, tasks: Array, positions: Array, picked: Array | slice, cost: Array) -> None:

@@ -34,6 +34,9 @@ class Run:
         self.problem, self.options = problem, options
         self.solver = METHODS[options.method](problem, library, options)
         self.active = np.arange(len(problem.path))
+        self._remaining = np.empty_like(self.active)
+        # With a cost on effort, a small error is not the goal.
+        self._tol = -1.0 if options.effort else options.tol
         self.rounds: list[tuple[Array, Array]] = []  # the tasks tried, and their RMSEs
 
     def propose(self) -> Proposal:
@@ -41,21 +44,22 @@ class Run:
 
     def observe(self, proposal: Proposal, positions: Array) -> None:
         solver, active, best = self.solver, self.active, self.solver.best
+        torques, coefficients, reference = proposal
         points = self.problem.points(positions)
         scores = np.empty((2, len(active)))
-        solver.scoreboard.score(active, proposal.torques, points, scores)
+        solver.scoreboard.score(active, torques, points, scores)
         solver.observe(active, proposal, positions, points, scores)
-        if proposal.reference is not None:
+        if reference is not None:
             better = (scores[0] < best.cost[active]) | (not self.rounds)
-            best.reference[active[better]] = proposal.reference[better]
-        remaining = np.empty_like(active)
-        # With a cost on effort, a small error is not the goal.
-        tol = -1.0 if self.options.effort else self.options.tol
+            best.reference[active[better]] = reference[better]
         count = solver.scoreboard.record(
-            active, *proposal[:2], positions, points, scores, best.halted, tol, remaining
+            active, torques, coefficients, positions, points, scores, self._tol, self._remaining
         )
         self.rounds.append((active, scores[1]))
-        self.active = remaining[: count if len(self.rounds) < self.options.max_trials else 0]
+        if len(self.rounds) >= self.options.max_trials:
+            count = 0
+        if count < len(active):
+            self.active = self._remaining[:count].copy()
 
     def finish_on(self, runner: Runner, indices: Array, stop: threading.Event | None) -> Run:
         """Run every trial on a plant, of whose tasks these are `indices`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -133,8 +134,11 @@ def thread_count(workers: int | None, *runners: Runner | None) -> int:
 def chunk_size(tasks: Tasks, n_joints: int, threads: int) -> int:
     """Tasks in a chunk: enough to hide Python's overhead, and few enough to stay in cache."""
     most = max(_CHUNK_VALUES // (tasks.targets.shape[1] * n_joints), 1)
-    rounds = -(-len(tasks) // (most * threads))
-    return max(-(-len(tasks) // (rounds * threads)), most // 8, 1)
+    parts = math.ceil(len(tasks) / most)
+    if len(tasks) > 0.6 * most:
+        # Smaller chunks would spend their time passing the GIL back and forth.
+        parts = min(math.ceil(parts / threads) * threads, math.ceil(2 * len(tasks) / most))
+    return math.ceil(len(tasks) / parts)
 
 
 class _Assembly:
