@@ -93,7 +93,7 @@ def solve(
     stop = threading.Event()
 
     def solve_chunk(indices: Array | None) -> Result:
-        part = tasks if indices is None else tasks[indices]
+        part = tasks if indices is None else tasks[_as_slice(indices)]
         indices = np.arange(len(tasks)) if indices is None else indices
         run = Run(Problem.of(part, plant), library, options)
         if stand_in is not None:
@@ -141,6 +141,12 @@ def chunk_size(tasks: Tasks, n_joints: int, threads: int) -> int:
     return math.ceil(len(tasks) / parts)
 
 
+def _as_slice(indices: Array) -> Array | slice:
+    """Ascending indices as a slice if they have no gap, which spares copies and the GIL."""
+    first, last = indices[0], indices[-1]
+    return slice(first, last + 1) if last - first + 1 == len(indices) else indices
+
+
 class _Assembly:
     """Collects the results of chunks into one."""
 
@@ -167,14 +173,15 @@ class _Assembly:
 
     def fill(self, indices: Array, part: Result) -> None:
         self._errors.append((indices, part.errors))
+        rows = _as_slice(indices)
         for name, values in vars(part).items():
             if not isinstance(values, np.ndarray) or name == "errors":
                 continue
             whole = getattr(self._whole, name)
             if values.ndim == 3:
-                whole[indices, values.shape[1] :] = np.nan
+                whole[rows, values.shape[1] :] = np.nan
                 whole = whole[:, : values.shape[1]]
-            whole[indices] = values
+            whole[rows] = values
 
     def result(self) -> Result:
         errors = np.full((len(self._whole), self._whole.trials.max()), np.nan)
