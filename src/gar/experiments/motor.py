@@ -283,7 +283,7 @@ class KnownOptimum(MotorExperiment):
         left, right = figure.subplots(1, 2, width_ratios=[2, 1])
         curves(left, tables["curves"], "trial", "excess", "system", _CHAIN_STYLES, xlabel="Trials")
         left.set(xscale="log", yscale="log", ylabel="Cost above the optimum (%)")
-        left.set_ylim(0.01, 1e4)
+        left.set_ylim(1e-7, 1e4)
         left.axhline(1, color=GREY, linewidth=0.8, linestyle=":")
         dots(right, tables["main"], "calls", "system", _CHAIN_STYLES, xscale="log")
         right.set(xlabel="Calls until it stops")
