@@ -33,8 +33,7 @@ def mujoco_model(path, joint_names, armature, damping):
             joint.set("type", "fixed")
             for mimic in joint.findall("mimic"):
                 joint.remove(mimic)
-    spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
-    model = spec.compile()
+    model = mujoco.MjModel.from_xml_string(ElementTree.tostring(robot, encoding="unicode"))
     model.dof_armature, model.dof_damping, model.dof_frictionloss = armature, damping, 0
     model.opt.integrator = mujoco.mjtIntegrator.mjINT_RK4
     for feature in "CONTACT", "CONSTRAINT", "ACTUATION", "SENSOR":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import math
 import os
 from collections.abc import Iterator, Mapping
@@ -42,8 +43,11 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def write_archive(path: PathLike, kind: str, version: int, arrays: Mapping[str, Any]) -> None:
+    # Packed in memory first: on a full disk NumPy 1 leaves its archive open, to fail again later.
+    packed = io.BytesIO()
+    np.savez(packed, kind=f"gar {kind}", format_version=version, **arrays)
     with atomic_write(path) as file:
-        np.savez(file, kind=f"gar {kind}", format_version=version, **arrays)
+        file.write(packed.getbuffer())
 
 
 def read_npz(path: PathLike) -> dict[str, Array]:
