@@ -12,7 +12,7 @@ from gar import teaching
 from gar._checks import Array
 from gar.library import Library
 from gar.plants.protocol import Runner
-from gar.plants.simulated import SimulatedArm
+from gar.plants.rigid.simulated import SimulatedArm
 from gar.solvers.problem import Options, Problem
 from gar.solvers.run import Run
 from gar.tasks import DEFAULT_TOLERANCE, Tasks

@@ -12,7 +12,7 @@ from gar import _checks, _parallel, teaching
 from gar.block import Block, History
 from gar.library import Library
 from gar.plants.protocol import Plant, Runner
-from gar.plants.simulated import SimulatedArm
+from gar.plants.rigid.simulated import SimulatedArm
 from gar.solvers.problem import DEFAULT_TRIALS, Options, check_options
 from gar.solvers.solve import chunk_size, thread_count
 from gar.tasks import Tasks

@@ -9,7 +9,7 @@ import numpy as np
 from gar import _checks, _parallel, teaching
 from gar.library import Library
 from gar.plants.protocol import Plant
-from gar.plants.simulated import SimulatedArm
+from gar.plants.rigid.simulated import SimulatedArm
 from gar.solvers.problem import Problem, check_structure
 from gar.tasks import DEFAULT_TOLERANCE, Tasks
 

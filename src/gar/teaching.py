@@ -10,7 +10,7 @@ import numpy as np
 from gar._checks import Array
 from gar.library import Library
 from gar.plants.protocol import Runner
-from gar.plants.simulated import SimulatedArm
+from gar.plants.rigid.simulated import SimulatedArm
 from gar.solvers.basis import Basis
 from gar.solvers.newton import with_feedback
 from gar.solvers.problem import Options, Problem
@@ -52,9 +52,11 @@ def feedback_error_learning(
     default the gains are scaled by the arm's mass matrix and the time step.
     """
     batch, _, n = problem.shape
-    table = np.empty((3, n))
-    table[0], table[1] = gains or (_STIFFNESS / problem.dt**2, _DAMPING / problem.dt)
-    table[2] = limit
+    control: dict[str, Any] = {
+        "gains": gains or (_STIFFNESS / problem.dt**2, _DAMPING / problem.dt),
+        "limits": np.outer([-1, 1], np.broadcast_to(limit, n)),
+        "by_inertia": gains is None,
+    }
     feedforward = np.zeros(problem.shape) if feedforward is None else feedforward
     best = Lesson(
         np.zeros(problem.shape),
@@ -66,7 +68,7 @@ def feedback_error_learning(
     for _ in range(max_runs):
         part = problem[active]
         q, applied = arm.select(active).track(
-            part.path, feedforward, part.dt, v0=part.v0, gains=table, by_inertia=gains is None
+            part.path, feedforward, part.dt, v0=part.v0, **control
         )
         rmse = part.rmse(q)
         better = rmse < best.rmse[active]

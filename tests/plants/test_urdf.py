@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from peers.robot import urdf_path
 
 import gar
-from gar.plants.urdf import URDFError
+from gar.plants.rigid.urdf import URDFError
 
 INERTIAL = """<inertial><origin xyz="0 0 -0.5"/><mass value="2"/>
 <inertia ixx="0.1" iyy="0.1" izz="0.1" ixy="0" ixz="0" iyz="0"/></inertial>"""

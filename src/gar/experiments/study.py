@@ -21,7 +21,7 @@ from gar import _checks
 from gar._files import PathLike
 from gar.experiments.jobs import Row
 from gar.plants import Robot, TwoLinkArm
-from gar.plants.simulated import SimulatedArm
+from gar.plants.rigid.simulated import SimulatedArm
 from gar.solvers.problem import DEFAULT_TRIALS
 
 TWO_LINK = "two-link"

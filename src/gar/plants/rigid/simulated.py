@@ -138,12 +138,13 @@ class SimulatedArm:
         dt: float,
         *,
         v0: Array | None,
-        gains: Array,
+        gains: tuple[ArrayLike, ArrayLike],
+        limits: Array,
         by_inertia: bool,
     ) -> tuple[Array, Array]:
         """One closed-loop run for feedback-error learning: positions, and the total torques.
 
-        `gains` holds rows of kp, kd and torque limits, and replaces the arm's own feedback.
+        `gains` are (kp, kd) and replace the arm's own. Totals stay within the (2, n) `limits`.
         """
         reference = _checks.finite_array("reference", reference)
         q0, feedforward, dt, v0, _ = rollout_arguments(
@@ -154,8 +155,8 @@ class SimulatedArm:
         reference = _checks.broadcast("reference", reference, positions.shape)
         # Within a step, strong damping resists a push as inertia does.
         drag = 0.4 * dt * self.damping if dt > self._stable_step else np.zeros(n)
-        gains = np.vstack([_checks.broadcast("gains", gains, (3, n)), drag])
-        control = reference, gains, applied, by_inertia
+        table = np.array(np.broadcast_arrays(*gains, np.abs(limits).min(axis=0), drag), float)
+        control = reference, table, applied, by_inertia
         self._simulate(q0, v0, feedforward, dt, positions, None, control, 1)
         return positions, applied
 

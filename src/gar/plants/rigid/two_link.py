@@ -8,7 +8,7 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
-from gar.plants.simulated import SimulatedArm
+from gar.plants.rigid.simulated import SimulatedArm
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

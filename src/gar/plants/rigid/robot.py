@@ -11,8 +11,8 @@ from gar import _checks
 from gar._checks import Array
 from gar._files import PathLike
 from gar.plants import kinematics
-from gar.plants.links import MAX_JOINTS, Body, Link, pack, translation
-from gar.plants.simulated import SimulatedArm
+from gar.plants.rigid.links import MAX_JOINTS, Body, Link, pack, translation
+from gar.plants.rigid.simulated import SimulatedArm
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -126,7 +126,7 @@ class Robot(SimulatedArm):
 
         Fixed joints are merged. Side branches are locked at zero and keep their mass.
         """
-        from gar.plants.urdf import read_chain
+        from gar.plants.rigid.urdf import read_chain
 
         return cls(*read_chain(path, tip), **options)
 

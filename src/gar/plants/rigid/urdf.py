@@ -12,7 +12,7 @@ import numpy as np
 
 from gar._checks import Array
 from gar._files import PathLike
-from gar.plants.links import Body, Link, translation
+from gar.plants.rigid.links import Body, Link, translation
 
 MAX_BYTES = 64 * 2**20
 _MOVING = {"revolute": "revolute", "continuous": "revolute", "prismatic": "prismatic"}

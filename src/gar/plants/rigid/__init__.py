@@ -1,0 +1,1 @@
+"""Rigid arms that gar simulates itself: their model, URDF and kinematics."""
