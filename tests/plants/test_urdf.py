@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from peers.robot import urdf_path
 
 import gar
 from gar.plants.rigid.urdf import URDFError
@@ -17,6 +16,14 @@ PENDULUM = f"""<robot name="pendulum"><link name="base"/><link name="rod">{INERT
 
 def plus(*parts):
     return PENDULUM.replace("</robot>", "".join(parts) + "</robot>")
+
+
+def versioned(version):
+    return PENDULUM.replace("<robot", f'<robot version="{version}"')
+
+
+def soft(attributes):
+    return PENDULUM.replace("<axis", f'<safety_controller k_velocity="1" {attributes}/><axis')
 
 
 def attach(name, kind, parent="rod", body="", xyz="0 0 -1"):
@@ -90,7 +97,15 @@ def test_a_locked_branch_keeps_its_mass(load):
         ),
         (PENDULUM.replace('child link="rod"', 'child link="bar"'), "'bar', which is not defined"),
         (plus('<link name="rod"/>'), "defined twice"),
-        (plus(attach("a", "revolute"), attach("b", "revolute")), "ambiguous.*a, b.*tip="),
+        (plus(attach("a", "revolute"), attach("b", "revolute")), "ambiguous.*a, b.*tip='rod'"),
+        (versioned("1.3"), "up to 1.2"),
+        (PENDULUM.replace('-0.5"', '-0.5" quat_xyzw="0 0 0 1"'), 'add version="1.1"'),
+        (versioned("1.1").replace('-0.5"', '-0.5" quat_xyzw="0 0 0 1" rpy="0 0 0"'), "both"),
+        (versioned("1.1").replace('-0.5"', '-0.5" quat_xyzw="0 0 0 0"'), "zero length"),
+        (versioned("1.1").replace('-0.5"', '-0.5" quat_wxyz="1 0 0 0"'), "has quat_wxyz="),
+        (versioned("1.2").replace('lower="-1"', ""), "lacks the lower and upper"),
+        (PENDULUM.replace("mass value", "mass kg"), "no <mass value"),
+        (soft('soft_lower_limit="3"'), "outside"),
         (plus(attach("a", "fixed"), attach("b", "fixed", xyz="1 0 0")), "ambiguous"),
         (PENDULUM.replace("0 1 0", "0 0 0"), "zero length"),
         (PENDULUM.replace("revolute", "floating"), "'pivot' is a floating joint"),
@@ -110,10 +125,97 @@ def test_a_massless_moving_tip_and_an_unknown_tip_are_named(load):
         load(PENDULUM, tip="hand")
 
 
-def test_the_ur5_needs_no_tip_and_the_panda_does():
-    assert gar.Robot.from_urdf(urdf_path("ur_description/urdf/ur5_robot.urdf")).n_joints == 6
-    with pytest.raises(URDFError, match="ambiguous"):
-        gar.Robot.from_urdf(urdf_path("panda_description/urdf/panda.urdf"))
+@pytest.mark.parametrize(
+    ("attributes", "limits"),
+    [
+        ('soft_lower_limit="-0.9" soft_upper_limit="1.5"', [-0.9, 1.5]),
+        ('soft_lower_limit="-7" soft_upper_limit="1.5"', [-1, 1.5]),
+        ('soft_upper_limit="1.5"', [-1, 1.5]),
+        ('soft_lower_limit="0" soft_upper_limit="0"', [-1, 2]),
+        ("", [-1, 2]),
+    ],
+)
+def test_soft_limits_narrow_the_hard_ones(load, attributes, limits):
+    np.testing.assert_array_equal(load(soft(attributes)).joint_limits[:, 0], limits)
+
+
+def test_version_1_2_needs_no_effort_or_velocity(load):
+    robot = load(versioned("1.2").replace('effort="30" velocity="5"', 'jerk="9"'))
+    assert robot.torque_limit == robot.velocity_limit == np.inf
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"root": "floor"}, "root='floor' is not a link"),
+        ({"root": "rod"}, "no moving joint beyond root="),
+        ({"root": "rod", "tip": "base"}, "from root='rod' out to tip='base'"),
+        ({"lock": {"rod": 0}}, "the moving joints are pivot"),
+        ({"lock": {"pivot": 90}}, "between -1 and 2"),
+        ({"lock": {"pivot": np.nan}}, "between -1 and 2"),
+        ({"xacro_args": {"mass": 3}}, "plain URDF"),
+    ],
+)
+def test_bad_options_are_named(load, options, message):
+    with pytest.raises(URDFError, match=message):
+        load(PENDULUM, **options)
+
+
+def test_a_floating_base_is_passed_by_the_root_that_is_offered(load):
+    mount = '<joint name="free" type="floating"><parent link="world"/><child link="base"/></joint>'
+    with pytest.raises(URDFError, match="root='base'"):
+        load(plus(mount))
+    assert swing(load(plus(mount), root="base")) == swing(load(PENDULUM))
+
+
+def test_a_mimic_joint_is_held_where_its_locked_leader_puts_it(load):
+    follower = attach("b", "prismatic", "a", INERTIAL).replace(
+        "</joint>", '<mimic joint="to_a" multiplier="2" offset="0.1"/></joint>'
+    )
+    robot = load(plus(attach("a", "prismatic"), follower), lock={"to_a": 0.3})
+    np.testing.assert_allclose(robot.tip([0.0]), [0.3 + 0.7, 0, -2])
+
+
+def test_a_jaw_of_any_name_is_known_by_the_tool_frame_before_it(load):
+    with pytest.raises(URDFError, match=r"'to_b' looks like a gripper's.*tip='tcp'"):
+        load(plus(attach("tcp", "fixed"), attach("b", "revolute", body=INERTIAL)))
+
+
+def write_package(folder, name, files):
+    (folder / "urdf").mkdir(parents=True)
+    (folder / "package.xml").write_text(f"<package><name>{name}</name></package>")
+    for file, body in files.items():
+        (folder / "urdf" / file).write_text(
+            f'<robot name="r" version="1.1" xmlns:xacro="http://www.ros.org/wiki/xacro">{body}</robot>'
+        )
+    return folder / "urdf" / next(iter(files))
+
+
+def test_xacro_finds_its_includes_packages_and_arguments(tmp_path):
+    body = PENDULUM.partition(">")[2].removesuffix("</robot>").replace('"2"/>', '"${mass}"/>')
+    body = body.replace('-0.5"', '-0.5" quat_xyzw="0 0 0 1"')
+    main = """<xacro:include filename="$(find parts)/urdf/rod.xacro"/>
+        <xacro:include filename="beside.xacro"/> <xacro:rod mass="${scale * $(arg load)}"/>"""
+    write_package(
+        tmp_path / "elsewhere",
+        "parts",
+        {"rod.xacro": f'<xacro:macro name="rod" params="mass">{body}</xacro:macro>'},
+    )
+    for scale in 1, 5:  # two checkouts of one package
+        files = {
+            "arm.urdf.xacro": main,
+            "beside.xacro": '<xacro:include filename="$(find arm)/urdf/scale.xacro"/>',
+            "scale.xacro": f'<xacro:property name="scale" value="{scale}"/>',
+        }
+        path = write_package(tmp_path / f"my checkout {scale}", "arm", files)
+        options = {"packages": {"parts": tmp_path / "elsewhere"}}
+        if scale == 1:
+            with pytest.raises(URDFError, match=r"packages=\{'parts'"):
+                gar.Robot.from_urdf(path)
+        with pytest.raises(URDFError, match=r"xacro_args=\{'load'"):
+            gar.Robot.from_urdf(path, **options)
+        robot = gar.Robot.from_urdf(path, xacro_args={"load": 3}, **options)
+        assert robot.mass_matrix([0.0]) == pytest.approx(0.1 + 3 * scale * 0.25)
 
 
 def test_an_effort_of_zero_needs_a_torque_limit(data):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -121,14 +121,51 @@ class Robot(SimulatedArm):
         self._set_payload(payload)
 
     @classmethod
-    def from_urdf(cls, path: PathLike, tip: str | None = None, **options: Any) -> Robot:
-        """The chain from a URDF file's root to the link `tip`. Options are those of `Robot`.
+    def from_urdf(
+        cls,
+        path: PathLike,
+        tip: str | None = None,
+        *,
+        root: str | None = None,
+        lock: Mapping[str, float] | None = None,
+        xacro_args: Mapping[str, object] | None = None,
+        packages: Mapping[str, PathLike] | None = None,
+        **options: Any,
+    ) -> Robot:
+        """The chain from `root` to `tip` in a URDF or xacro file.
 
-        Fixed joints are merged. Side branches are locked at zero and keep their mass.
+        Fixed joints are merged. Joints off the chain are held, and keep their mass.
+
+        Parameters
+        ----------
+        path : str or path
+        tip : str, optional
+            The link at which the chain ends. It is needed if the robot has several ends, or a
+            gripper.
+        root : str, optional
+            The link at which the chain starts, and in whose frame positions are given. Gravity
+            still points down the z axis of the file's top link, which is the default root.
+        lock : mapping of joint names to positions, optional
+            Joints to hold still (rad or m). Others that are off the chain are held at zero.
+        xacro_args : mapping, optional
+            The values of a xacro file's arguments.
+        packages : mapping of names to folders, optional
+            The ROS packages that a xacro file includes, other than its own or installed ones.
+        **options
+            Those of `Robot`.
         """
         from gar.plants.rigid.urdf import read_chain
 
-        return cls(*read_chain(path, tip), **options)
+        chain = read_chain(
+            path,
+            tip,
+            root=root,
+            lock=lock or {},
+            xacro_args=xacro_args or {},
+            packages=packages or {},
+        )
+        options.setdefault("gravity_vector", -9.81 * chain.up)
+        return cls(chain.links, chain.tip[:3, 3], **options)
 
     @classmethod
     def planar(

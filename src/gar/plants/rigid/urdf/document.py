@@ -1,0 +1,120 @@
+"""From a file to its <robot> element, with xacro expanded and the version's rules checked."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+from xml.parsers import expat
+
+from gar._extras import require
+from gar._files import PathLike
+
+MAX_BYTES = 64 * 2**20
+_NEWEST_VERSION = (1, 2)
+_NUMERIC_TAGS = {"origin", "axis", "limit", "dynamics", "mimic", "mass", "inertia"}
+_XACRO_LOCK = threading.Lock()  # xacro keeps its state in globals
+
+
+class URDFError(ValueError):
+    """A URDF file that does not describe one serial chain."""
+
+
+def read_document(
+    path: PathLike, xacro_args: Mapping[str, object], packages: Mapping[str, PathLike]
+) -> Element:
+    with open(path, "rb") as file:
+        robot = _parse(file.read(MAX_BYTES + 1).strip())
+    if _is_xacro(robot):
+        robot = _parse(_expand(Path(path).resolve(), robot, xacro_args, packages).encode())
+    elif xacro_args:
+        raise URDFError("it is plain URDF, on which xacro_args= has no effect")
+    _check_version(robot)
+    return robot
+
+
+def _parse(text: bytes) -> Element:
+    if not text:
+        raise URDFError("the file is empty")
+    if len(text) > MAX_BYTES:
+        raise URDFError(f"the file is past the limit of {MAX_BYTES >> 20} MiB")
+    # Without namespace handling, because simulators' tags often use prefixes they never declare.
+    parser, builder = expat.ParserCreate(), ElementTree.TreeBuilder()
+    parser.StartElementHandler = builder.start
+    parser.EndElementHandler = builder.end
+    try:
+        parser.Parse(text, True)
+    except (expat.ExpatError, LookupError, ValueError) as error:
+        raise URDFError(f"it is not well-formed XML: {error}") from None
+    robot = builder.close()
+    if robot.tag != "robot":
+        raise URDFError(f"its top element is <{robot.tag}>, where URDF has <robot>")
+    return robot
+
+
+def _is_xacro(robot: Element) -> bool:
+    # Expanded files often keep $(find ...) in the paths of meshes and plugins.
+    return any(
+        element.tag.startswith("xacro:")
+        or (element.tag in _NUMERIC_TAGS and "$" in "".join(element.attrib.values()))
+        for element in robot.iter()
+    )
+
+
+def _expand(
+    path: Path, robot: Element, arguments: Mapping[str, object], packages: Mapping[str, PathLike]
+) -> str:
+    xacrodoc = require("xacrodoc", extra="xacro")
+    # Included rather than read, so that its own includes are found beside it.
+    wrapper = Element("robot", robot.attrib | {"xmlns:xacro": "http://www.ros.org/wiki/xacro"})
+    ElementTree.SubElement(wrapper, "xacro:include", filename=path.as_posix())
+    with _XACRO_LOCK:
+        try:
+            # xacrodoc remembers packages by name, and another checkout may have been read before.
+            xacrodoc.packages.update_package_cache({**_enclosing_package(path), **packages})
+            expanded = xacrodoc.XacroDoc.from_string(
+                ElementTree.tostring(wrapper, "unicode"),
+                subargs={name: str(value) for name, value in arguments.items()},
+                resolve_packages=False,
+            )
+        except Exception as error:  # its expressions are Python, and may raise anything
+            raise URDFError(_xacro_failure(" ".join(str(error).split()))) from None
+    return expanded.dom.toxml()
+
+
+def _enclosing_package(path: Path) -> dict[str, PathLike]:
+    for folder in path.parents:
+        if (manifest := folder / "package.xml").is_file():
+            return {ElementTree.parse(manifest).findtext("name", "").strip(): folder}
+    return {}
+
+
+def _xacro_failure(cause: str) -> str:
+    if found := re.search(r"Package not found: ([\w-]+)", cause):
+        return f"xacro needs the package {found[1]}; give packages={{{found[1]!r}: its folder}}"
+    if found := re.search(r"Undefined substitution argument ([\w-]+)", cause):
+        return f"xacro needs the argument {found[1]}; give xacro_args={{{found[1]!r}: its value}}"
+    return f"xacro could not expand it: {cause}"
+
+
+def _check_version(robot: Element) -> None:
+    """Refuse what urdfdom 6.0 refuses or ignores for the file's version."""
+    stated = robot.get("version", "1.0")
+    version = tuple(int(part) for part in re.findall(r"\d{1,9}", stated)[:2])
+    if version > _NEWEST_VERSION:
+        raise URDFError(f"it is URDF version {stated}, and gar knows the rules up to 1.2")
+    if version < (1, 1) and any(
+        robot.find(f"{place}/origin[@quat_xyzw]") is not None for place in ("joint", "*/inertial")
+    ):
+        raise URDFError(
+            'it uses quat_xyzw, which ROS ignores before URDF 1.1; add version="1.1" to <robot>'
+        )
+    for joint in robot.findall("joint") if version >= (1, 2) else ():
+        bounded = joint.get("type") in ("revolute", "prismatic")
+        if bounded and joint.find("limit[@lower][@upper]") is None:
+            raise URDFError(
+                f"joint {joint.get('name')!r} lacks the lower and upper limits that URDF 1.2 needs"
+            )
