@@ -14,7 +14,8 @@ from gar._checks import Array
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-DEFAULT_TOLERANCE = {"joint": 0.01, "cartesian": 0.002}
+# Over a pose's six errors, an RMSE of 0.4 mm keeps the distance within 1 mm and the turn 5 mrad.
+DEFAULT_TOLERANCE = {"joint": 0.01, "cartesian": 0.002, "pose": 0.0004}
 _PER_TASK = ("targets", "steps", "v0", "start", "names")
 
 
@@ -27,11 +28,12 @@ class Tasks:
         Joint positions (rad; m for prismatic joints) or tip positions (m). Row 0 is the start.
     dt : float
         Seconds between rows.
-    space : "joint" or "cartesian"
+    space : "joint", "cartesian" or "pose"
+        A pose is the tip's x y z and its orientation as a quaternion x y z w, of any length.
     v0 : (B, n) or (n,) array, optional
         Joint velocities at the start. The default is rest.
     start : (B, n) or (n,) array, optional
-        Starting joint positions of Cartesian tasks. The default is inverse kinematics.
+        Starting joint positions of Cartesian and pose tasks. The default is inverse kinematics.
     names : sequence of B strings, optional
         What to call each movement in messages and exports.
 
@@ -63,6 +65,8 @@ class Tasks:
         width = self.targets.shape[2]
         if space == "cartesian" and width > 3:
             raise ValueError(f"Cartesian targets have at most 3 coordinates, got {width}")
+        if space == "pose":
+            self.targets = _unit_poses(self.targets)
         if space == "joint" and start is not None:
             raise ValueError("start= is for Cartesian tasks: joint tasks start at their row 0")
         if space == "joint":
@@ -129,6 +133,21 @@ def step_count(duration: float, dt: float) -> int:
             f"{duration:g} s at dt={dt:g} is past the limit of {_checks.MAX_STEPS} steps"
         )
     return max(1, round(steps))
+
+
+def _unit_poses(targets: Array) -> Array:
+    """Poses whose quaternions have unit length, and never flip sign along a path."""
+    if targets.shape[2] != 7:
+        raise ValueError(
+            f"poses have 7 columns, x y z and a quaternion x y z w; got {targets.shape[2]}"
+        )
+    turns = targets[..., 3:]
+    lengths = np.linalg.norm(turns, axis=2, keepdims=True)
+    for task, row, _ in np.argwhere(lengths < 1e-6):
+        raise ValueError(f"the quaternion in row {row} of movement {task} is zero")
+    flips = np.copysign(1, (turns[:, 1:] * turns[:, :-1]).sum(axis=2, keepdims=True))
+    lengths[:, 1:] *= flips.cumprod(axis=1)
+    return _checks.frozen(np.concatenate([targets[..., :3], turns / lengths], axis=2))
 
 
 def _stack(targets: Any) -> tuple[Array, Array]:

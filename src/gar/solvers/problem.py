@@ -84,6 +84,8 @@ def check_structure(tasks: Tasks, library: Library, plant: Any) -> int:
             )
         if tasks.start is None and not hasattr(plant, "inverse_kinematics"):
             raise TypeError("Cartesian tasks need start=, or an inverse_kinematics method")
+    if tasks.space == "pose" and not hasattr(plant, "pose"):
+        raise TypeError("pose tasks need a pose method, on the plant or on Search's kinematics=")
     stated = getattr(plant, "n_joints", None)
     if stated is not None:
         library.require_joints(stated, "the plant has", plant)
@@ -124,10 +126,12 @@ def _check_limit(plant: Any, given: Any, n: int) -> Array:
 
 def _starts(tasks: Tasks, kinematics: Any) -> Array:
     points = tasks.targets[:, 0]
+    if tasks.start is None and tasks.space == "pose":
+        return kin.start_for_poses(kinematics, tasks.targets)
     if tasks.start is None:
         found = kinematics.inverse_kinematics(points)
         return _checks.finite_array("the inverse kinematics", found).reshape(len(points), -1)
-    gap = np.linalg.norm(kin.tips(kinematics, tasks.start) - points, axis=1).max()
+    gap = np.linalg.norm(kin.miss(kinematics, tasks.start, points), axis=1).max()
     if gap > _START_GAP:
         raise ValueError(f"start= puts the tip {gap:.3g} m from the first point of its path")
     return tasks.start
@@ -142,6 +146,7 @@ class Problem:
     v0: Array
     dt: float
     kinematics: Any = None  # None for joint-space tasks
+    poses: Array | None = None  # if given, `points` are misses, and `targets` zero
 
     @classmethod
     def of(cls, tasks: Tasks, kinematics: Any) -> Problem:
@@ -151,6 +156,8 @@ class Problem:
         else:
             path = kin.joint_path(kinematics, targets, _starts(tasks, kinematics))
         v0 = np.zeros(path[:, 0].shape) if tasks.v0 is None else tasks.v0
+        if tasks.space == "pose":
+            return cls(np.zeros((*path.shape[:2], 6)), path, v0, tasks.dt, kinematics, targets)
         return cls(targets, path, v0, tasks.dt, kinematics)
 
     @property
@@ -162,13 +169,17 @@ class Problem:
     def __getitem__(self, rows: Any) -> Problem:
         path = self.path[rows]
         targets = path if self.kinematics is None else self.targets[rows]
-        return Problem(targets, path, self.v0[rows], self.dt, self.kinematics)
+        poses = None if self.poses is None else self.poses[rows]
+        return Problem(targets, path, self.v0[rows], self.dt, self.kinematics, poses)
 
     def points(self, q: Array) -> Array:
         """Joint positions in the space of the targets."""
         if self.kinematics is None:
             return q
         good = np.isfinite(q).all(axis=2, keepdims=True)
+        if self.poses is not None:
+            misses = kin.miss(self.kinematics, np.where(good, q, 0), self.poses)
+            return np.where(good, misses, np.nan)
         return np.where(good, kin.tips(self.kinematics, np.where(good, q, 0)), np.nan)
 
     def rmse(self, q: Array) -> Array:
@@ -178,4 +189,5 @@ class Problem:
         """The (B, T, d, n) tip Jacobians after each step of a Cartesian task."""
         if self.kinematics is None:
             return None
-        return kin.tip_and_jacobian(self.kinematics, self.path[:, 1:])[1]
+        targets = self.targets if self.poses is None else self.poses
+        return kin.miss_and_jacobian(self.kinematics, self.path[:, 1:], targets[:, 1:])[1]

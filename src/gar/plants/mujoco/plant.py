@@ -14,6 +14,7 @@ import numpy as np
 from gar import _checks, _parallel
 from gar._checks import Array
 from gar._extras import require
+from gar.plants import kinematics
 from gar.plants.protocol import blank_after, checked_rollout_arguments
 
 if TYPE_CHECKING:
@@ -323,6 +324,17 @@ class MujocoPlant:
             pose[:3] = position
             mujoco.mju_mat2Quat(pose[3:], rotation)
         return poses[:, [0, 1, 2, 4, 5, 6, 3]].reshape(*q.shape[:-1], 7)
+
+    def inverse_kinematics(self, points: ArrayLike, near: ArrayLike | None = None) -> Array:
+        """(..., n) joint positions within the limits that put that site or body at `points`.
+
+        Parameters
+        ----------
+        points : (..., 3) positions or (..., 7) poses
+        near : (..., n) array, optional
+            The posture to stay near. The default is `home`.
+        """
+        return kinematics.inverse_kinematics(self, points, near)
 
     def __repr__(self) -> str:
         commands = f"{len(self.command_names)} {self.command} commands"

@@ -254,25 +254,15 @@ class Robot(SimulatedArm):
         return np.stack([*points, self.tip(q)], axis=-2)
 
     def inverse_kinematics(self, points: ArrayLike, near: ArrayLike | None = None) -> Array:
-        """Joint positions within the limits, nearest `near` (default: home), for tip `points`."""
-        points = _checks.finite("points", _checks.coordinates("points", points, self._dimensions))
-        goals = np.clip(points.reshape(-1, self._dimensions), -1e6, 1e6)
-        near = _checks.finite_array("near", self.home if near is None else near)
-        near = _checks.broadcast("near", near, (*points.shape[:-1], self.n_joints))
-        q, distance = self._reach(goals, near.reshape(-1, self.n_joints))
-        # A start that is singular, or cornered by the limits, can miss a reachable point.
-        for start in sorted(self._postures(12), key=lambda p: np.linalg.norm(p - self.home)):
-            missed = np.flatnonzero(~(distance <= kinematics.REACHED))
-            if not missed.size:
-                break
-            other, left = self._reach(goals[missed], start)
-            q[missed], distance[missed] = other, np.minimum(left, distance[missed])
-        kinematics.require_reached(points, distance.reshape(points.shape[:-1]))
-        return q.reshape(near.shape)
+        """(..., n) joint positions within the limits that put the tip at `points`.
 
-    def _reach(self, goals: Array, start: Array) -> tuple[Array, Array]:
-        origin = self.tip(start)
-        return kinematics.reach_toward(self, lambda share: origin + share * (goals - origin), start)
+        Parameters
+        ----------
+        points : (..., d) positions or (..., 7) poses
+        near : (..., n) array, optional
+            The posture to stay near. The default is `home`.
+        """
+        return kinematics.inverse_kinematics(self, points, near)
 
     def __repr__(self) -> str:
         return f"<Robot: {self.n_joints} joints, gravity {self.gravity}, payload {self.payload} kg>"
