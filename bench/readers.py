@@ -11,7 +11,7 @@ from gar.io import read_tasks
 
 
 def main():
-    print(f"{'rows':>8} {'MB':>7} {'read_tasks s':>13} {'loadtxt s':>10}")
+    print("| Log | `read_tasks` | `numpy.loadtxt` (parsing only) |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "log.csv"
         for rows in (2_000, 56_000, 560_000):
@@ -24,7 +24,7 @@ def main():
                 partial(np.loadtxt, path, delimiter=",", skiprows=1, usecols=(0, 1, 2)),
             )
             ours, numpy = (min(timeit.repeat(read, number=1, repeat=2)) for read in readers)
-            print(f"{rows:8} {path.stat().st_size / 1e6:7.1f} {ours:13.3f} {numpy:10.3f}")
+            print(f"| {path.stat().st_size / 1e6:.3g} MB | {ours:.2g} s | {numpy:.2g} s |")
 
 
 if __name__ == "__main__":

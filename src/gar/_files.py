@@ -16,6 +16,8 @@ from gar._checks import Array
 PathLike: TypeAlias = "str | os.PathLike[str]"
 
 MAX_ARCHIVE_BYTES = 8 * 2**30
+# Marks a picture or an export as one that a later run may replace.
+SIGNATURE = "Written by gar"
 
 
 @contextlib.contextmanager
@@ -51,7 +53,7 @@ def write_archive(path: PathLike, kind: str, version: int, arrays: Mapping[str, 
 
 
 def read_npz(path: PathLike) -> dict[str, Array]:
-    """Every array of an `.npz` file. Sizes are checked first, and nothing is unpickled."""
+    """The arrays of an `.npz` file, but for pickled objects. Sizes are checked first."""
     import zipfile
 
     with open(path, "rb") as file:
@@ -60,23 +62,25 @@ def read_npz(path: PathLike) -> dict[str, Array]:
                 members = archive.infolist()
                 if sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
                     raise ValueError(f"it unpacks to more than {MAX_ARCHIVE_BYTES >> 30} GiB")
-                return {
-                    member.filename.removesuffix(".npy"): read_npy(
-                        archive.open(member), member.file_size
-                    )
+                arrays = {
+                    member.filename[:-4]: read_npy(archive.open(member), member.file_size)
                     for member in members
+                    if member.filename.endswith(".npy")
                 }
+                return {name: array for name, array in arrays.items() if array is not None}
         except Exception as error:  # zipfile, zlib and NumPy each raise their own kinds
             raise ValueError(
                 f"{os.fspath(path)} is truncated, damaged or not an .npz file: {error}"
             ) from None
 
 
-def read_npy(file: IO[bytes], size: int) -> Array:
-    """The array in an open `.npy` file of `size` bytes, whose header is not taken on trust."""
+def read_npy(file: IO[bytes], size: int) -> Array | None:
+    """The array in an open `.npy` file of `size` bytes, or None if it is pickled."""
     npy = np.lib.format
     wide = npy.read_magic(file) != (1, 0)
     shape, _, dtype = (npy.read_array_header_2_0 if wide else npy.read_array_header_1_0)(file)
+    if dtype.hasobject:
+        return None
     if math.prod(shape) * dtype.itemsize > size:
         raise ValueError(f"an array of shape {shape} does not fit in its {size} bytes")
     file.seek(0)

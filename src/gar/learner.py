@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gar import _checks, _parallel, teaching
+from gar._matching import matched
 from gar.block import Block, History
 from gar.library import Library
 from gar.plants.protocol import Plant, Runner
@@ -85,7 +86,7 @@ class Learner:
 
     def fit(self, tasks: Tasks, *, progress: Callable[[int], object] | None = None) -> Learner:
         """Start afresh, from `library` if one was given, and learn from the tasks in order."""
-        self._options(tasks, self.plant)
+        self._options(matched(tasks, self.plant, self._initial), self.plant)
         self.library, self._blocks = self._initial.copy(), [History.blank(0)]
         return self.partial_fit(tasks, progress=progress)
 
@@ -101,6 +102,7 @@ class Learner:
         `progress` is called with the number of tasks just finished.
         """
         plant = self.plant if plant is None else plant
+        tasks = matched(tasks, plant, self.library)
         options = self._options(tasks, plant)
         runner = Runner(plant, len(tasks), moving_start=tasks.v0 is not None)
         threads = thread_count(self.workers, runner)

@@ -10,13 +10,14 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
+from gar._joint_names import joint_order
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 # Over a pose's six errors, an RMSE of 0.4 mm keeps the distance within 1 mm and the turn 5 mrad.
 DEFAULT_TOLERANCE = {"joint": 0.01, "cartesian": 0.002, "pose": 0.0004}
-_PER_TASK = ("targets", "steps", "v0", "start", "names")
+_PER_TASK = ("targets", "steps", "v0", "start", "names", "moving")
 
 
 class Tasks:
@@ -36,6 +37,11 @@ class Tasks:
         Starting joint positions of Cartesian and pose tasks. The default is inverse kinematics.
     names : sequence of B strings, optional
         What to call each movement in messages and exports.
+    joint_names : sequence of d strings, optional
+        What the columns of joint targets are called. Solving puts them in the order of a plant
+        whose joints have these names.
+    moving : bool or (B,) array, optional
+        Whether a tip is already moving along its path at the start. Solving then finds `v0`.
 
     Attributes
     ----------
@@ -58,6 +64,8 @@ class Tasks:
         v0: ArrayLike | None = None,
         start: ArrayLike | None = None,
         names: Sequence[str] | None = None,
+        joint_names: Sequence[str] | None = None,
+        moving: ArrayLike = False,
     ) -> None:
         self.dt = _checks.time_step(dt)
         self.space = _checks.choice("space", space, DEFAULT_TOLERANCE)
@@ -79,6 +87,41 @@ class Tasks:
         self.names = None if names is None else np.array(names, dtype=str)
         if self.names is not None and self.names.shape != (len(self),):
             raise ValueError(f"names must list {len(self)} movements, got {self.names.size}")
+        self.joint_names = None if joint_names is None else tuple(map(str, joint_names))
+        if self.joint_names is not None and (space != "joint" or len(self.joint_names) != width):
+            raise ValueError(f"joint_names must name the {width} columns of joint targets")
+        flags = _checks.broadcast("moving", np.asarray(moving, bool), (len(self),))
+        self.moving = _checks.frozen(flags) if flags.any() else None
+        if self.moving is not None and (space == "joint" or v0 is not None):
+            raise ValueError("moving= is for paths of the tip whose v0= is not known")
+
+    def for_joints(self, names: Sequence[str] | None) -> Tasks:
+        """These tasks with their columns in the order of a plant's joints.
+
+        Columns that no joint matches are dropped once every joint has its own. Without
+        `joint_names`, or if the two sets of names are unrelated, nothing changes.
+
+        Parameters
+        ----------
+        names : sequence of str or None
+            The plant's joints. Case and additions such as ``_pos`` or ``left_`` do not matter.
+
+        Raises
+        ------
+        ValueError
+            If only some names match, and one of those is out of place.
+        """
+        if self.joint_names is None or names is None:
+            return self
+        order = joint_order(self.joint_names, list(map(str, names)))
+        if order in (None, list(range(len(self.joint_names)))):
+            return self
+        tasks = copy.copy(self)
+        tasks.joint_names = tuple(map(str, names))
+        tasks.targets = _checks.frozen(self.targets[:, :, order])
+        tasks.start = tasks.targets[:, 0]
+        tasks.v0 = None if self.v0 is None else _checks.frozen(self.v0[:, order])
+        return tasks
 
     def _per_task(self, name: str, value: ArrayLike | None, width: int | None) -> Array | None:
         if value is None:

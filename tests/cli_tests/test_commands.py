@@ -7,6 +7,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+import warnings
 from importlib import metadata
 from pathlib import Path
 
@@ -78,6 +79,7 @@ def run(capsys):
 
 
 def test_the_manuals_commands_run(capsys):
+    Path("arm.npz").unlink()
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/cli.md").read_text(), re.DOTALL)
     for line in "".join(blocks).splitlines():
         program, *words = shlex.split(line)
@@ -126,6 +128,10 @@ def test_resumed_training_equals_one_run(run):
         (f"{REACH} --urdf robot.urdf --kp 3", "--kd"),
         (f"{REACH} --window 1", "two times"),
         ("train --resume arm.npz -o arm.npz", "--in-place"),
+        ("train -o arm.npz --tasks 3", "--force"),
+        ("solve -l arm.npz -o trials.csv reach.csv", "--force"),
+        (f"{REACH} --summary trials.csv", "--force"),
+        (f"{LETTERS} --centre home -o out.sto", "--pick"),
         ("train -o new.npz --unit cm", "--unit is for movement files"),
         ("classify trials.csv", "for --label"),
         ("classify trials.csv --label speed --ignore outcome", "too many for classes"),
@@ -137,6 +143,30 @@ def test_a_mistake_is_named_and_changes_nothing(run, command, said):
     assert said in record["error"]
     assert said in record["stderr"]
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_only_results_are_replaced_unasked(run):
+    outputs = " ".join(f"-o out.{suffix}" for suffix in ("csv", "npz", "mat", "yaml", "sto"))
+    for _ in range(2):
+        run(f"{REACH} {outputs} --summary tasks.csv --plot out.png")
+        run(CLASSIFY.replace("out.csv", "classes.csv"))
+    run("train -o other.npz --tasks 3")
+    Path("photo.png").write_bytes(b"\x89PNG")
+    for output in "-o other.npz", "--learn --save-library other.npz", "--plot photo.png":
+        assert "--force" in run(f"{REACH} {output}", 2)["error"]
+    run("train -o other.npz --tasks 5 --force")
+    assert gar.Library.load("other.npz").tasks_seen == 5
+    assert "is an input" in run(f"{REACH} -o reach.csv --force", 2)["error"]
+
+
+def test_a_batch_says_how_to_go_on_without_a_bad_file(run):
+    Path("empty.csv").touch()
+    batch = "solve empty.csv reach.csv -l arm.npz"
+    assert "--skip-unreadable goes on" in run(batch, 2)["error"]
+    with warnings.catch_warnings(action="always"):
+        record = run(f"{batch} --skip-unreadable")
+    assert record["solved"] == 1
+    assert "skipped: empty.csv is empty" in record["stderr"]
 
 
 def test_a_forgotten_plant_option_is_noticed(run):
@@ -207,8 +237,9 @@ def test_real_handwriting_and_its_replay(run, data, method, status, most):
     options = f"--unit cm --duration 0.7 --centre home --method {method} -o h.csv"
     record = run(f"solve {data}/helloworld/h.npy -l arm.npz {options}", status)
     assert record["median_rmse"] < most
-    rows, arm = np.loadtxt("h.csv", delimiter=",", skiprows=1).reshape(8, 101, 8), gar.TwoLinkArm()
-    misses = arm.tip(arm.rollout(rows[:, 0, 4:6], rows[:, :-1, 2:4], rows[0, 1, 1])) - rows[..., 6:]
+    rows, arm = np.loadtxt("h.csv", delimiter=",", skiprows=1).reshape(8, 101, -1), gar.TwoLinkArm()
+    replay = arm.rollout(rows[:, 0, 4:6], rows[:, :-1, 2:4], rows[0, 1, 1], v0=rows[:, 0, 8:])
+    misses = arm.tip(replay) - rows[..., 6:8]
     reported = [task["rmse"] for task in record["tasks"]]
     np.testing.assert_allclose(np.sqrt((misses[:, 1:] ** 2).mean(axis=(1, 2))), reported, 1e-10)
 

@@ -13,16 +13,6 @@ T = np.arange(101) * 0.01
 Q = np.column_stack([np.sin(3 * T), np.cos(2 * T)])
 
 
-@pytest.fixture
-def log(tmp_path):
-    def write(*columns, header="t,q [rad]"):
-        path = tmp_path / "log.csv"
-        np.savetxt(path, np.column_stack(columns), delimiter=",", header=header, comments="")
-        return path
-
-    return write
-
-
 @pytest.mark.parametrize(
     ("t", "q", "message"),
     [

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 from scipy.io import loadmat
 
@@ -44,6 +45,41 @@ def test_archives_hold_the_arrays(tmp_path, solved, name, load):
     np.testing.assert_array_equal(arrays["torques"], solved[0].torques)
     np.testing.assert_array_equal(arrays["v0"], solved[1].v0)
     assert arrays["gravity"] == "compensated"
+
+
+def test_ros_trajectories_are_valid_messages(tmp_path, solved):
+    from rosbags.typesys import Stores, get_typestore
+
+    result, _, robot = solved
+    write_result(path := tmp_path / "out.yaml", *solved)
+    definitions = get_typestore(Stores.ROS2_JAZZY).fielddefs
+    known = dict(definitions["trajectory_msgs/msg/JointTrajectoryPoint"][1])
+    for task, message in enumerate(yaml.safe_load_all(path.read_text())):
+        points = message["points"]
+        assert message["joint_names"] == list(robot.joint_names)
+        assert points[0].keys() <= known.keys()
+        assert points[-1]["time_from_start"] == {"sec": 0, "nanosec": (len(points) - 1) * 10**7}
+        reference, effort = (np.array([p[key] for p in points]) for key in ("positions", "effort"))
+        v0 = solved[1].v0[task]
+        replay = robot.rollout(reference[0], effort[:-1], 0.01, v0=v0, reference=reference)
+        np.testing.assert_array_equal(replay, result.trajectories[task, : len(points)])
+    assert task == 1
+
+
+def test_opensim_storage_reads_back(tmp_path, arm, library, tasks):
+    result = gar.solve(arm, tasks[0], library)
+    write_result(path := tmp_path / "out.sto", result, tasks[0], arm)
+    np.testing.assert_array_equal(np.loadtxt(path, skiprows=7)[:-1, 3:], result.torques[0])
+    assert "nRows=101\nnColumns=5\ninDegrees=no\nendheader\ntime\tshoulder\t" in path.read_text()
+    np.testing.assert_array_equal(gar.read_tasks(path).targets, result.trajectories)
+
+
+@pytest.mark.parametrize("suffix", gar.plot.PICTURE_FORMATS)
+def test_pictures_are_signed_so_that_they_may_be_replaced(tmp_path, suffix):
+    from matplotlib.figure import Figure
+
+    gar.plot.save_figure(path := tmp_path / f"a{suffix}", Figure(figsize=(1, 1)))
+    assert b"Written by gar" in path.read_bytes()
 
 
 def test_summary_keeps_text_inert_and_gives_prismatic_units(tmp_path, solved):

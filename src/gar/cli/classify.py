@@ -9,7 +9,7 @@ import gar
 from gar.cli.messages import counted, note
 from gar.cli.outcome import Outcome
 from gar.cli.paths import check_outputs
-from gar.cli.values import add_table_arguments, given, names, whole
+from gar.cli.values import TABLE_OPTIONS, add_table_arguments, given, names, whole
 
 if TYPE_CHECKING:
     from gar.io import Table
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from gar.io._csv import csv_text
 
     check_outputs(arguments, [(arguments.output, [".csv"])], [arguments.table])
-    table = gar.io.read_table(arguments.table, **given(arguments, ("header", "decimal")))
+    table = gar.io.read_table(arguments.table, **given(arguments, TABLE_OPTIONS))
     label, task, features = _columns(table, arguments)
     labels = read_labels(table, label, arguments.classes, arguments.unlabelled)
     tasks = None if task is None else read_task_ids(table, task)

@@ -79,6 +79,10 @@ def _parse(words: list[str]) -> argparse.Namespace:
         if words[:1] == [name]:
             command.add_argument("--json", action="store_true", help="print the result as JSON")
             importlib.import_module(f"gar.cli.{name}").add_arguments(command)
+            if _flags(command) & {"--output", "--plot"}:
+                command.add_argument(
+                    "--force", action="store_true", help="replace a file that is no result of gar's"
+                )
             option_files = [word[1:] for word in words if word.startswith("@")]
             command.set_defaults(command=name, option_files=option_files, flags=_flags(command))
             return command.parse_args(words[1:])

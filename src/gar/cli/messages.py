@@ -45,6 +45,11 @@ def with_flags(message: str, arguments: argparse.Namespace) -> str:
             return match[0]
         return flag + " " * (value == "")
 
+    message = message.replace(
+        "set tasks.joint_names = None (--any-joint-names)", "give --any-joint-names"
+    )
+    if "--window" in flags:
+        message = re.sub(r"window=\((\S+), (\S+)\)", r"--window \1,\2", message)
     if "--learn" in flags:
         message = message.replace("Learner.partial_fit (gar solve --learn)", "--learn")
     # The user's own words, such as a file named dt=0.01.csv, are left alone.

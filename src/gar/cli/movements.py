@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import fnmatch
+import functools
 import math
 import re
 from collections.abc import Iterator
@@ -15,44 +16,59 @@ import numpy as np
 import gar
 from gar import Robot, Tasks, TwoLinkArm
 from gar.cli.messages import note
-from gar.cli.values import add_table_arguments, given, names, numbers
+from gar.cli.values import TABLE_OPTIONS, add_table_arguments, given, names, numbers
 from gar.tasks import DEFAULT_TOLERANCE, step_count
 
 TIMING = ("dt", "duration", "steps")
+# Those that `read_log` and `read_measurement` share with `read_tasks`.
+FORMAT_OPTIONS = (
+    *("time", "unit", "time_unit", "group", "unwrap", "max_gap", "large_values", "keep_leaps"),
+    *("drop_repeats", "variable", "transpose", "axes", "topic", *TABLE_OPTIONS),
+)
 FILE_OPTIONS = (
-    *("time", "columns", "unit", "time_unit", "group", "window", "smooth", "unwrap", "initial"),
-    *("centre", "scale", "start", "variable", "transpose", "header", "decimal", "max_gap"),
-    "large_values",
+    *FORMAT_OPTIONS,
+    *("columns", "window", "smooth", "initial", "centre", "scale", "start", "skip_unreadable"),
 )
 # gar's default gains and the integrator's stability both have this much to spare.
 _LONGEST_STEP = 1.25
 
 
-def add_movement_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading movements", "Columns go by name, or from 0.")
-    add = group.add_argument
-    either_way = argparse.BooleanOptionalAction
-    add("--columns", type=names, metavar="A,B", help="the joint positions or tip coordinates")
-    add("--unit", type=_units, help="rad, deg, m, cm or mm; or one for each column")
-    add("--space", choices=list(DEFAULT_TOLERANCE), help="default: cartesian for lengths")
+def add_format_arguments(group: Any) -> None:
+    """The flags of `FORMAT_OPTIONS`."""
+    add, either_way = group.add_argument, argparse.BooleanOptionalAction
+    switch = functools.partial(add, action="store_true", default=None)
+    add("--unit", type=_units, help="such as rad, deg, m or mm; or one for each column")
     add("--time", metavar="COLUMN", help="the column of times")
     add("--no-time", dest="time", action="store_const", const=False, help="ignore the times")
     add("--time-unit", metavar="UNIT", help="s, ms, us, ns or min")
     add("--group", type=names, metavar="A,B", help="the columns that tell movements apart")
     add("--no-group", dest="group", action="store_const", const=[], help="read one movement")
+    add("--unwrap", action=either_way, help="remove or keep jumps of 2 pi")
+    add("--max-gap", type=float, metavar="S", help="the longest dropout to bridge")
+    switch("--large-values", help="accept what looks too large")
+    switch("--keep-leaps", help="a leap to 0 or -999 is real, not a dropout")
+    switch("--drop-repeats", help="keep the first of rows with the same time")
+    add("--variable", metavar="NAME", help="the array in an .npz, .mat or HDF5 file")
+    add("--transpose", action=either_way, help="whether an array is (columns, samples)")
+    add("--axes", metavar="A,B,C", help="of an array, as in time,column,movement")
+    add("--topic", metavar="NAME", help="the JointState topic of a bag")
+    add_table_arguments(group)
+
+
+def add_movement_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading movements", "Columns go by name, or from 0.")
+    add = group.add_argument
+    add("--columns", type=names, metavar="A,B", help="the joint positions or tip coordinates")
+    add("--space", choices=list(DEFAULT_TOLERANCE), help="default: cartesian for lengths")
     add("--pick", type=names, metavar="A,B", help="movements by name, pattern or range, as 0:4")
     add("--window", type=_window, metavar="FROM,TO", help="seconds to keep; an end may be empty")
     add("--duration", type=float, metavar="S", help="how long each movement is to take")
     add("--dt", type=float, metavar="S", help="the time step")
     add("--steps", type=int, metavar="N", help="the number of steps")
     add("--smooth", type=float, metavar="HZ", help="cut-off of a low-pass filter")
-    add("--initial", choices=("auto", "rest", "moving"), help="whether joints start in motion")
-    add("--unwrap", action=either_way, help="remove or keep jumps of 2 pi")
-    add("--max-gap", type=float, metavar="S", help="the longest dropout to bridge")
-    add("--large-values", action="store_true", default=None, help="accept what looks too large")
-    add("--variable", metavar="NAME", help="the array in an .npz or .mat file")
-    add("--transpose", action=either_way, help="whether an array is (columns, samples)")
-    add_table_arguments(group)
+    add("--initial", choices=("auto", "rest", "moving"), help="whether it starts in motion")
+    add("--skip-unreadable", action="store_true", default=None, help="go on without a bad file")
+    add_format_arguments(group)
     add = parser.add_argument_group("placing a Cartesian path").add_argument
     add(
         "--centre",
@@ -67,7 +83,8 @@ def add_movement_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _units(text: str) -> str | list[str]:
-    return names(text) if "," in text else text
+    """A list, which a trailing comma makes of one unit too."""
+    return names(text.rstrip(",")) if "," in text else text
 
 
 def _window(text: str) -> tuple[float | None, ...]:
@@ -97,6 +114,12 @@ def read_movements(arguments: argparse.Namespace, plant: Robot | TwoLinkArm) -> 
         return _placed(tasks, plant, centre, arguments.plane)
     if arguments.plane:
         raise ValueError("--plane is for Cartesian movements, not joint positions")
+    try:
+        tasks = tasks.for_joints(plant.joint_names)
+    except ValueError:
+        if not getattr(arguments, "any_joint_names", False):
+            raise
+        tasks.joint_names = None
     if tasks.targets.shape[2] != plant.n_joints:
         raise ValueError(
             f"the movements have {tasks.targets.shape[2]} joints, but the plant has "
@@ -147,7 +170,8 @@ def _placed(tasks: Tasks, plant: Robot | TwoLinkArm, centre: Any, plane: str | N
     paths = paths + point - (paths.min(axis=1) + paths.max(axis=1))[:, None] / 2
     moved = [path[: steps + 1] for path, steps in zip(paths, tasks.steps, strict=True)]
     labels = np.asarray(tasks.names).tolist()
-    return Tasks(moved, tasks.dt, space="cartesian", start=tasks.start, names=labels)
+    moving = False if tasks.moving is None else tasks.moving
+    return Tasks(moved, tasks.dt, space="cartesian", start=tasks.start, names=labels, moving=moving)
 
 
 @contextlib.contextmanager

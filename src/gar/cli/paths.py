@@ -3,9 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
+import re
+import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from gar._files import SIGNATURE
+
+# The header rows of a result, of its summary and of `gar classify`.
+_OWN_HEADER = re.compile(
+    rb'task,time \[s\],.* target \[|task,name,solved,trials,duration \[s\],|(.*,)?predicted,"?p\('
+)
+_END_BYTES = 2**16
 
 
 def check_outputs(
@@ -13,7 +24,10 @@ def check_outputs(
     outputs: Iterable[tuple[str | None, Sequence[str]]],
     inputs: Iterable[str | None] = (),
 ) -> None:
-    """Refuse a path that cannot be written, lacks one of its suffixes, or is already in use."""
+    """Refuse a path that cannot be written, lacks one of its suffixes, or holds someone's work.
+
+    An output with no suffixes is a library, or another file that `--in-place` updates.
+    """
     read = [path for path in (*inputs, *arguments.option_files) if path]
     written: list[str] = []
     for path, suffixes in outputs:
@@ -34,7 +48,28 @@ def check_outputs(
             raise ValueError(f"cannot write {path}: there is no folder {target.parent}")
         if not all(os.access(p, os.W_OK) for p in (target.parent, target) if p.exists()):
             raise ValueError(f"cannot write {path}: permission denied")
+        asked = vars(arguments)
+        allowed = asked.get("force") or (asked.get("in_place") and not suffixes)
+        if target.exists() and not allowed and not _is_expendable(target):
+            raise ValueError(
+                f"{path} exists and is not one of gar's results; write to another file, or give "
+                "--force to replace it"
+            )
         written.append(path)
+
+
+def _is_expendable(path: Path) -> bool:
+    """Whether a file is empty, or is a result or a picture that gar wrote."""
+    if zipfile.is_zipfile(path):
+        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return "written_by_gar.npy" in archive.namelist()
+    with open(path, "rb") as file:
+        head = file.read(_END_BYTES)
+        file.seek(max(path.stat().st_size - _END_BYTES, 0))
+        tail = file.read()
+    if path.suffix.lower() == ".csv":
+        return not head or bool(_OWN_HEADER.match(head))
+    return not head or SIGNATURE.encode() in head + tail
 
 
 def _same_file(one: str, other: str) -> bool:

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="torques and movements: .csv, .npz or .mat; may be repeated",
+        help="torques and movements: .csv, .npz, .mat, .yaml or .sto; may be repeated",
     )
     add("--summary", metavar="FILE", help="a .csv file with a row for each task")
     pictures.add_picture_arguments(outputs)
@@ -73,6 +73,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
     plant = build_plant(arguments)
     library = load_library(arguments.library, plant, arguments)
     tasks = read_movements(arguments, plant)
+    for path in arguments.output:
+        gar.io.check_result_path(path, tasks)
     shown = pictures.shown_task(tasks, arguments.show)
 
     lines = [plant_line(plant, arguments)]

@@ -7,6 +7,8 @@ import csv
 from collections.abc import Iterable
 from typing import Any
 
+TABLE_OPTIONS = ("header", "footer", "sheet", "decimal")
+
 
 def names(text: str) -> list[str]:
     """A comma-separated list. Quotes protect a comma within a name."""
@@ -38,4 +40,6 @@ def given(arguments: argparse.Namespace, options: Iterable[str]) -> dict[str, An
 
 def add_table_arguments(group: Any) -> None:
     group.add_argument("--header", type=whole, metavar="ROW", help="row of the names; 0 for none")
+    group.add_argument("--footer", type=whole, metavar="N", help="rows at the end to leave out")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook")
     group.add_argument("--decimal", metavar="MARK", help="the decimal mark: . or ,")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
-import csv
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -11,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gar._checks import Array
-from gar._files import PathLike, atomic_write
+from gar._files import PathLike
 from gar.experiments.jobs import Row
+from gar.io import write_table
 
 
 class Estimate(NamedTuple):
@@ -87,13 +86,4 @@ class Table:
 
 def write_csv(path: PathLike, columns: Sequence[str], rows: Iterable[Row]) -> None:
     """Write the rows as they come, whole or not at all."""
-    with atomic_write(path) as file:
-        writer = csv.writer(codecs.getwriter("utf-8")(file, "backslashreplace"))
-        writer.writerow(columns)
-        writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
-
-
-def _as_text(value: Any) -> Any:
-    """Spreadsheets would run text that begins like a formula."""
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
+    write_table(path, columns, (map(row.get, columns) for row in rows))

@@ -1,13 +1,20 @@
-"""Reading movements and tables from users' files, and writing results."""
+"""Reading movements, logs and tables from users' files, and writing results."""
 
 from gar.io._csv import write_table
+from gar.io._log import Log, read_log
+from gar.io._measurement import read_measurement
 from gar.io._read import read_tasks
-from gar.io._table import Table, read_table
-from gar.io._write import RESULT_FORMATS, write_result, write_summary
+from gar.io._table import Table
+from gar.io._write import RESULT_FORMATS, check_result_path, write_result, write_summary
+from gar.io.formats import read_table
 
 __all__ = [
     "RESULT_FORMATS",
+    "Log",
     "Table",
+    "check_result_path",
+    "read_log",
+    "read_measurement",
     "read_table",
     "read_tasks",
     "write_result",

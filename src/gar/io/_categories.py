@@ -11,8 +11,7 @@ from decimal import Decimal
 import numpy as np
 
 from gar._checks import Array
-from gar.io._columns import Columns, listing
-from gar.io._layout import is_missing
+from gar.io._columns import Columns, is_missing, listing
 from gar.io._units import fold
 
 _MOST_CLASSES = 20  # above this, each class needs two labels on average

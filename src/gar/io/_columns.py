@@ -1,4 +1,4 @@
-"""What tables and arrays have in common: columns, found by name or position."""
+"""What files of every format have in common: columns, found by name or position."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ Column: TypeAlias = "str | int"
 
 LARGEST_NUMBER = 1e30
 
+_MISSING = re.compile(r"(?i)|n/?a|null|none|[-?.]+|#[a-z/0]+[!?]|#n/a")
+
 
 class Columns(ABC):
     """Columns of equal length from the file `path`. A column without a name has the name ""."""
@@ -29,6 +31,13 @@ class Columns(ABC):
         parts = [split_name(name) for name in names]
         self.stems = [stem for stem, _ in parts]
         self.units = [unit for _, unit in parts]
+        # What only some formats know:
+        self.families: dict[str, list[int]] = {}  # columns that go by one name, as a marker's do
+        self.roles: dict[str, list[int]] = {}  # the defaults of time=, columns= and the like
+        self.usual_unit: str | None = None  # of positions, unless unit= says otherwise
+        self.unit_doubt: str | None = None  # why a unit is unknown, if not just unstated
+        self.splits: list[int] = []  # the rows at which further movements begin
+        self.dt: float | None = None
 
     @abstractmethod
     def __len__(self) -> int:
@@ -39,24 +48,37 @@ class Columns(ABC):
         """A column as text, without padding. A blank cell is ""."""
 
     @abstractmethod
-    def numbers(self, columns: Iterable[Column], rows: Array | None = None) -> Array:
-        """The (rows, columns) array of finite numbers, or an error that gives the cell."""
+    def floats(self, column: int) -> Array:
+        """A column as numbers, with NaN for each cell that is not one."""
 
     @abstractmethod
     def place(self, row: int) -> str:
         """How the user finds a row of data in the file."""
 
-    def measurements(self, columns: list[int], rows: Array | None = None) -> Array:
-        """Like `numbers`, but small enough that arithmetic on them cannot overflow."""
-        values = self.numbers(columns, rows)
-        if len(huge := np.argwhere(np.abs(values) > LARGEST_NUMBER)):
-            row, at = huge[0]
-            where = self.where(row if rows is None else rows[row], columns[at])
-            raise ValueError(f"{where}: {values[row, at]:g} is too large to be a measurement")
+    def numbers(self, columns: Iterable[Column], rows: Array | None = None) -> Array:
+        """The (rows, columns) array of finite numbers, or an error that gives the cell."""
+        chosen = [self.index(column) for column in as_list(columns)]
+        picked = np.arange(len(self))[slice(None) if rows is None else rows]
+        values = np.empty((len(picked), len(chosen)))
+        for at, column in enumerate(chosen):
+            values[:, at] = self.floats(column)[picked]
+        if len(bad := np.argwhere(~np.isfinite(values))):
+            raise ValueError(self.fault(picked[bad[0, 0]], chosen[bad[0, 1]]))
         return values
 
-    def times(self, column: int) -> Array:
-        return self.measurements([column])[:, 0]
+    def fault(self, row: int, column: int) -> str:
+        cell = self.cells(column)[row]
+        fault = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
+        return f"{self.where(row, column)}: {fault}"
+
+    def measurements(self, columns: list[int]) -> Array:
+        """Like `numbers`, but small enough that arithmetic on them cannot overflow."""
+        values = self.numbers(columns)
+        if len(huge := np.argwhere(np.abs(values) > LARGEST_NUMBER)):
+            row, at = huge[0]
+            where = self.where(row, columns[at])
+            raise ValueError(f"{where}: {values[row, at]:g} is too large to be a measurement")
+        return values
 
     def index(self, column: Column, option: str = "columns") -> int:
         """The position of a column, given by position (from 0) or by name.
@@ -85,6 +107,15 @@ class Columns(ABC):
             f"{self.path} has no column {column!r}{hint} for {option}=; {self.describe()}"
         )
 
+    def indices(self, columns: Any, option: str) -> list[int]:
+        """The positions of one column or several. A family's name stands for its members."""
+        families = {fold(name): members for name, members in self.families.items()}
+        return [
+            at
+            for column in as_list(columns)
+            for at in families.get(fold(str(column))) or [self.index(column, option)]
+        ]
+
     def named(self, name: str) -> list[int]:
         """The positions of the columns that match `name` best."""
         exact, folded, bare = self._positions
@@ -111,6 +142,38 @@ class Columns(ABC):
         if not any(self.names):
             return f"it has no header, and its columns are numbered 0 to {width - 1}"
         return f"its columns are {listing(map(self.label, range(width)))}"
+
+
+class Arrays(Columns):
+    """The columns of a binary file, each a vector of numbers, text or dates."""
+
+    def __init__(self, path: str, names: Sequence[str], vectors: Sequence[Array]) -> None:
+        super().__init__(path, names)
+        if not len(vectors) or not len(vectors[0]):
+            raise ValueError(f"{path} has no rows of data")
+        self.vectors = list(vectors)
+
+    def __len__(self) -> int:
+        return len(self.vectors[0])
+
+    def place(self, row: int) -> str:
+        movement = int(np.searchsorted(self.splits, row, "right"))
+        sample = f"row {row - [0, *self.splits][movement]} (from 0)"
+        return f"movement {movement}, {sample}" if self.splits else sample
+
+    def cells(self, column: Column) -> list[str]:
+        return [cell.removesuffix(".0") for cell in map(str, self.vectors[self.index(column)])]
+
+    def floats(self, column: int) -> Array:
+        vector = self.vectors[column]
+        with np.errstate(all="ignore"):
+            return (
+                vector.astype(float) if vector.dtype.kind in "fiub" else np.full(len(self), np.nan)
+            )
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(cell))
 
 
 def listing(items: Iterable[str], most: int = 20) -> str:

@@ -1,4 +1,4 @@
-"""Writing tables in which users' text stays text."""
+"""The one CSV writer. Users' text stays text."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 from gar._files import PathLike, atomic_write
 
 # A spreadsheet runs a cell that starts like a formula. A signed number is harmless.
 _FORMULA = re.compile(r"(?![-+]\d*\.?\d+([eE][-+]?\d+)?\Z)\s*[-+=@]")
+_ROWS_AT_ONCE = 1000
 
 
 def csv_text(rows: Iterable[Iterable[Any]]) -> str:
@@ -29,6 +31,20 @@ def _inert(cell: str) -> str:
 
 
 def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """Write a CSV file, whole or not at all. Text that starts like a formula gets a leading '."""
+    """Write a CSV file, whole or not at all. Text that starts like a formula gets a leading '.
+
+    Parameters
+    ----------
+    path : path
+        The file to write.
+    header : sequence of str
+        The columns' names.
+    rows : iterable of rows
+        Numbers and text; None is a blank cell. They are written as they come.
+    """
+    rows = iter(rows)
+    block: list[Iterable[Any]] = [header]
     with atomic_write(path) as file:
-        file.write((csv_text([header]) + csv_text(rows)).encode(errors="backslashreplace"))
+        while block:
+            file.write(csv_text(block).encode(errors="backslashreplace"))
+            block = list(islice(rows, _ROWS_AT_ONCE))

@@ -1,214 +1,253 @@
-"""From one file's columns to movements in SI units, with whatever looks wrong refused."""
+"""From one file's columns to recordings in SI units, with whatever looks wrong refused."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gar._checks import Array
+from gar._joint_names import joint_order
 from gar.io import _meaning
-from gar.io._arrays import Arrays
-from gar.io._columns import LARGEST_NUMBER, Column, Columns, listing
+from gar.io._clock import Clock, Times
+from gar.io._columns import LARGEST_NUMBER, Columns, as_list, is_missing
+from gar.io._dropouts import placeholders
+from gar.io._layout import is_number
+from gar.io._options import Options
+from gar.io._sampling import Recording, interpolate
+from gar.io._table import CutShort, Table
 from gar.io._units import ANGLES, POSITIONS, TIMES
+from gar.io.formats import open_columns
 
 # A little over one turn, and far more than any arm's reach.
 _LARGEST_USUAL = {"rad": 2.1 * math.pi, "m": 50.0}
 
-
-@dataclass(frozen=True)
-class Recording:
-    """Samples (n, d) at `times` (n,), of which the `span` from start to stop is wanted."""
-
-    name: str
-    origin: str
-    times: Array
-    values: Array
-    span: tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Request:
-    """The options of `read_tasks` that apply to each file by itself."""
-
-    time: Column | None
-    columns: Sequence[Column]
-    joint_names: Sequence[str]
-    unit: Any
-    time_unit: str | None
-    group: Column | Sequence[Column] | None
-    window: tuple[float, float] | None
-    dt: float | None
-    duration: float | None
-    unwrap: bool | None
-    max_gap: float | None
-    large_values: bool
+Window = tuple[float, float]
+WHOLE = (-math.inf, math.inf)
 
 
 class Reader:
-    """Takes the movements that a `Request` describes from one table."""
+    """Takes recordings of the chosen positions from one file.
 
-    def __init__(self, table: Columns, request: Request) -> None:
-        self.table, self.request = table, request
-        self.clock = _meaning.time_column(table, request.time)
-        self.keys = _meaning.key_columns(table, request.group)
-        self.taken = self.keys + ([] if self.clock is None else [self.clock])
-        self.chosen = _meaning.position_columns(
-            table, request.columns, self.taken, request.joint_names
-        )
-        self.units = _meaning.position_units(table, self.chosen, request.unit)
-        self.angles = np.array([unit in ANGLES for unit in self.units])
-        self.stated_dt = table.dt if isinstance(table, Arrays) else None
-        self.timed = self.clock is not None or self.stated_dt is not None
+    A `raw` file is as a logger left it: it may end in mid-line, repeat a time or miss a few
+    samples, and is in SI units unless it says otherwise.
+    """
 
-    def recordings(self) -> list[Recording]:
+    def __init__(self, path: str, options: Options, wanted: Sequence[Any], raw: bool) -> None:
+        self.options, self.raw = replace(options, drop_repeats=raw or options.drop_repeats), raw
+        try:
+            self.table = self._open(path, wanted)
+        except CutShort:
+            if not raw:
+                raise
+            self.options.footer += 1
+            self.table = self._open(path, wanted)
         table = self.table
-        stamps = None if self.clock is None else table.times(self.clock)
-        cuts = []
-        for name, rows in _meaning.split_movements(table, self.keys).items():
-            origin = f"{table.path}, movement {name}" if name else table.path
-            if len(rows) < 2:
-                raise ValueError(f"{origin} has one sample, {table.place(rows[0])}; it needs two")
-            times, zero = self._count(len(rows)) if stamps is None else self._times(stamps, rows)
-            kept, span = self._cut(origin, times, zero)
-            cuts.append((name, origin, rows[kept], times[kept], span))
-        # Only the rows in the window are judged, so a marker may be lost elsewhere.
-        every_row = np.concatenate([cut[2] for cut in cuts])
-        values = table.measurements(self.chosen, every_row)
-        self._check_size(values, every_row)
-        values *= [POSITIONS[unit] for unit in self.units]
-        parts = np.split(values, np.cumsum([len(cut[2]) for cut in cuts])[:-1])
-        found = []
-        for (name, origin, rows, times, span), part in zip(cuts, parts, strict=True):
-            self._unwrap(part, rows)
-            if stamps is None:
-                self._check_single(part, rows)
-            else:
-                self._check_gaps(times, rows)
-            found.append(Recording(name, origin, times, part, span))
-        return found
+        column = _meaning.time_column(table, options.time)
+        self.clock = None if column is None else Clock(table, column, self.options)
+        self.keys = _meaning.key_columns(table, options.group)
+        self.taken = self.keys + ([] if column is None else [column])
+        self.timed = column is not None or table.dt is not None
+        self._floats: dict[int, Array] = {}
 
-    def _count(self, samples: int) -> tuple[Array, float]:
-        """Times for samples that have none."""
-        request, path = self.request, self.table.path
-        if self.stated_dt is not None:
-            if not 1 / LARGEST_NUMBER < self.stated_dt < LARGEST_NUMBER:
-                raise ValueError(f"{path}: its dt of {self.stated_dt} is not a time step")
-            step = self.stated_dt * TIMES[request.time_unit or "s"]
-        elif request.duration is not None:
-            if request.window:
-                raise ValueError(f"{path} has no times for window=; give dt=, not duration=")
-            step = request.duration / (samples - 1)
-        elif request.dt is not None:
-            step = request.dt
-        else:
-            raise ValueError(
-                f"{path} has no known times: name their column with time=, or give the time "
-                "step with dt= or the whole movement's with duration="
-            )
-        return np.arange(samples) * step, 0.0
+    def _open(self, path: str, wanted: Sequence[Any]) -> Columns:
+        table = open_columns(path, self.options, wanted)
+        if self.raw and isinstance(table, Table):
+            table.check_last_cell()
+        return table
 
-    def _times(self, stamps: Array, rows: Array) -> tuple[Array, float]:
-        """Seconds since the first of `rows`, and the file's time then."""
-        assert self.clock is not None
-        table, request = self.table, self.request
-        stamps = stamps[rows]
-        steps = np.diff(stamps)
-        if len(stalled := np.flatnonzero(steps < 1 / LARGEST_NUMBER)):
-            at = stalled[0] + 1
-            fault = "goes backward" if steps[at - 1] < 0 else "is repeated"
-            raise ValueError(
-                f"{table.where(rows[at], self.clock)}: the time {fault} ({stamps[at]:.15g} after "
-                f"{stamps[at - 1]:.15g}); if another movement starts here, give group="
-            )
-        name = f"{table.path}: column {table.label(self.clock)}"
-        stated, said = table.units[self.clock], request.time_unit
-        if stated and said and stated != said:
-            raise ValueError(f"{name} is in {stated}, not {said}; leave out time_unit=")
-        unit = stated or said
-        if unit not in TIMES and (request.duration is None or request.window):
-            step = np.median(steps)
-            if unit or step > 0.9 or (step > 0.09 and len(steps) > 5000):
-                raise ValueError(
-                    f"{name} has steps of {step:g} {unit or 'units'}, which do not look like "
-                    f"seconds; give time_unit= ({listing(TIMES)}), or duration= if it counts frames"
-                )
-        factor = TIMES.get(unit or "s", 1.0)
-        times = (stamps - stamps[0]) * factor
-        even = np.linspace(0, times[-1], len(times))
-        # A clock that counts from 1970 has few digits left for its steps.
-        if np.abs(times - even).max() <= 2 * np.spacing(np.abs(stamps).max()) * factor:
-            times = even
-        return times, stamps[0] * factor
+    def choose(self, columns: Any, option: str, others: Sequence[int] = ()) -> None:
+        """Settle which columns are the positions. By default they are none of the `others`."""
+        table, options = self.table, self.options
+        taken = self.taken if columns else [*self.taken, *others]
+        joints = options.joint_names
+        self.chosen = _meaning.position_columns(table, columns, option, taken, joints, self.raw)
+        default = "rad" if self.raw and not table.unit_doubt else None
+        self.units = _meaning.position_units(table, self.chosen, options.unit, default)
+        if isinstance(table, Table) and len(table.names) - 1 in (*self.chosen, *self.taken):
+            table.check_last_cell()
 
-    def _cut(self, origin: str, times: Array, zero: float) -> tuple[slice, tuple[float, float]]:
-        """The samples that cover the window, and its ends in `times`."""
-        if self.request.window is None:
-            return slice(None), (0.0, times[-1])
-        asked = np.array(self.request.window) - zero
-        start, stop = ends = np.clip(asked, 0, times[-1])
-        step = np.median(np.diff(times))
-        excess = np.abs(asked - ends)[np.isfinite(asked)].max(initial=0)
-        first = np.searchsorted(times, start + 1e-3 * step, "right") - 1
-        last = np.searchsorted(times, stop - 1e-3 * step)
-        if excess > step + 0.01 * (stop - start) or stop - start < 0.99 * step or last <= first:
+    def reorder(self, order: list[int]) -> None:
+        self.chosen, self.units = (
+            [self.chosen[at] for at in order],
+            [self.units[at] for at in order],
+        )
+
+    def in_joint_order(self, columns: list[int]) -> list[int]:
+        """Columns in the order of the plant's joints, if they are named after them."""
+        order = joint_order([self.table.stems[at] for at in columns], self.options.joint_names)
+        return [columns[at] for at in order] if order else columns
+
+    @property
+    def angles(self) -> Array:
+        return np.array([unit in ANGLES for unit in self.units])
+
+    @property
+    def factors(self) -> Array:
+        return np.array([POSITIONS.get(unit, 1.0) for unit in self.units])
+
+    @property
+    def names(self) -> list[str] | None:
+        """The chosen columns' names without their units, if all have one."""
+        names = [self.table.names[at] for at in self.chosen]
+        return [re.sub(r"\s*[\[(]\D*[\])]$", "", name) for name in names] if all(names) else None
+
+    def movements(self) -> dict[str, Array]:
+        return _meaning.split_movements(self.table, self.keys)
+
+    def times(self, rows: Array, dt: float | None, duration: float | None = None) -> Times:
+        """The file's own times, or else even ones that take `duration` or are `dt` apart."""
+        table = self.table
+        if self.clock is not None:
+            return self.clock.times(rows, any_unit=duration is not None)
+        if table.dt is not None:
+            if not 1 / LARGEST_NUMBER < table.dt < LARGEST_NUMBER:
+                raise ValueError(f"{table.path}: its dt of {table.dt} is not a time step")
+            dt = table.dt * TIMES[self.options.time_unit or "s"]
+        elif duration is not None:
+            dt = duration / max(len(rows) - 1, 1)
+        elif dt is None:
             raise ValueError(
-                f"{origin} runs from {zero:.13g} to {zero + times[-1]:.13g} s; window= must lie "
-                f"within that and span a step of {step:.3g} s, got {self.request.window}"
+                f"{table.path} has no known times: name their column with time=, or give the time "
+                "step with dt=" + " or the whole movement's with duration=" * (not self.raw)
             )
-        return slice(first, last + 1), (start, stop)
+        return Times(rows, np.arange(len(rows)) * dt)
+
+    def values(self, columns: Sequence[int], rows: Array) -> Array:
+        """The (rows, columns) numbers, with NaN for each cell that holds none."""
+        values = np.empty((len(rows), len(columns)))
+        for at, column in enumerate(columns):
+            if column not in self._floats:
+                self._floats[column] = self.table.floats(column)
+            values[:, at] = self._floats[column][rows]
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def positions(self, rows: Array) -> Array:
+        """The chosen columns in the file's units, with NaN for each dropout."""
+        values = self.values(self.chosen, rows)
+        if self.options.keep_leaps:
+            return np.where(np.abs(values) < LARGEST_NUMBER, values, np.nan)
+        return np.where(placeholders(values), np.nan, values)
+
+    def recording(self, origin: str, times: Times, window: Window = WHOLE) -> Recording:
+        """The positions that cover a window on the file's clock. Only those are judged."""
+        rows, seconds, zero = times
+        values = self.positions(rows)
+        whole = np.flatnonzero(~np.isnan(values).any(axis=1))
+        if len(rows) < 2:
+            raise ValueError(f"{origin} has one sample, {self.table.place(rows[0])}; it needs two")
+        if len(whole) < 2:
+            self._refuse_dropout(rows, values, "there are not two complete samples")
+        start, stop = _clip(origin, times, window)
+        step = np.median(np.diff(seconds))
+        # Samples before the first complete one or after the last cannot be bridged, only left out.
+        begins, ends = seconds[whole[[0, -1]]]
+        padded = bool(self.table.splits) and np.isnan(values[whole[-1] + 1 :]).all()
+        lost = max(begins - start, 0 if padded else stop - ends)
+        if lost > (self.options.max_gap or 1e-3 * step) and not self.raw:
+            part = slice(whole[0]) if lost == begins - start else slice(whole[-1], None)
+            kept = f"window=({zero + begins:.13g}, {zero + ends:.13g})"
+            self._refuse_dropout(rows[part], values[part], f"leave it out with {kept} or max_gap=")
+        start, stop = max(start, begins), min(stop, ends)
+        first = whole[np.searchsorted(seconds[whole], start + 1e-3 * step, "right") - 1]
+        last = whole[min(np.searchsorted(seconds[whole], stop - 1e-3 * step), len(whole) - 1)]
+        if last <= first:
+            raise ValueError(f"{origin} has no complete samples within window=")
+        rows, seconds, values = (part[first : last + 1] for part in (rows, seconds, values))
+        self._check_size(values, rows)
+        values = values * self.factors
+        for at in range(values.shape[1]):
+            seen = ~np.isnan(values[:, at])
+            self.check_gaps(self.chosen[at], rows, seconds, seen, step)
+            if self.angles[at]:
+                values[seen, at] = self._unwrap(values[seen, at], rows[seen], self.chosen[at])
+            if not seen.all():
+                values[~seen, at] = interpolate(seconds[seen], values[seen, at], seconds[~seen])
+        return Recording(origin, seconds, values, (start, stop))
+
+    def check_gaps(
+        self, column: int, rows: Array, seconds: Array, seen: Array, step: float
+    ) -> None:
+        """Refuse to bridge more than `max_gap`, or a cell that is mistyped and not just missing."""
+        table, allowed = self.table, self.options.max_gap
+        if not seen.all():
+            cells = table.cells(column)
+            for row in rows[~seen]:
+                if not is_missing(cells[row]) and not is_number(cells[row]):
+                    raise ValueError(f"{table.fault(row, column)}; correct it, or leave it blank")
+        kept = np.flatnonzero(seen)
+        gaps, blank = np.diff(seconds[kept]), np.diff(kept) > 1
+        usual = 10 * step if self.raw else np.where(blank, 0, max(10 * step, 0.25))
+        if len(long := np.flatnonzero(gaps > (allowed or usual) + 1e-3 * step)):
+            row, gap = rows[kept[long[0]] + 1], gaps[long[0]]
+            cause = self._dropout(row, column) if blank[long[0]] else table.where(row, column)
+            raise ValueError(
+                f"{cause}: no samples for {gap:.4g} s; bridge the gap with max_gap=, or avoid it "
+                "with window="
+            )
+
+    def _dropout(self, row: int, column: int) -> str:
+        if np.isfinite(value := self._floats[column][row]):
+            return (
+                f"{self.table.where(row, column)}: the leap to {value:g} looks like a dropout "
+                "(keep_leaps=True if it is real)"
+            )
+        return self.table.fault(row, column)
+
+    def _refuse_dropout(self, rows: Array, values: Array, advice: str) -> None:
+        row, at = np.argwhere(np.isnan(values))[0]
+        raise ValueError(f"{self._dropout(rows[row], self.chosen[at])}; {advice}")
 
     def _check_size(self, values: Array, rows: Array) -> None:
         for at, unit in enumerate(self.units):
-            row = np.abs(values[:, at]).argmax()
+            row = np.nanargmax(np.abs(values[:, at]))
             value = values[row, at]
-            if abs(value) > _LARGEST_USUAL.get(unit, math.inf) and not self.request.large_values:
+            if abs(value) > _LARGEST_USUAL.get(unit, math.inf) and not self.options.large_values:
                 like, other = ("degrees", "deg") if unit == "rad" else ("millimetres", "mm")
                 raise ValueError(
                     f"{self.table.where(rows[row], self.chosen[at])}: {value:g} {unit} looks like "
                     f"{like}; give unit='{other}', or large_values=True if it is right"
                 )
 
-    def _unwrap(self, values: Array, rows: Array) -> None:
-        if self.request.unwrap:
-            values[:, self.angles] = np.unwrap(values[:, self.angles], axis=0)
-        elif self.request.unwrap is None:
-            steps = np.diff(values, axis=0)
-            if len(jumps := np.argwhere((np.abs(steps) > math.pi + 1e-3) & self.angles)):
-                row, at = jumps[0]
-                raise ValueError(
-                    f"{self.table.where(rows[row + 1], self.chosen[at])}: the angle jumps by "
-                    f"{steps[row, at]:.3g} rad, as if it wrapped by 2 pi; give unwrap=True to "
-                    "remove such jumps, or unwrap=False to keep them"
-                )
-
-    def _check_gaps(self, times: Array, rows: Array) -> None:
-        steps = np.diff(times)
-        if steps.max() > (self.request.max_gap or max(10 * np.median(steps), 0.25)):
+    def _unwrap(self, angles: Array, rows: Array, column: int) -> Array:
+        jumps = np.flatnonzero(np.abs(np.diff(angles)) > math.pi + 1e-3)
+        if len(jumps) and self.options.unwrap is None:
             raise ValueError(
-                f"{self.table.path}, {self.table.place(rows[steps.argmax() + 1])}: no samples for "
-                f"{steps.max():.4g} s; avoid the gap with window=, or bridge it with max_gap="
+                f"{self.table.where(rows[jumps[0] + 1], column)}: the angle jumps by "
+                f"{np.diff(angles)[jumps[0]]:.3g} rad, as if it wrapped by 2 pi; give unwrap=True "
+                "to remove such jumps, or unwrap=False to keep them"
             )
+        return np.unwrap(angles) if self.options.unwrap else angles
 
-    def _check_single(self, values: Array, rows: Array) -> None:
-        """Without times, only a leap where some label changes shows that a new movement began."""
-        table = self.table
-        if self.request.group is not None and not self.keys:
-            return
-        steps = np.linalg.norm(np.diff(values, axis=0), axis=1)
-        around = np.maximum(steps[:-2], steps[2:])
-        extent = np.linalg.norm(np.ptp(values, axis=0))
-        leaps = np.flatnonzero(steps[1:-1] > np.maximum(4 * around, extent / 4))
-        if not len(leaps):
-            return
-        near = rows[leaps[0] : leaps[0] + 4]
-        for column in sorted(set(range(len(table.names))) - {*self.taken, *self.chosen}):
-            cells = table.cells(column)
-            if cells[near[0]] == cells[near[1]] != cells[near[2]] == cells[near[3]]:
-                raise ValueError(
-                    f"{table.where(near[2], column)}: another movement seems to start here; list "
-                    "the columns that tell movements apart in group=, or give group=[] if it is one"
-                )
+
+def checked_window(window: Any) -> Window:
+    if window is None:
+        return WHOLE
+    try:
+        start, stop = (
+            open_end if end is None else float(end)
+            for end, open_end in zip(as_list(window), WHOLE, strict=True)
+        )
+        if start < stop:
+            return start, stop
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"window= must be a start and a later stop in seconds, got {window!r}")
+
+
+def _clip(origin: str, times: Times, window: Window) -> Window:
+    """A window on the file's clock, in seconds since the first sample."""
+    asked, end = np.array(window) - times.zero, times.seconds[-1]
+    start, stop = ends = np.clip(asked, 0, end)
+    step = np.median(np.diff(times.seconds))
+    excess = np.abs(asked - ends)[np.isfinite(asked)].max(initial=0)
+    if excess > step + 0.01 * (stop - start) or stop - start < 0.99 * step:
+        raise ValueError(
+            f"{origin} runs from {times.zero:.13g} to {times.zero + end:.13g} s; window= must lie "
+            f"within that and span a step of {step:.3g} s, got {window}"
+        )
+    return start, stop

@@ -3,24 +3,35 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gar import _checks
 from gar._checks import Array
-from gar.io._recordings import Recording
 from gar.tasks import step_count
 
 # Times this close to a grid, as a fraction of its step, were on it before they were printed.
 _ON_GRID = 1e-3
 _ONSET_SECONDS = 0.05
+# The anti-alias filter: run both ways, it passes 0.3% at the new Nyquist frequency.
+_ALIAS_ORDER, _ALIAS_CUTOFF = 8, 0.7
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Samples (n, d) at `times` (n,), of which the `span` from start to stop is wanted."""
+
+    origin: str
+    times: Array
+    values: Array
+    span: tuple[float, float]
 
 
 def trim(recording: Recording) -> Recording:
     """Move an even recording's span to the nearest samples, which then need no interpolation."""
     times, (start, stop) = recording.times, recording.span
-    if not _on_grid(times, np.linspace(times[0], times[-1], len(times))):
+    if not on_grid(times, np.linspace(times[0], times[-1], len(times))):
         return recording
     first, last = (times[np.abs(times - end).argmin()] for end in (start, stop))
     return replace(recording, span=(first, last)) if first < last else recording
@@ -48,8 +59,9 @@ def span_of(recording: Recording) -> float:
 
 def tidy(step: float) -> float:
     """0.01 for 0.010000000000000002: steps are compared with those of libraries."""
-    short = float(f"{step:.4g}")
-    return short if math.isclose(short, step, rel_tol=1e-9) else step
+    # The tolerance is that of times stored in single precision.
+    round_steps = float(f"{step:.4g}"), 1 / float(f"{1 / step:.4g}")
+    return next((short for short in round_steps if math.isclose(short, step, rel_tol=2e-7)), step)
 
 
 def steps_within(recording: Recording, dt: float) -> int:
@@ -65,24 +77,28 @@ def steps_within(recording: Recording, dt: float) -> int:
 def resample(recording: Recording, grid: Array) -> Array:
     times, values = recording.times, recording.values
     first = np.abs(times - grid[0]).argmin()
-    if _on_grid(times[first : first + len(grid)], grid):
+    if on_grid(times[first : first + len(grid)], grid):
         return values[first : first + len(grid)]
+    if np.diff(times).min() <= 0:
+        raise ValueError(f"{recording.origin}: its times are too close together to tell apart")
+    return interpolate(times, values, grid)
+
+
+def interpolate(times: Array, values: Array, grid: Array) -> Array:
     from scipy.interpolate import CubicSpline, PchipInterpolator
 
     # A spline's accelerations are continuous, but it swings wide of samples that come in bursts.
     steps = np.diff(times)
-    if steps.min() <= 0:
-        raise ValueError(f"{recording.origin}: its times are too close together to tell apart")
-    curve = CubicSpline if steps.max() < 4 * steps.min() else PchipInterpolator
+    curve = CubicSpline if steps.max() < 4.5 * steps.min() else PchipInterpolator
     return np.asarray(curve(times, values)(grid))
 
 
-def _on_grid(times: Array, grid: Array) -> bool:
+def on_grid(times: Array, grid: Array) -> bool:
     return len(times) == len(grid) and np.abs(times - grid).max() <= _ON_GRID * (grid[1] - grid[0])
 
 
-def low_pass(recording: Recording, cutoff: float) -> Recording:
-    """Filter forward and backward, so without lag, by a second-order Butterworth filter."""
+def low_pass(recording: Recording, cutoff: float, order: int = 2) -> Recording:
+    """Filter forward and backward, so without lag, by a Butterworth filter."""
     from scipy.signal import butter, sosfiltfilt
 
     grid = np.linspace(recording.times[0], recording.times[-1], len(recording.times))
@@ -95,10 +111,25 @@ def low_pass(recording: Recording, cutoff: float) -> Recording:
     values = resample(recording, grid)
     # The filter starts from rest, so it is given the departure from a steady drift.
     drift = np.linspace(values[0], values[-1], len(grid))
-    padding = min(len(grid) - 1, math.ceil(3 * rate / cutoff))
-    sections = butter(2, cutoff, fs=rate, output="sos")
+    padding = min(len(grid) - 1, math.ceil(1.5 * order * rate / cutoff))
+    sections = butter(order, cutoff, fs=rate, output="sos")
     values = drift + sosfiltfilt(sections, values - drift, axis=0, padlen=padding)
     return replace(recording, times=grid, values=values)
+
+
+def without_aliases(recording: Recording, dt: float) -> Recording:
+    """Remove what is too fast for steps of `dt`, and would pass for a slow movement."""
+    times = recording.times
+    step = (times[-1] - times[0]) / (len(times) - 1)
+    if not 1.1 * step < dt < 1e5 * step:
+        return recording
+    filtered = low_pass(recording, _ALIAS_CUTOFF / (2 * dt), _ALIAS_ORDER)
+    even = resample(recording, filtered.times)
+    # The filter bends the ends a little, so a column with nothing to remove is left as it is.
+    change = np.abs(filtered.values - even)
+    margin = min(round(12 * dt / step), len(times) // 3)
+    needed = change[margin : len(times) - margin].max(axis=0) > 0.2 * change.max(axis=0)
+    return replace(filtered, values=np.where(needed, filtered.values, even))
 
 
 def initial_velocity(recording: Recording) -> tuple[Array, bool]:

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import math
-import os
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
-from gar import _checks
 from gar._checks import Array
-from gar._files import PathLike
 from gar.io import _text
-from gar.io._columns import Column, Columns, as_list
-from gar.io._layout import Layout, find_layout, is_comment
+from gar.io._columns import Column, Columns
+from gar.io._layout import Layout, split_rows
+from gar.io._options import Options
 
 # Each column is one string, far smaller than a list of cells. Text files hold no NUL.
 _JOINT = "\0"
@@ -36,6 +34,10 @@ def _decimal_pattern(mark: str) -> re.Pattern[str]:
 _SURELY_DECIMAL = {mark: _decimal_pattern(mark) for mark in ".,"}
 
 
+class CutShort(ValueError):
+    """The last line of a table is incomplete."""
+
+
 class Table(Columns):
     """The cells of a text table, as `read_table` returns them.
 
@@ -50,20 +52,15 @@ class Table(Columns):
     """
 
     def __init__(
-        self,
-        path: str,
-        lines: list[str],
-        layout: Layout,
-        decimal: str | None = None,
-        *,
-        ragged: bool = False,
+        self, path: str, lines: list[str], layout: Layout, options: Options, ragged: bool = False
     ) -> None:
         _text.within_limit(path, len(layout.names), _text.MAX_COLUMNS, "columns")
         super().__init__(path, layout.names)
         self.units = [below or own for below, own in zip(layout.units, self.units, strict=True)]
-        self._decimal = None if decimal is None else _checks.choice("decimal", decimal, (".", ","))
+        self._decimal = options.decimal
+        self.open_ended = not lines[-1].endswith("\n")  # as a file that is cut short ends
         numbers = array("q")
-        rows = self._full_rows(layout.dialect.rows(path, lines, layout.skip), numbers, ragged)
+        rows = self._full_rows(lines, layout, numbers, ragged)
         pieces = []
         while block := list(islice(rows, max(16, _CELLS_AT_ONCE // len(self.names)))):
             pieces.append([_JOINT.join(column) for column in zip(*block, strict=True)])
@@ -72,34 +69,51 @@ class Table(Columns):
         self.rows = np.array(numbers)
         self._columns = [_JOINT.join(column) for column in zip(*pieces, strict=True)]
         while not self.names[-1] and not self._columns[-1].strip("\0 \t") and self.names[1:]:
+            self.open_ended = False
             for per_column in (self.names, self.stems, self.units, self._columns):
                 per_column.pop()
-        self._refuse_total()
-
-    def _refuse_total(self) -> None:
-        """A spreadsheet's last row of sums would otherwise pass for one more sample."""
+        # A spreadsheet's last row of sums would otherwise pass for one more sample.
         above, _, last = self._columns[0].rpartition(_JOINT)
         if re.fullmatch(r"(?i)\s*(grand )?totals?:?\s*", last) and last not in above:
-            raise ValueError(f"{self.path}, {self.place(-1)} is a row of totals; delete it")
+            raise ValueError(f"{path}, {self.place(-1)} is a row of totals; give footer=1")
 
     def _full_rows(
-        self, rows: Iterable[tuple[int, list[str]]], numbers: array[int], ragged: bool
+        self, lines: list[str], layout: Layout, numbers: array[int], ragged: bool
     ) -> Iterator[list[str]]:
         """Rows of exactly one cell a column. Their numbers are appended to `numbers`."""
         width = len(self.names)
         needed = max((at + 1 for at, name in enumerate(self.names) if name), default=width)
-        for number, cells in rows:
+        for number, cells in split_rows(self.path, lines, layout.dialect, layout.skip):
             if len(cells) != width:
-                if is_comment(cells, width):
+                # A remark that fills the table may be data, such as #N/A,1,2.
+                if cells[0].startswith(("#", "%", "```")):
                     continue
-                if (len(cells) < needed and not ragged) or "".join(cells[width:]).strip():
+                last = number == len(lines)
+                short = len(cells) < needed and (not ragged or (last and self.open_ended))
+                if short or "".join(cells[width:]).strip():
+                    fault = f"{self.path}, row {number} has {len(cells)} cells, not {needed}"
+                    if last:
+                        raise CutShort(f"{fault}: it is cut short, or a remark; give footer=1")
                     raise ValueError(
-                        f"{self.path}, row {number} has {len(cells)} cells, but the table has "
-                        f"{needed} columns: it is cut short, or has a stray separator or remark"
+                        f"{fault}: correct its separators, start it with # if it is a remark, or "
+                        "leave out the last rows with footer="
                     )
                 cells = cells[:width] + [""] * (width - len(cells))
             numbers.append(number)
             yield cells
+
+    def check_last_cell(self) -> None:
+        """Refuse a last number that has lost its end: it is short, and off its column's course."""
+        if not self.open_ended or len(self) < 5:
+            return
+        cells, values = self.cells(-1)[-20:], self.floats(len(self.names) - 1)[-20:]
+        with np.errstate(all="ignore"):
+            *usual, last = np.abs(np.diff(values, 2))
+        if len(cells[-1]) < np.median(list(map(len, cells))) and not last <= 4 * max(usual) + 1e-9:
+            raise CutShort(
+                f"{self.where(-1, -1)}: the file seems cut short within {cells[-1]!r}, which "
+                f"follows {cells[-2]!r}; give footer=1, or end the line if it is right"
+            )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -110,22 +124,7 @@ class Table(Columns):
     def cells(self, column: Column) -> list[str]:
         return [cell.strip() for cell in self._columns[self.index(column)].split(_JOINT)]
 
-    def numbers(self, columns: Iterable[Column], rows: Array | None = None) -> Array:
-        chosen = [self.index(column) for column in as_list(columns)]
-        picked = np.arange(len(self)) if rows is None else np.arange(len(self))[rows]
-        values = np.empty((len(picked), len(chosen)))
-        for at, column in enumerate(chosen):
-            values[:, at] = self._convert(column)[picked]
-        if not (good := np.isfinite(values)).all():
-            at_row, at = np.unravel_index(good.argmin(), good.shape)  # type: ignore[assignment]
-            row, column = int(picked[at_row]), chosen[at]
-            cell = self.cells(column)[row]
-            fault = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
-            raise ValueError(f"{self.where(row, column)}: {fault}")
-        return values
-
-    def _convert(self, column: int) -> Array:
-        """A column as numbers, with NaN for each cell that is not one."""
+    def floats(self, column: int) -> Array:
         # Python would read 1_0 as 10.
         text = self._columns[column].replace("\u2212", "-").replace("_", "?")
         if self._decimal:
@@ -171,26 +170,3 @@ def _float_or_nan(cell: str) -> float:
         return float(cell)
     except ValueError:
         return math.nan
-
-
-def read_table(path: PathLike, *, header: int | None = None, decimal: str | None = None) -> Table:
-    """Read a delimited text file, which may be compressed with gzip (`.gz`).
-
-    Parameters
-    ----------
-    header : int, optional
-        The row of the column names, counted from 1, or 0 if there is none. By default it is
-        the last row of words above the numbers.
-    decimal : "." or ",", optional
-        The decimal mark, where the numbers leave it in doubt.
-
-    Returns
-    -------
-    Table
-        Use its `index`, `cells` and `numbers`.
-    """
-    name = os.fspath(path)
-    if header is not None:
-        header = _checks.count("header", header, least=0)
-    lines = _text.read_lines(name)
-    return Table(name, lines, find_layout(name, lines, header), decimal)

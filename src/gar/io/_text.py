@@ -35,7 +35,7 @@ def within_limit(path: str, amount: int, limit: int, what: str) -> None:
         raise ValueError(f"{path} is past the limit of {limit:,} {what}; split the file")
 
 
-def read_lines(path: str) -> list[str]:
+def read_lines(path: str, footer: int = 0) -> list[str]:
     """The lines of a text file, which may be compressed with gzip."""
     checked_size(path)
     content = _read_bytes(path)
@@ -52,6 +52,16 @@ def read_lines(path: str) -> list[str]:
             lines[row - 1] = unicodedata.normalize("NFC", line)
         if "\0" in line:
             raise ValueError(f"{path}, row {row}: damaged or not text; save it as CSV in UTF-8")
+    return without_footer(path, lines, footer)
+
+
+def without_footer(path: str, lines: list[str], footer: int) -> list[str]:
+    """Drop the last `footer` lines that are not blank, and the blank ones around them."""
+    while lines and (not (filled := lines[-1].strip(",;\t \n")) or footer):
+        footer -= bool(filled)
+        lines.pop()
+    if not lines:
+        raise ValueError(f"{path} is empty")
     return lines
 
 

@@ -6,8 +6,8 @@ import math
 import re
 import unicodedata
 
-ANGLES = {"rad": 1.0, "deg": math.pi / 180}
-LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+ANGLES = {"rad": 1.0, "deg": math.pi / 180, "mrad": 1e-3, "rev": 2 * math.pi}
+LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "um": 1e-6, "inch": 0.0254}
 POSITIONS = ANGLES | LENGTHS
 TIMES = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
 
@@ -17,6 +17,8 @@ _SPELLINGS = {
     "deg": "degs?|degrees?|°",
     "min": "mins?|minutes?",
     "us": "μs",
+    "um": "μm",
+    "inch": "in|inches",
 }
 _PATTERNS = [
     *_SPELLINGS.items(),
@@ -25,7 +27,7 @@ _PATTERNS = [
 ]
 # Units that gar does not convert, and must not mistake for a remark such as "(left)".
 _FOREIGN = re.compile(
-    r"n|n[ .*·⋅-]?m{1,2}|kg|g|v|mv|a|ma|hz|%|°c|ft|in|inch(es)?|km|[uμ]m|mrad|rev|rpm|h"
+    r"n|n[ .*·⋅-]?m{1,2}|kg|g|v|mv|a|ma|hz|%|°c|ft|km|rpm|h"
     r"|frames?|ticks|counts|\S+ ?/ ?(s|sec|min)\S{0,2}"
 )
 _BRACKETED = re.compile(r"(.*)[\[(]([^\[\]()]{1,24})[\])]", re.DOTALL)
@@ -46,6 +48,13 @@ def parse_unit(text: str) -> str | None:
     return text if text in POSITIONS or text in TIMES or _FOREIGN.fullmatch(text) else None
 
 
+def known_unit(option: str, text: object, units: dict[str, float]) -> str:
+    unit = parse_unit(text) if isinstance(text, str) else None
+    if unit is None or unit not in units:
+        raise ValueError(f"{option}= must be one of {', '.join(units)}; got {text!r}")
+    return unit
+
+
 def split_name(name: str) -> tuple[str, str | None]:
     """A column's folded name without its unit, and that unit.
 
@@ -57,9 +66,10 @@ def split_name(name: str) -> tuple[str, str | None]:
         return match[1].rstrip(" _"), unit
     if (match := _SUFFIXED.fullmatch(name)) and (unit := parse_unit(match[2])):
         stem = match[1].rstrip(" _/").removesuffix(" in")
-        # Elsewhere "_m" may mean measured, "_s" an axis and "_min" a minimum.
+        # Elsewhere "_m" may mean measured, "_in" an input, "_s" an axis and "_min" a minimum.
         if (
-            (unit in POSITIONS and (match[2] != "m" or axis_of(stem)))
+            (unit in POSITIONS and match[2] not in ("m", "in", "rev"))
+            or (unit == "m" and axis_of(stem))
             or (unit in TIMES and is_time(stem))
             or unit in ("ms", "us", "ns")
         ):
@@ -68,7 +78,7 @@ def split_name(name: str) -> tuple[str, str | None]:
 
 
 def is_time(stem: str) -> bool:
-    return bool(re.fullmatch(r"t|times?|(time[ _]?)?stamps?|(elapsed|sim)[ _]?time", stem))
+    return bool(re.fullmatch(r"t|times?|(time[ _]?)?stamps?|(elapsed|sim|date)[ _]?time", stem))
 
 
 def axis_of(stem: str) -> str | None:

@@ -3,53 +3,90 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from gar._checks import Array
-from gar._files import PathLike, atomic_write
+from gar._files import SIGNATURE, PathLike, atomic_write
 from gar._labels import Labels
-from gar.io._csv import csv_text, write_table
+from gar._matching import matched
+from gar.io._csv import write_table
+from gar.io.formats.matlab import write_mat
+from gar.io.formats.opensim import write_storage
+from gar.io.formats.ros import write_trajectories
 from gar.solvers import Result
 from gar.tasks import Tasks
 
-RESULT_FORMATS = (".csv", ".npz", ".mat")
-
-_MAT_BYTES = 2**31  # for each variable
-_VALUES_AT_ONCE = 100_000
+RESULT_FORMATS = (".csv", ".npz", ".mat", ".yaml", ".yml", ".sto")
 
 
 def write_result(path: PathLike, result: Result, tasks: Tasks, plant: Any = None) -> None:
-    """Write torques, movements and targets as `.csv`, `.npz` or `.mat`, whole or not at all.
+    """Write the commands and the movements that they produced, whole or not at all.
 
-    A CSV file has one header row and then only numbers: a row for each sample of each task. A
-    row's torque is held until the next row, so a task's last row only repeats the torque before.
+    In text formats a row's command is held until the next row, so a task's last row only repeats
+    the command before.
 
     Parameters
     ----------
+    path : path
+        Ends in `.csv`, `.npz`, `.mat`, `.yaml` (a ROS `JointTrajectory` for each task) or `.sto`
+        (OpenSim; one task).
+    result : Result
+        What was found.
     tasks : Tasks
         Those that were solved.
     plant : optional
-        Gives the joints' names and units, and whether the torques exclude its own weight.
+        Gives the joints' names, order and units, and whether torques exclude its own weight.
     """
+    tasks = matched(tasks, plant)
     labels = Labels.of(result, tasks, plant)
-    suffix = Path(path).suffix.lower()
-    if suffix not in RESULT_FORMATS:
-        raise ValueError(f"{os.fspath(path)} must end in one of {', '.join(RESULT_FORMATS)}")
-    with atomic_write(path) as file:
-        if suffix == ".csv":
-            _write_samples(file, result, tasks, labels)
-        elif suffix == ".npz":
+    suffix = check_result_path(path, tasks)
+    if suffix == ".csv":
+        _write_samples(path, result, tasks, labels)
+    elif suffix == ".sto":
+        _write_storage(path, result, labels)
+    elif suffix == ".mat":
+        write_mat(path, _arrays(result, tasks, plant, labels))
+    elif suffix == ".npz":
+        with atomic_write(path) as file:
             np.savez(file, **_arrays(result, tasks, plant, labels))
-        else:
-            _write_mat(file, _arrays(result, tasks, plant, labels))
+    else:
+        write_trajectories(path, labels.joints, result.dt, _trajectories(result, labels))
+
+
+def check_result_path(path: PathLike, tasks: Tasks) -> str:
+    """The suffix of a path, if `write_result` can write these tasks there. Ask before solving.
+
+    Parameters
+    ----------
+    path : path
+        The file to be written.
+    tasks : Tasks
+        Those to be solved.
+    """
+    name, suffix = os.fspath(path), Path(path).suffix.lower()
+    if suffix not in RESULT_FORMATS:
+        raise ValueError(f"{name} must end in one of {', '.join(RESULT_FORMATS)}")
+    if suffix == ".sto" and len(tasks) > 1:
+        raise ValueError(
+            f"{name} can hold one movement, not {len(tasks)}; solve one at a time, as tasks[0] "
+            "or with --pick, or write another format"
+        )
+    return suffix
 
 
 def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = None) -> None:
-    """Write a CSV file with a row for each task: its name, errors, trials and why it stopped."""
-    labels = Labels.of(result, tasks, plant)
+    """Write a CSV file with a row for each task: its name, errors, trials and why it stopped.
+
+    Parameters
+    ----------
+    path, result, tasks, plant
+        As in `write_result`.
+    """
+    labels = Labels.of(result, matched(tasks, plant), plant)
     worst = _headings(labels.coordinates, "max error", labels.coordinate_units)
     columns: dict[str, Any] = {
         "task": range(len(result)),
@@ -67,7 +104,14 @@ def _headings(names: list[str], quantity: str, units: list[str]) -> list[str]:
     return [f"{name} {quantity} [{unit}]" for name, unit in zip(names, units, strict=True)]
 
 
-def _write_samples(file: IO[bytes], result: Result, tasks: Tasks, labels: Labels) -> None:
+def _samples(series: Array, result: Result, task: int) -> Array:
+    """A task's T + 1 rows of positions, or of commands with the last one repeated."""
+    steps = result.steps[task]
+    is_command = series.shape[1] < result.trajectories.shape[1]
+    return series[task, np.minimum(np.arange(steps + 1), steps - is_command)]
+
+
+def _write_samples(path: PathLike, result: Result, tasks: Tasks, labels: Labels) -> None:
     joints, units = labels.joints, labels.position_units
     series: list[tuple[list[str], Array]] = [
         (_headings(joints, labels.torque, labels.torque_units), result.torques),
@@ -76,25 +120,40 @@ def _write_samples(file: IO[bytes], result: Result, tasks: Tasks, labels: Labels
     ]
     if result.reference is not None:
         series.append((_headings(joints, "reference", units), result.reference))
-    header = ["task", "time [s]", *(name for names, _ in series for name in names)]
-    width = len(header) - 2
     if tasks.v0 is not None:
-        header += _headings(joints, "v0", [f"{unit}/s" for unit in units])
-    file.write(csv_text([header]).encode(errors="backslashreplace"))
+        v0 = np.broadcast_to(tasks.v0[:, None], result.trajectories.shape)
+        series.append((_headings(joints, "v0", [f"{unit}/s" for unit in units]), v0))
 
-    # Turning floats into digits is nearly all the work, so what repeats is formatted once.
-    lines = [b"%r" % (k * tasks.dt) + b",%r" * width for k in range(tasks.steps.max() + 1)]
-    size = max(_VALUES_AT_ONCE // width, 1)
-    for task, steps in enumerate(tasks.steps.tolist()):
-        torques = result.torques[task, :steps]
-        others = (values[task, : steps + 1] for _, values in series[1:])
-        table = np.hstack([np.vstack([torques, torques[-1]]), *others])
-        v0 = [] if tasks.v0 is None else tasks.v0[task].tolist()
-        before, after = b"%d," % task, b"".join(b",%r" % v for v in v0) + b"\n"
-        for first in range(0, len(table), size):
-            rows = table[first : first + size]
-            template = before + (after + before).join(lines[first : first + len(rows)]) + after
-            file.write(template % tuple(rows.ravel().tolist()))
+    def rows() -> Iterator[list[float]]:
+        for task in range(len(tasks)):
+            table = np.hstack([_samples(values, result, task) for _, values in series])
+            for step, row in enumerate(table):
+                yield [task, step * tasks.dt, *row.tolist()]
+
+    write_table(path, ["task", "time [s]", *(n for names, _ in series for n in names)], rows())
+
+
+def _write_storage(path: PathLike, result: Result, labels: Labels) -> None:
+    """Coordinates, and the generalised forces as OpenSim's inverse dynamics names them."""
+    kinds = ["force" if unit == "m" else "moment" for unit in labels.position_units]
+    commands = [f"{joint}_{kind}" for joint, kind in zip(labels.joints, kinds, strict=True)]
+    table = np.hstack([_samples(s, result, 0) for s in (result.trajectories, result.torques)])
+    write_storage(path, [*labels.joints, *commands], result.dt, table, labels.torque)
+
+
+def _trajectories(result: Result, labels: Labels) -> Iterator[dict[str, Array]]:
+    """The fields of each task's points: the path to give a controller, and the torques to add."""
+    path = result.trajectories if result.reference is None else result.reference
+    for task, name in enumerate(labels.tasks):
+        positions = _samples(path, result, task)
+        fields = {
+            "positions": positions,
+            "velocities": np.gradient(positions, result.dt, axis=0),
+            "effort": _samples(result.torques, result, task),
+        }
+        if not all(np.isfinite(values).all() for values in fields.values()):
+            raise ValueError(f"task {name} has no complete trial to send to a controller")
+        yield fields
 
 
 def _arrays(result: Result, tasks: Tasks, plant: Any, labels: Labels) -> dict[str, Any]:
@@ -112,16 +171,5 @@ def _arrays(result: Result, tasks: Tasks, plant: Any, labels: Labels) -> dict[st
         "target_units": np.array(labels.coordinate_units),
         "torque_meaning": labels.torque,
         "gravity": str(getattr(plant, "gravity", "unknown")),
+        "written_by_gar": SIGNATURE,
     }
-
-
-def _write_mat(file: IO[bytes], arrays: dict[str, Any]) -> None:
-    from scipy.io import savemat
-
-    for name, array in arrays.items():
-        if isinstance(array, np.ndarray) and array.nbytes >= _MAT_BYTES:
-            raise ValueError(f"{name} is past the 2 GiB that a .mat file holds; write .npz")
-        # As cell arrays, strings are not padded to one length.
-        if isinstance(array, np.ndarray) and array.dtype.kind == "U":
-            arrays[name] = array.astype(object)
-    savemat(file, arrays, oned_as="column")

@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from gar import _checks
-from gar._files import PathLike, atomic_write
+from gar._files import SIGNATURE, PathLike, atomic_write
 from gar._labels import Labels
+from gar._matching import matched
 from gar.plot import _captions, _style
 from gar.plot._scene import Scene, chosen_task
 from gar.solvers import Result
@@ -44,6 +45,7 @@ def animate(
     speed : float
         1 is real time. There are 25 frames a second, or 250 in all if that is fewer.
     """
+    tasks = matched(tasks, plant)
     labels = Labels.of(result, tasks, plant)
     task, speed = chosen_task(result, task), _checks.positive("speed", speed)
     if Path(path).suffix.lower() != ".gif":
@@ -93,5 +95,6 @@ def animate(
             append_images=rest,
             duration=durations,
             loop=0,
+            comment=SIGNATURE,
             optimize=False,
         )

@@ -11,8 +11,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from gar._files import PathLike, atomic_write
+from gar._files import SIGNATURE, PathLike, atomic_write
 from gar._labels import Labels, either
+from gar._matching import matched
 from gar.plot import _captions, _style
 from gar.plot._scene import Scene, chosen_task, tip_paths
 from gar.solvers import Result
@@ -36,6 +37,7 @@ def plot_result(
     task : int, optional
         The position of the task to show. The default is the one with the largest error.
     """
+    tasks = matched(tasks, plant)
     labels, shown = Labels.of(result, tasks, plant), chosen_task(result, task)
     has_tip = hasattr(plant, "tip")
     has_arm = has_tip and hasattr(plant, "joint_positions")
@@ -61,8 +63,11 @@ def save_figure(path: PathLike, figure: Figure) -> None:
     suffix = Path(path).suffix.lower()
     if suffix not in PICTURE_FORMATS:
         raise ValueError(f"{os.fspath(path)} must end in one of {', '.join(PICTURE_FORMATS)}")
+    signed: dict[str, Any] = {"metadata": {"Creator": SIGNATURE}}
+    if suffix in (".jpg", ".jpeg"):
+        signed = {"pil_kwargs": {"comment": SIGNATURE}}
     with atomic_write(path) as file:
-        figure.savefig(file, format=suffix[1:])
+        figure.savefig(file, format=suffix[1:], **signed)
 
 
 def _draw_tip(ax: Any, wanted: Any, achieved: Any) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from gar import _checks, _files
 from gar._checks import Array
 from gar._files import PathLike
+from gar._matching import matched
 from gar._parallel import single_threaded_blas
 from gar.library import Library
 from gar.plants.kinematics import tips
@@ -93,6 +94,7 @@ class Search:
     ) -> None:
         if torque_limit is None:
             raise ValueError("Search needs a torque_limit; pass float('inf') for none")
+        tasks = matched(tasks, model if kinematics is None else kinematics, library)
         options = check_options(
             tasks,
             library,

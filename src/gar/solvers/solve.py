@@ -12,6 +12,7 @@ import numpy as np
 
 from gar import _checks, _parallel
 from gar._checks import Array
+from gar._matching import matched
 from gar.library import Library
 from gar.plants.protocol import Plant, Runner
 from gar.solvers.problem import Problem, check_options
@@ -75,6 +76,7 @@ def solve(
     >>> bool(result.converged.all())
     True
     """
+    tasks = matched(tasks, plant, library)
     options = check_options(
         tasks,
         library,

@@ -1,0 +1,189 @@
+"""`read_measurement`: one trial's positions, from a file with its own clock and rate."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gar import _checks
+from gar._checks import Array
+from gar._files import PathLike
+from gar.io import _sampling
+from gar.io._alignment import start_of_commands
+from gar.io._clock import Times, parse_date
+from gar.io._columns import Column, as_list
+from gar.io._log import (
+    COMMAND_WORD,
+    choose_positions,
+    command_values,
+    evident_commands,
+    open_raw,
+    state_command_unit,
+)
+from gar.io._recordings import Reader
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_LONGEST_GAP = 4.5  # in samples or steps, whichever are longer
+
+
+def read_measurement(
+    path: PathLike,
+    steps: int,
+    dt: float,
+    *,
+    positions: Column | Sequence[Column] | None = None,
+    start: float | str | None = None,
+    trigger: Column | None = None,
+    commands: Column | Sequence[Column] | None = None,
+    sent: ArrayLike | None = None,
+    command_unit: str | None = None,
+    **options: Any,
+) -> Array:
+    """Read the positions that one trial produced, at the times of its steps.
+
+    The file may be of any format of `read_tasks`, at any rate, with samples before and after the
+    trial. One of `start`, `trigger` and `commands` says when the trial began. Without them it
+    began at time zero if the clock starts before that, at the first sample if the file is as long
+    as the trial, or where columns named `trigger` or like `cmd` say. Otherwise the file is refused.
+    The onset of movement is never used, because machines have delays.
+
+    Parameters
+    ----------
+    path : path
+        The file.
+    steps : int
+        The number of commands in the trial.
+    dt : float
+        Seconds between them. Rows without times are taken to be this far apart.
+    positions : names or positions (from 0), optional
+        The measured columns, in rad or m unless they or `unit` say otherwise.
+    start : float or str, optional
+        When the first command took effect: seconds on the file's clock, or an ISO 8601 time.
+    trigger : name or position, optional
+        A column that rises from zero, or turns TRUE, on the trial's first sample.
+    commands : names or positions, optional
+        Columns in which the commands were logged, to be matched against `sent`.
+    sent : (steps, m) array, optional
+        The trial's commands.
+    command_unit : str, optional
+        As in `read_log`.
+    **options
+        The other parameters of `read_tasks`, such as `time`, `unit` and `joint_names`.
+
+    Returns
+    -------
+    (steps + 1, n) array
+        Row 0 is the start. If the file ends early the trial was aborted, and the rest is NaN.
+    """
+    name = os.fsdecode(path)
+    steps, dt = _checks.count("steps", steps, most=_checks.MAX_STEPS), _checks.time_step(dt)
+    if sum(way is not None for way in (start, trigger, commands)) > 1:
+        raise ValueError("give one of start=, trigger= and commands= to say when the trial began")
+    if commands is not None and sent is None:
+        raise ValueError("commands= are matched against sent=, the commands of the trial")
+    reader = open_raw(name, {"group": []} | options, positions, trigger, commands)
+    table = reader.table
+    flags = table.named("trigger") if trigger is None else [table.index(trigger, "trigger")]
+    logged = evident_commands(reader, COMMAND_WORD)
+    if commands is not None:
+        logged = table.indices(as_list(commands), "commands")
+    choose_positions(reader, positions, [*flags, *logged])
+    if len(runs := reader.movements()) > 1:
+        raise ValueError(f"{name} holds {len(runs)} movements, but a trial is one")
+    times = reader.times(next(iter(runs.values())), dt)
+    seconds = times.seconds
+    period = float(np.median(np.diff(seconds))) if len(seconds) > 1 else dt
+    surplus = seconds[-1] - steps * dt
+    told = trigger is not None or commands is not None
+
+    if start is not None:
+        begin = _clock_reading(reader, start) - times.zero
+    elif not told and times.zero < -1e-3 * period and times.zero + seconds[-1] >= 0:
+        begin = -times.zero
+    elif flags and commands is None:
+        begin = seconds[_rising_edge(reader, flags[0], times.rows)]
+    elif not told and surplus < 1.001 * period and 0 <= times.zero < 0.999 * period:
+        begin = -times.zero
+    elif not told and abs(surplus) < 0.999 * period:
+        begin = 0.0
+    elif logged and sent is not None:
+        state_command_unit(reader, logged, command_unit)
+        values = command_values(reader, reader.in_joint_order(logged), times.rows)
+        begin = start_of_commands(name, seconds, values, _checked_sent(sent, steps), dt)
+    else:
+        raise ValueError(
+            f"{name} runs from {times.zero:.13g} to {times.zero + seconds[-1]:.13g} s and the "
+            f"trial lasts {steps * dt:g} s, so when it began is in doubt; give that time with "
+            "start=, a column that rises then with trigger=, or the logged commands with commands="
+        )
+    return _on_trial_grid(reader, times, begin + np.arange(steps + 1) * dt, period)
+
+
+def _clock_reading(reader: Reader, start: float | str) -> float:
+    first = reader.clock and reader.clock.first_date
+    if first and (date := parse_date(str(start))):
+        return (date - first).total_seconds()
+    try:
+        if np.isfinite(seconds := float(start)):
+            return seconds
+    except ValueError:
+        pass
+    raise ValueError(f"start= must be a time as {reader.table.path} gives them, got {start!r}")
+
+
+def _checked_sent(sent: ArrayLike, steps: int) -> Array:
+    array = _checks.finite_array("sent", sent)
+    if array.ndim != 2 or len(array) != steps:
+        raise ValueError(f"sent must have shape ({steps}, commands), got {array.shape}")
+    return array
+
+
+def _rising_edge(reader: Reader, column: int, rows: Array) -> int:
+    table = reader.table
+    level = np.nan_to_num(reader.values([column], rows)[:, 0])
+    words = np.char.lower(np.array(table.cells(column))[rows])
+    # An analogue channel is never quite zero, but a counter of steps is on from its first.
+    threshold = 0 if (level == level.round()).all() else level.max() / 2
+    on = (level > threshold) | np.isin(words, ("true", "on", "high"))
+    edges = np.flatnonzero(on & ~np.r_[False, on[:-1]])
+    if len(edges) != 1:
+        raise ValueError(
+            f"{table.path}: column {table.label(column)} rises {len(edges)} times, not once; "
+            "check trigger=, or give the trial's beginning with start="
+        )
+    return int(edges[0])
+
+
+def _on_trial_grid(reader: Reader, times: Times, grid: Array, period: float) -> Array:
+    """Point samples, as the machine's own would be, and NaN once the positions have ended."""
+    name, (rows, seconds, zero) = reader.table.path, times
+    whole = np.flatnonzero(~np.isnan(reader.positions(rows)).any(axis=1))
+    if not len(whole):
+        reader.recording(name, times)  # names the first cell at fault
+    if not seconds[whole[0]] - period <= grid[0] <= seconds[whole[-1]]:
+        raise ValueError(
+            f"{name} has positions from {zero + seconds[whole[0]]:.13g} to "
+            f"{zero + seconds[whole[-1]]:.13g} s, but the trial began at {zero + grid[0]:.13g} s"
+        )
+    # A logger that stops with the trial may do so up to a sample before its last step.
+    complete = grid[-1] - seconds[whole[-1]] < 0.999 * min(period, 2 * (grid[1] - grid[0]))
+    covered = grid if complete else grid[grid <= seconds[whole[-1]] + 1e-3 * period]
+    first, last = np.searchsorted(seconds[whole], covered[[0, -1]])
+    low, high = whole[max(first - 1, 0)], whole[min(last, len(whole) - 1)]
+    if seconds[whole[first]] <= grid[0] + 1e-3 * period:
+        low = whole[first]  # what came before may be another run
+    result = np.full((len(grid), len(reader.chosen)), np.nan)
+    if low == high:
+        result[0] = reader.positions(rows)[low] * reader.factors
+        return result
+    if reader.options.max_gap is None:
+        reader.options.max_gap = _LONGEST_GAP * max(period, grid[1] - grid[0])
+    part = slice(low, high + 1)
+    recording = reader.recording(name, Times(rows[part], seconds[part] - seconds[low], zero))
+    result[: len(covered)] = _sampling.resample(recording, grid - seconds[low])[: len(covered)]
+    return result

@@ -1,0 +1,80 @@
+"""Opening a file of any format as columns. Each format's module knows what is particular to it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from gar._files import PathLike
+from gar.io import _text
+from gar.io._columns import Column, Columns
+from gar.io._layout import find_dialect, find_layout
+from gar.io._options import Options
+from gar.io._table import Table
+from gar.io.formats import arrays, c3d, opensim, parquet, ros, spreadsheet
+
+
+def open_columns(path: str, options: Options, wanted: Sequence[Column]) -> Columns:
+    """The columns of a file. Of one that holds many variables, only the `wanted` are taken."""
+    suffix = _suffix(path)
+    if suffix in arrays.SUFFIXES:
+        return arrays.read(path, options, wanted)
+    if options.variable is not None or options.transpose or options.axes:
+        raise ValueError(f"variable=, transpose= and axes= are for files of arrays, not {path}")
+    if suffix in ros.SUFFIXES or Path(path, "metadata.yaml").is_file():
+        return ros.read(path, options, wanted)
+    if suffix == ".c3d":
+        return c3d.read(path)
+    if suffix == ".parquet":
+        return parquet.read(path)
+    if suffix in (".mot", ".sto"):
+        return opensim.read_motion(path, options)
+    if suffix == ".trc":
+        return opensim.read_markers(path, options)
+    return _open_table(path, options)
+
+
+def read_table(
+    path: PathLike,
+    *,
+    header: int | None = None,
+    footer: int = 0,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Table:
+    """Read a spreadsheet, or a delimited text file, which may be compressed with gzip (`.gz`).
+
+    Parameters
+    ----------
+    path : path
+        The file.
+    header : int, optional
+        The row of the column names, counted from 1, or 0 if there is none. By default it is
+        the last row of words above the numbers.
+    footer : int
+        How many rows at the end to leave out, such as totals or a line that is cut short.
+    decimal : "." or ",", optional
+        The decimal mark, where the numbers leave it in doubt.
+    sheet : str, optional
+        The sheet of a workbook. The default is the only one that holds numbers.
+
+    Returns
+    -------
+    Table
+        Use its `index`, `cells` and `numbers`.
+    """
+    options = Options(header=header, footer=footer, decimal=decimal, sheet=sheet)
+    return _open_table(os.fspath(path), options)
+
+
+def _open_table(path: str, options: Options) -> Table:
+    if _suffix(path) in spreadsheet.SUFFIXES:
+        return spreadsheet.read(path, options)
+    lines = _text.read_lines(path, options.footer)
+    dialect = find_dialect(lines, (options.header or 1) - 1)
+    return Table(path, lines, find_layout(path, lines, dialect, options.header), options)
+
+
+def _suffix(path: str) -> str:
+    return Path(path.lower().removesuffix(".gz")).suffix

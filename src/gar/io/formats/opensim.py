@@ -1,0 +1,126 @@
+"""OpenSim's motion and storage files, and TRC marker files.
+
+Their headers' counts of rows are ignored: trimming a file commonly leaves them as they were.
+"""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from gar._checks import Array
+from gar._files import SIGNATURE, PathLike, atomic_write
+from gar.io._layout import Layout, find_dialect, find_layout, split_rows
+from gar.io._options import Options
+from gar.io._table import Table
+from gar.io._text import read_lines
+from gar.io._units import fold, parse_unit
+from gar.io.formats.c3d import marker_columns, name_markers
+
+_NOT_A_COORDINATE = re.compile(
+    r"moment|force|torque|activation|length|(speed|_u|_vel|_v[xyz]|[_.][xyz])$"
+)
+# The coordinates of OpenSim's gait models, which many others have adopted.
+_TRANSLATION = re.compile(r"_(t[xyz]|p[xyz]|translation\d?)(_[lr])?(/value)?$")
+_COUPLED = re.compile(r"knee_angle_[lr]_beta(/value)?$")
+_ROTATION = re.compile(
+    r"(^|/)(pelvis_(tilt|list|rotation)|lumbar_(extension|bending|rotation)"
+    r"|(hip_(flexion|adduction|rotation)|(knee|ankle|subtalar|mtp)_angle)_[lr])(/value)?$"
+)
+
+
+def read_motion(path: str, options: Options) -> Table:
+    lines = read_lines(path, options.footer)
+    end = next((at for at, line in enumerate(lines) if _starts(line, "endheader")), None)
+    if end is None:
+        raise ValueError(f"{path} has no 'endheader' line, so it is not an OpenSim file")
+    layout = find_layout(path, lines, find_dialect(lines, end + 1), None, end + 1)
+    table = Table(path, lines, layout, options)
+    header = "\n".join(map(fold, lines[:end]))
+    flag = re.search(r"(?m)^(?:indegrees ?= ?|angles are in )(yes|no|degrees|radians)\b", header)
+    degrees = flag and flag[1] in ("yes", "degrees")
+    table.unit_doubt = "states no unit, as the file has no inDegrees line"
+    if degrees:
+        table.unit_doubt = (
+            "is small enough for degrees, radians or metres, and OpenSim puts only pure rotations "
+            "in degrees"
+        )
+    for column, stem in enumerate(table.stems):
+        if table.units[column]:
+            continue
+        if stem == "time":
+            table.units[column] = "s"
+        elif _TRANSLATION.search(stem):
+            table.units[column] = "m"
+        elif _COUPLED.search(stem):
+            table.units[column] = "rad"
+        elif flag and not _NOT_A_COORDINATE.search(stem):
+            table.units[column] = _unit_among_degrees(table, column) if degrees else "rad"
+    if flag:
+        coordinates = [at for at, s in enumerate(table.stems) if not _NOT_A_COORDINATE.search(s)]
+        table.roles["columns"] = [at for at in coordinates if table.stems[at] != "time"]
+    return table
+
+
+def _unit_among_degrees(table: Table, column: int) -> str | None:
+    """A file does not say which coordinates are pure rotations; the others stay in SI units."""
+    largest = np.abs(np.nan_to_num(table.floats(column))).max()
+    certain = _ROTATION.search(table.stems[column]) or largest > 2 * np.pi or not largest
+    return "deg" if certain else None
+
+
+def read_markers(path: str, options: Options) -> Table:
+    """The columns are `frame`, `time` and each marker's `.x`, `.y` and `.z`."""
+    lines = read_lines(path, options.footer)
+    at = next((at for at, line in enumerate(lines) if _starts(line, "frame#")), 0)
+    dialect = find_dialect(lines, at + 2)
+    head = [cells for _, cells in split_rows(path, lines[: at + 1], dialect, strict=False)]
+    if len(head) < 3:
+        raise ValueError(f"{path} lacks the DataRate and Frame# rows of a .trc file")
+    facts = dict(zip(map(fold, head[-3]), map(str.strip, head[-2]), strict=False))
+    markers = [name.strip() for name in head[-1][2:] if name.strip()]
+    names = ["frame", "time", *marker_columns(markers)]
+    units = ["frames", "s", *[parse_unit(facts.get("units", ""))] * (3 * len(markers))]
+    axes = any(_starts(line.lstrip(',;\t "'), "x") for line in lines[at + 1 : at + 2])
+    # Exporters leave out the last cells of a row when those markers were not seen.
+    table = _Markers(path, lines, Layout(dialect, names, units, at + 1 + axes), options, True)
+    name_markers(table, markers, first=2)
+    if re.fullmatch(r"\d{1,9}([.,]\d*)?", rate := facts.get("datarate", "")):
+        table.rate = float(rate.replace(",", "."))
+    return table
+
+
+class _Markers(Table):
+    rate = 0.0
+
+    def floats(self, column: int) -> Array:
+        """Times follow the frame rate, if they agree: rounded ones make velocities jitter."""
+        printed = super().floats(column)
+        if column == 1 and self.rate > 0:
+            with np.errstate(all="ignore"):
+                frames = super().floats(0)
+                exact = printed[0] + (frames - frames[0]) / self.rate
+                if np.abs(exact - printed).max() <= 1.001e-3:
+                    return exact
+        return printed
+
+
+def _starts(line: str, word: str) -> bool:
+    return line.lstrip(' \t"').lower().startswith(word)
+
+
+def write_storage(path: PathLike, names: list[str], dt: float, values: Array, note: str) -> None:
+    """Write a `.sto` file of values in SI units, a row every `dt` seconds."""
+    header = [
+        f"{SIGNATURE}: positions and {note}",
+        "version=1",
+        f"nRows={len(values)}",
+        f"nColumns={len(names) + 1}",
+        "inDegrees=no",
+        "endheader",
+        "\t".join(["time", *("_".join(name.split()) for name in names)]),
+    ]
+    with atomic_write(path) as file:
+        file.write("\n".join([*header, ""]).encode(errors="backslashreplace"))
+        np.savetxt(file, np.column_stack([np.arange(len(values)) * dt, values]), "%.17g", "\t")

@@ -1,0 +1,87 @@
+"""Parquet tables, among them LeRobot's episodes."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gar._checks import Array
+from gar._extras import require
+from gar.io._columns import Arrays
+from gar.io.formats._guarded import reading
+
+_LEROBOT = {
+    "time": "timestamp",
+    "group": "episode_index",
+    "columns": "observation.state",
+    "commands": "action",
+}
+
+
+def read(path: str) -> Arrays:
+    """Each plain column, and one for each element of a column of lists. Images are not read."""
+    types = require("pyarrow", extra="parquet").types
+    parquet = require("pyarrow.parquet", extra="parquet")
+
+    def is_list(kind: Any) -> bool:
+        listed = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+        return listed and types.is_primitive(kind.value_type)
+
+    def is_plain(kind: Any) -> bool:
+        return not (types.is_nested(kind) or types.is_binary(kind) or types.is_large_binary(kind))
+
+    with reading(path, "a Parquet file"), parquet.ParquetFile(path) as file:
+        kinds = {field.name: field.type for field in file.schema_arrow}
+        content = file.read([name for name, k in kinds.items() if is_list(k) or is_plain(k)])
+    features = _lerobot_features(path)
+    names: list[str] = []
+    vectors: list[Array] = []
+    families = {}
+    for name, column in zip(content.column_names, content.columns, strict=True):
+        if is_list(column.type):
+            members = _elements(column.combine_chunks())
+            labels = _element_names(features.get(name), len(members))
+            prefix = "" if labels and name == _LEROBOT["columns"] else f"{name}."
+            families[name] = list(range(len(names), len(names) + len(members)))
+            names += [f"{prefix}{label}" for label in labels or range(len(members))]
+            vectors += members
+        else:
+            names.append(name)
+            vector = column.to_numpy()
+            vectors.append(vector.astype(float) if types.is_decimal(column.type) else vector)
+    table = Arrays(path, names, vectors)
+    table.families = families
+    if _LEROBOT["group"] in names:
+        known = {role: name for role, name in _LEROBOT.items() if name in (*names, *families)}
+        table.roles = {role: table.indices(name, role) for role, name in known.items()}
+    return table
+
+
+def _elements(lists: Any) -> list[Array]:
+    """The columns of a column of lists. A row of another length than the longest is missing."""
+    lengths = lists.value_lengths().fill_null(0).to_numpy()
+    width = lengths.max(initial=0)
+    flat = lists.flatten().to_numpy(zero_copy_only=False)
+    values = np.full((len(lists), width), np.nan)
+    if width and flat.dtype.kind in "fiub":
+        values[lengths == width] = flat[np.repeat(lengths == width, lengths)].reshape(-1, width)
+    return list(values.T)
+
+
+def _lerobot_features(path: str) -> dict[str, Any]:
+    """From `meta/info.json`, for a file in a data set's `data/chunk-*/`."""
+    info = Path(path).absolute().parent.parent.parent / "meta" / "info.json"
+    if not info.is_file():
+        return {}
+    with reading(str(info), "LeRobot's description of a data set"):
+        features = json.loads(info.read_bytes()).get("features", {})
+        return {name: feature.get("names") for name, feature in features.items()}
+
+
+def _element_names(names: Any, width: int) -> list[str] | None:
+    if isinstance(names, dict) and len(names) == 1:  # as in {"motors": [...]}
+        [names] = names.values()
+    return list(map(str, names)) if isinstance(names, list) and len(names) == width else None
