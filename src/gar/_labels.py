@@ -13,7 +13,7 @@ from gar.tasks import Tasks
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
-    """`coordinates` are those of the targets: the joints, or the tip's axes."""
+    """`coordinates` are those of the targets: the joints, or the tip's axes and quaternion."""
 
     tasks: list[str]
     joints: list[str]
@@ -40,7 +40,7 @@ class Labels:
             raise ValueError(f"the result has {n} joints, but the plant has {len(joints)}")
         sliding = [kind == "prismatic" for kind in getattr(plant, "joint_types", ()) or [""] * n]
         units = ["m" if slides else "rad" for slides in sliding]
-        axes = list("xyz"[: tasks.targets.shape[2]])
+        axes = ["x", "y", "z", "qx", "qy", "qz", "qw"][: tasks.targets.shape[2]]
         torque = "torque" if result.reference is None else "feedforward torque"
         if getattr(plant, "gravity", None) == "compensated":
             torque += " excluding own weight"
@@ -50,13 +50,13 @@ class Labels:
             units,
             ["N" if slides else "N m" for slides in sliding],
             joints if tasks.space == "joint" else axes,
-            units if tasks.space == "joint" else ["m"] * len(axes),
+            units if tasks.space == "joint" else ["1" if axis[1:] else "m" for axis in axes],
             torque,
         )
 
     @property
     def error_unit(self) -> str:
-        return either(self.coordinate_units)
+        return either([unit for unit in self.coordinate_units if unit != "1"])
 
 
 def either(units: list[str]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gar import _checks
-from gar.plants.kinematics import joint_path
+from gar.plants.kinematics import joint_path, start_for_poses
 from gar.tasks import Tasks
 
 
@@ -22,12 +22,14 @@ def matched(tasks: Tasks, plant: Any, library: Any = None) -> Tasks:
         return tasks
     names = getattr(plant, "joint_names", None)
     tasks = tasks.for_joints(getattr(library, "joint_names", None) if names is None else names)
-    solvable = hasattr(plant, "inverse_kinematics" if tasks.start is None else "tip")
-    if tasks.moving is None or not solvable:
+    needed = "tip" if tasks.start is not None else "inverse_kinematics"
+    if tasks.moving is None or not hasattr(plant, "pose" if tasks.space == "pose" else needed):
         return tasks
     points = tasks.targets[:, :3]
     start = tasks.start
-    if start is None:
+    if start is None and tasks.space == "pose":
+        start = start_for_poses(plant, tasks.targets)
+    elif start is None:
         start = np.reshape(plant.inverse_kinematics(points[:, 0]), (len(tasks), -1))
     q = joint_path(plant, np.ascontiguousarray(points), start)
     slope = (q[:, 1] - q[:, 0]) / tasks.dt

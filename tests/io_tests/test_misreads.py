@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
+from scipy.spatial.transform import Rotation
 
 import gar
 from gar import read_tasks
@@ -224,3 +225,13 @@ def test_dates_and_times_of_day(tmp_path, stamps):
     (path := tmp_path / "a.csv").write_text("".join(["Timestamp,q [rad]\n", *rows]))
     read = read_tasks(path)
     assert (read.dt, read.targets.ravel().tolist()) == (0.01, [1, 1.1, 1.2])
+
+
+def test_poses_with_the_scalar_first_and_flipping_signs(log):
+    turns = Rotation.from_rotvec(EASE * [0.5, 0.2, 1.0])
+    stored = turns.as_quat()[:, [3, 0, 1, 2]] * np.where(T > 0.4, -1, 1)[:, None]
+    path = log(T, stored, MARKER, header="t,qw,qx,qy,qz,x,y,z")
+    read = read_tasks(path, unit="mm", dt=0.004)
+    assert read.space == "pose"
+    assert_allclose(read.targets[0, ::5], np.c_[MARKER / 1e3, turns.as_quat()][::2], atol=1e-9)
+    assert np.abs(np.diff(read.targets[0], axis=0)).max() < 0.01

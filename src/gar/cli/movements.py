@@ -110,7 +110,7 @@ def read_movements(arguments: argparse.Namespace, plant: Robot | TwoLinkArm) -> 
         tasks = gar.read_tasks(arguments.files, dt=dt, **options)
     if arguments.pick:
         tasks = tasks[_picked(tasks, arguments.pick)]
-    if tasks.space == "cartesian":
+    if tasks.space != "joint":
         return _placed(tasks, plant, centre, arguments.plane)
     if arguments.plane:
         raise ValueError("--plane is for Cartesian movements, not joint positions")
@@ -148,7 +148,8 @@ def _picked(tasks: Tasks, wanted: list[str]) -> list[int]:
 
 
 def _placed(tasks: Tasks, plant: Robot | TwoLinkArm, centre: Any, plane: str | None) -> Tasks:
-    home, paths = plant.tip(plant.home), tasks.targets
+    home = plant.tip(plant.home)
+    paths, turns = np.split(tasks.targets, [3], axis=2)
     width = paths.shape[2]
     if plane and (width, len(home)) != (2, 3):
         raise ValueError("--plane is for a path of two coordinates on a robot whose tip has three")
@@ -168,10 +169,11 @@ def _placed(tasks: Tasks, plant: Robot | TwoLinkArm, centre: Any, plane: str | N
     if point.shape != home.shape or not np.isfinite(point).all():
         raise ValueError(f"--centre must be home or {len(home)} finite numbers, got {centre}")
     paths = paths + point - (paths.min(axis=1) + paths.max(axis=1))[:, None] / 2
+    paths = np.concatenate([paths, turns], axis=2)
     moved = [path[: steps + 1] for path, steps in zip(paths, tasks.steps, strict=True)]
     labels = np.asarray(tasks.names).tolist()
     moving = False if tasks.moving is None else tasks.moving
-    return Tasks(moved, tasks.dt, space="cartesian", start=tasks.start, names=labels, moving=moving)
+    return Tasks(moved, tasks.dt, space=tasks.space, start=tasks.start, names=labels, moving=moving)
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ import numpy as np
 
 from gar._checks import Array
 from gar.io._columns import Column, listing
+from gar.io._meaning import pose_columns
 from gar.io._options import Options
 from gar.io._recordings import WHOLE, Reader, Window
 from gar.io._sampling import Recording
@@ -21,6 +22,7 @@ from gar.io._sampling import Recording
 class Batch:
     options: Options
     columns: list[Column]
+    space: str | None
     window: Window
     dt: float | None
     duration: float | None
@@ -37,7 +39,11 @@ class Batch:
         for path, label in zip(files, labels, strict=True):
             with self._one_of(len(files)):
                 reader = Reader(path, self.options, self.columns, raw=False)
-                reader.choose(self.columns, "columns")
+                evident = self.space is None and pose_columns(reader.table, self.columns)
+                if self.space == "pose" or evident:
+                    reader.choose_pose(self.columns)
+                else:
+                    reader.choose(self.columns, "columns")
                 self._align(reader, first or reader)
                 movements = reader.movements()
                 for name, rows in movements.items():

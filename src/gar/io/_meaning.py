@@ -21,6 +21,7 @@ _OTHER_WORD = re.compile(
     r"vel|speed|acc|tau|torque|moment|force|effort|current|dot|err|cmd|command|set ?point|des|ref"
     r"|target|(?<![a-z])(id|s|d+)(?![a-z])"
 )
+_QUATERNION = re.compile(r"(?<![a-z])(q|quat(ernion)?|ori(entation)?|rot(ation)?)[_ .]?[xyzw]$")
 
 
 def time_column(table: Columns, time: Column | None) -> int | None:
@@ -85,6 +86,21 @@ def position_columns(
     )
     also = "" if any(table.names) else ", and any times with time="
     raise ValueError(f"{table.path}{fault} {option}={also}; {table.describe()}")
+
+
+def pose_columns(table: Columns, columns: Any) -> list[int] | None:
+    """Those of a position and a quaternion, as x y z and x y z w, if their names show them."""
+    chosen = table.indices(columns, "columns") if columns else range(len(table.names))
+    stems = {at: table.stems[at] for at in chosen}
+    turn = [at for at, stem in stems.items() if _QUATERNION.search(stem)]
+    place = [at for at, stem in stems.items() if at not in turn and axis_of(stem)]
+    if sorted(stems[at][-1] for at in turn) != list("wxyz"):
+        return None
+    if sorted(stems[at][-1] for at in place) == list("xyz"):
+        place.sort(key=lambda at: stems[at][-1])
+    elif not columns or len(place := [at for at in chosen if at not in turn]) != 3:
+        return None
+    return place + sorted(turn, key=lambda at: "xyzw".index(stems[at][-1]))
 
 
 def position_units(table: Columns, chosen: list[int], unit: Any, default: str | None) -> list[str]:

@@ -52,8 +52,9 @@ def read_tasks(
         The files.
     columns : names or positions (from 0), optional
         The coordinates. The name of a marker, an array or a column of lists stands for its parts.
-    space : "joint" or "cartesian", optional
-        The default is Cartesian if every unit is a length.
+    space : "joint", "cartesian" or "pose", optional
+        The default is a pose if there are columns like `x` and `qx`, and Cartesian if every unit
+        is a length.
     window : (start, stop), optional
         The part to keep, in seconds on the file's clock. None leaves an end open.
     dt : float, optional
@@ -123,6 +124,7 @@ def read_tasks(
     batch = Batch(
         Options(**options),
         [] if columns is None else as_list(columns),
+        space,
         checked_window(window),
         dt,
         duration,
@@ -151,11 +153,11 @@ def read_tasks(
 
 def _space(space: str | None, units: list[str], angles: Array) -> str:
     if space is None:
-        space = "joint" if angles.any() else "cartesian"
-    if _checks.choice("space", space, DEFAULT_TOLERANCE) == "cartesian":
+        space = "pose" if "" in units else "joint" if angles.any() else "cartesian"
+    if _checks.choice("space", space, DEFAULT_TOLERANCE) != "joint":
         if angles.any():
-            raise ValueError(f"space='cartesian' needs lengths, but unit= is {listing(units)}")
-        if len(units) > 3:
+            raise ValueError(f"space='{space}' needs lengths, but unit= is {listing(units[:3])}")
+        if space == "cartesian" and len(units) > 3:
             raise ValueError(
                 f"{len(units)} lengths are too many for a point; choose at most 3 with columns=, "
                 "or give space='joint' if they are prismatic joints"
@@ -193,8 +195,9 @@ def _schedule(
 
 
 def _place(path: Array, centre: ArrayLike | None, scale: float) -> Array:
+    path, turn = np.split(path, [3], axis=1)
     middle = (path.min(axis=0) + path.max(axis=0)) / 2
     target = middle if centre is None else _checks.finite_array("centre", centre)
     if target.shape != middle.shape:
         raise ValueError(f"centre= must have {len(middle)} coordinates, got shape {target.shape}")
-    return (path - middle) * scale + target
+    return np.hstack([(path - middle) * scale + target, turn])

@@ -71,6 +71,20 @@ class Reader:
         if isinstance(table, Table) and len(table.names) - 1 in (*self.chosen, *self.taken):
             table.check_last_cell()
 
+    def choose_pose(self, columns: Any) -> None:
+        """Choose three lengths, and a quaternion, whose unit is ""."""
+        stated = columns or self.table.roles.get("columns", [])
+        chosen = _meaning.pose_columns(self.table, columns) or self.table.indices(stated, "columns")
+        if len(chosen) != 7:
+            raise ValueError(
+                f"{self.table.path}: choose x, y, z and the quaternion's x, y, z, w with columns=; "
+                f"{self.table.describe()}"
+            )
+        self.choose(chosen[:3], "columns")
+        self.chosen, self.units = chosen, [*self.units, "", "", "", ""]
+        if isinstance(self.table, Table):
+            self.table.check_last_cell()
+
     def reorder(self, order: list[int]) -> None:
         self.chosen, self.units = (
             [self.chosen[at] for at in order],
@@ -129,9 +143,17 @@ class Reader:
     def positions(self, rows: Array) -> Array:
         """The chosen columns in the file's units, with NaN for each dropout."""
         values = self.values(self.chosen, rows)
-        if self.options.keep_leaps:
-            return np.where(np.abs(values) < LARGEST_NUMBER, values, np.nan)
-        return np.where(placeholders(values), np.nan, values)
+        values[np.abs(values) > LARGEST_NUMBER] = np.nan
+        place, turn = np.split(values, [sum(map(bool, self.units))], axis=1)
+        if not self.options.keep_leaps:
+            place[placeholders(place)] = np.nan
+        if turn.size:
+            # A quaternion and its negative are one orientation, but no curve may join them.
+            seen = ~np.isnan(values).any(axis=1) & turn.any(axis=1)
+            flips = np.copysign(1, (turn[seen][1:] * turn[seen][:-1]).sum(axis=1, keepdims=True))
+            turn[np.flatnonzero(seen)[1:]] *= flips.cumprod(axis=0)
+            turn[~seen] = np.nan
+        return values
 
     def recording(self, origin: str, times: Times, window: Window = WHOLE) -> Recording:
         """The positions that cover a window on the file's clock. Only those are judged."""

@@ -17,6 +17,7 @@ from gar.io._csv import write_table
 from gar.io.formats.matlab import write_mat
 from gar.io.formats.opensim import write_storage
 from gar.io.formats.ros import write_trajectories
+from gar.plants.kinematics import LEVER
 from gar.solvers import Result
 from gar.tasks import Tasks
 
@@ -87,7 +88,11 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
         As in `write_result`.
     """
     labels = Labels.of(result, matched(tasks, plant), plant)
-    worst = _headings(labels.coordinates, "max error", labels.coordinate_units)
+    names, units, errors = labels.coordinates, labels.coordinate_units, result.max_error
+    if result.space == "pose":
+        names, units = [*"xyz", "turn x", "turn y", "turn z"], ["m"] * 3 + ["rad"] * 3
+        errors = errors / np.repeat([1, LEVER], 3)
+    worst = _headings(names, "max error", units)
     columns: dict[str, Any] = {
         "task": range(len(result)),
         "name": labels.tasks,
@@ -96,7 +101,7 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
         "duration [s]": tasks.durations.tolist(),
         f"rmse [{labels.error_unit}]": result.rmse.tolist(),
     }
-    rows = zip(*columns.values(), *result.max_error.T.tolist(), result.reason, strict=True)
+    rows = zip(*columns.values(), *errors.T.tolist(), result.reason, strict=True)
     write_table(path, [*columns, *worst, "reason"], rows)
 
 

@@ -35,6 +35,7 @@ def tip_paths(result: Result, tasks: Tasks, plant: Any, task: int) -> tuple[Arra
     wanted = tasks.targets[task, :rows]
     if tasks.space == "joint":
         wanted = tips(plant, wanted)
+    wanted = wanted[:, :3]
     achieved = through_finite(lambda q: tips(plant, q), result.trajectories[task, :rows])
     padding = (0, 0), (0, max(2 - wanted.shape[1], 0))
     return np.pad(wanted, padding), np.pad(achieved, padding)

@@ -22,13 +22,10 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 def read(path: str, options: Options) -> Table:
     calamine = require("python_calamine", extra="xlsx")
     _text.checked_size(path)
-    with (
-        reading(path, "a workbook"),
-        calamine.CalamineWorkbook.from_path(path, load_merged_cells=False) as book,
-    ):
+    with reading(path, "a workbook"), calamine.CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             for name in names
             if options.sheet is None or fold(name) == fold(str(options.sheet))
         }
