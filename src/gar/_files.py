@@ -52,8 +52,8 @@ def write_archive(path: PathLike, kind: str, version: int, arrays: Mapping[str, 
         file.write(packed.getbuffer())
 
 
-def read_npz(path: PathLike) -> dict[str, Array]:
-    """The arrays of an `.npz` file, but for pickled objects. Sizes are checked first."""
+def read_npz(path: PathLike, *, skip_objects: bool = False) -> dict[str, Array]:
+    """Every array of an `.npz` file. Sizes are checked first, and nothing is unpickled."""
     import zipfile
 
     with open(path, "rb") as file:
@@ -67,7 +67,10 @@ def read_npz(path: PathLike) -> dict[str, Array]:
                     for member in members
                     if member.filename.endswith(".npy")
                 }
-                return {name: array for name, array in arrays.items() if array is not None}
+                found = {name: array for name, array in arrays.items() if array is not None}
+                if len(found) < len(arrays) and not skip_objects:
+                    raise ValueError("it holds a pickled object")
+                return found
         except Exception as error:  # zipfile, zlib and NumPy each raise their own kinds
             raise ValueError(
                 f"{os.fspath(path)} is truncated, damaged or not an .npz file: {error}"

@@ -88,6 +88,16 @@ def test_a_wrong_start_is_refused(trial, options, message):
         read_measurement(trial(1000, 81.5, extra="held"), STEPS, DT, **options)
 
 
+def test_a_hold_needs_no_beginning(log):
+    path = log(np.arange(400) / 1000 + 5, [0.1] * 400, [0.11] * 400, header="t,x,cmd")
+    assert_allclose(read_measurement(path, STEPS, DT, sent=np.full((STEPS, 1), 0.11)), 0.1)
+
+
+def test_a_last_position_that_is_cut_short_is_left_out(trial):
+    (path := trial(1000, 0, last=0.122)).write_text(path.read_text()[:-15])
+    assert np.isnan(read_measurement(path, STEPS, DT)[61:]).all()
+
+
 def test_two_trials_in_one_file_are_refused(log):
     t, twice = np.arange(400) * DT, np.tile(np.pad(SENT, ((25, 25), (0, 0)), "edge"), (2, 1))
     path = log(t + 5, twice, twice, t % 0.4 > 0.05, header="t,x,y,cmd1,cmd2,run")
@@ -103,6 +113,7 @@ def test_two_trials_in_one_file_are_refused(log):
         ({"begin": 0}, {}),
         ({"begin": 0, "first": 0}, {}),
         ({"begin": 7, "extra": "held"}, {"sent": SENT}),
+        ({"begin": 0.1, "extra": "held"}, {"sent": SENT}),
     ],
 )
 def test_a_file_that_ends_early_is_an_abort(trial, written, options):

@@ -207,6 +207,15 @@ def test_a_batch_can_go_on_without_what_is_unreadable(tmp_path, log):
     assert len(caught) == 2
 
 
+def test_remarks_beside_the_positions_and_a_row_without_a_time(tmp_path):
+    text = "t,x,y,Remarks\n-,-,-,\n0,1\xa0000.5,2,ok\n,1001.5,2,\n0.02,1002.5,2,late\n"
+    (path := tmp_path / "a.csv").write_text(text, "utf-8")
+    with pytest.raises(ValueError, match=r"row 4.*max_gap="):
+        read_tasks(path, unit="mm")
+    read = read_tasks(path, unit="mm", max_gap=0.1, dt=0.01)
+    assert_allclose(read.targets[0, :, 0], [1.0005, 1.0015, 1.0025])
+
+
 def test_repeated_times_can_be_dropped(log):
     read = read_tasks(log([0, 0.01, 0.01, 0.02], [1, 1.1, 1.1, 1.2]), drop_repeats=True)
     assert_allclose(read.targets[0, :, 0], [1, 1.1, 1.2])
@@ -217,6 +226,7 @@ def test_repeated_times_can_be_dropped(log):
     [
         ["2026-12-31T23:59:59.99Z", "2027-01-01T00:00:00Z", "2027-01-01T01:00:00.010+01:00"],
         ["2026-03-01 08:00:00.000000000", "2026-03-01 08:00:00.010", "2026-03-01 08:00:00.02"],
+        ["04.03.2026 10:00:00.00", "04.03.2026 10:00:00.01", "04.03.2026 10:00:00.02"],
         ["9:59:59.99", "10:00:00.00", "10:00:00.01"],
     ],
 )

@@ -23,6 +23,10 @@ def start_of_commands(path: str, seconds: Array, logged: Array, sent: Array, dt:
         )
     remedy = "give the trial's beginning with start= or trigger="
     if not np.ptp(sent, axis=0).any():
+        # While one command is held throughout, any part of the file is the trial.
+        spare = seconds[-1] - seconds[0] - len(sent) * dt
+        if np.allclose(logged, sent[0], 1e-4, 1e-9):
+            return float(seconds[0] + max(spare / 2, 0))
         raise ValueError(f"{path}: this trial's commands never change, so {remedy}")
     seen = ~np.isnan(logged).any(axis=1)
     seconds, logged, sent = seconds[seen], logged[seen] - sent[0], sent - sent[0]

@@ -25,29 +25,44 @@ class Times(NamedTuple):
 class Clock:
     """A column of times. Dates and times of day count from the first row."""
 
-    def __init__(self, table: Columns, column: int, options: Options) -> None:
-        self.table, self.column, self.options = table, column, options
+    def __init__(self, table: Columns, column: int, options: Options, raw: bool) -> None:
+        self.table, self.column = table, column
+        self.drop_repeats = raw or options.drop_repeats
         stated, said = table.units[column], options.time_unit
         self.name = f"{table.path}: column {table.label(column)}"
-        self.stamps, self.unit = table.floats(column), stated or said
-        self.first_date = None
-        if np.isnan(self.stamps[0]) and (first := parse_date(table.cells(column)[0])):
-            self.first_date, self.unit = first, "s"
-            dates = map(parse_date, table.cells(column))
-            self.stamps = np.array([(d - first).total_seconds() if d else np.nan for d in dates])
+        self.stamps, self.unit = table.floats(column), said or stated
+        self.first_date: datetime | None = None
+        if np.isnan(self.stamps).all():
+            self._read_dates(table.cells(column))
         elif stated in TIMES and said and stated != said:
             raise ValueError(f"{self.name} is in {stated}, not {said}; leave out time_unit=")
-        elif said:
-            self.unit = said
-        if len(bad := np.flatnonzero(~(np.abs(self.stamps) < LARGEST_NUMBER))):
-            raise ValueError(
-                f"{table.fault(bad[0], column)}; times are numbers or like 2026-01-31T12:00:00.5, "
-                "and time=False with dt= does without them"
-            )
+        self.known = np.abs(self.stamps) < LARGEST_NUMBER
+        if len(bad := np.flatnonzero(~self.known)):
+            if not self.known.any():
+                raise ValueError(
+                    f"{table.fault(0, column)}, nor a time like 2026-01-31T12:00:00.5; time=False "
+                    "with dt= does without times"
+                )
+            table.check_blank(column, bad)
+            if not (raw or options.max_gap):
+                raise ValueError(f"{table.fault(bad[0], column)}; max_gap= bridges such rows")
+
+    def _read_dates(self, cells: list[str]) -> None:
+        # Within one day it does not matter how the date is spelled.
+        day = re.match(r".* (?=\d\d?:\d\d:\d\d)", cells[0])
+        if day and not parse_date(cells[0]):
+            cells = [cell.removeprefix(day[0]) for cell in cells]
+        dates = list(map(parse_date, cells))
+        if first := next(filter(None, dates), None):
+            self.first_date, self.unit = first, "s"
+            self.stamps = np.array([(d - first).total_seconds() if d else np.nan for d in dates])
 
     def times(self, rows: Array, any_unit: bool = False) -> Times:
         """With `any_unit` the times will be rescaled, so they may count frames."""
-        if self.options.drop_repeats:
+        if not self.known[rows].any():
+            raise ValueError(self.table.fault(rows[0], self.column))
+        rows = rows[self.known[rows]]
+        if self.drop_repeats:
             rows = rows[np.r_[True, np.diff(self.stamps[rows]) != 0]]
         stamps = self.stamps[rows]
         steps = np.diff(stamps)

@@ -20,6 +20,7 @@ Column: TypeAlias = "str | int"
 LARGEST_NUMBER = 1e30
 
 _MISSING = re.compile(r"(?i)|n/?a|null|none|[-?.]+|#[a-z/0]+[!?]|#n/a")
+_NUMERAL = re.compile(r"(?i)[-+\u2212]?([\d.,]+(e[-+]?\d+)?|nan|nat|inf(inity)?)")
 
 
 class Columns(ABC):
@@ -70,6 +71,13 @@ class Columns(ABC):
         cell = self.cells(column)[row]
         fault = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
         return f"{self.where(row, column)}: {fault}"
+
+    def check_blank(self, column: int, rows: Array) -> None:
+        """Refuse a cell among these that is mistyped, and not just missing or a number."""
+        cells = self.cells(column) if len(rows) else []
+        for row in rows:
+            if not is_missing(cells[row]) and not _NUMERAL.fullmatch(cells[row]):
+                raise ValueError(f"{self.fault(row, column)}; correct it, or leave it blank")
 
     def measurements(self, columns: list[int]) -> Array:
         """Like `numbers`, but small enough that arithmetic on them cannot overflow."""

@@ -20,7 +20,8 @@ from gar.io._units import parse_unit
 _HEAD_ROWS, _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 500, 20, 8000
 
 is_number = re.compile(
-    r"(?i)[-+\u2212]?([.,]?\d[\d.,]*(e[-+\u2212]?\d+)?|nan|inf(inity)?)|[\d-]*[t ]?\d+:\d+:\S+"
+    r"(?i)[-+\u2212]?([.,]?\d[\d.,\xa0\u202f]*(e[-+\u2212]?\d+)?|nan|inf(inity)?)"
+    r"|[\d-]*[t ]?\d+:\d+:\S+"
 ).fullmatch
 
 
@@ -134,7 +135,7 @@ def _names(cells: list[str], dialect: type[csv.Dialect], width: int) -> list[str
 def _is_units(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell not in ("", "-")]
     known = sum(bool(parse_unit(cell) or re.fullmatch(r"\[.*\]|\(.*\)", cell)) for cell in filled)
-    return 2 * known >= len(filled) > 0 and not any(map(is_number, cells))
+    return 2 * known >= len(filled) and not any(map(is_number, cells))
 
 
 def _counts_columns(cells: list[str]) -> bool:

@@ -160,6 +160,7 @@ def _mean_over_steps(reader: Reader, times: Times, columns: list[int], grid: Arr
         seen = ~np.isnan(values)
         if not seen[:-1].any():
             raise ValueError(f"{reader.table.fault(rows[0], columns[at])}; check commands=")
+        reader.table.check_blank(columns[at], rows[:-1][~seen[:-1]])
         bounded = np.r_[True, seen[1:-1], True]
         reader.check_gaps(columns[at], rows, seconds, bounded, step)
         held = values[seen][np.maximum(np.cumsum(seen) - 1, 0)][:-1]

@@ -62,6 +62,7 @@ def position_columns(
     left = stated or [
         at for at, unit in enumerate(table.units) if at not in taken and unit in (None, *POSITIONS)
     ]
+    left = stated or [at for at in left if not _is_remarks(table, at)]
     plain = [at for at in left if not _OTHER_WORD.search(table.stems[at])]
     with contextlib.suppress(ValueError):  # a partial match is judged once the columns are chosen
         if order := joint_order([table.stems[at] for at in plain], joints):
@@ -86,6 +87,12 @@ def position_columns(
     )
     also = "" if any(table.names) else ", and any times with time="
     raise ValueError(f"{table.path}{fault} {option}={also}; {table.describe()}")
+
+
+def _is_remarks(table: Columns, column: int) -> bool:
+    """Whether a column has neither a number nor the name of a position."""
+    named = table.units[column] or _POSITION_WORD.search(table.stems[column])
+    return not named and not any(re.match(r"\W*\d", cell) for cell in table.cells(column)[:1000])
 
 
 def pose_columns(table: Columns, columns: Any) -> list[int] | None:
@@ -137,7 +144,7 @@ def split_movements(table: Columns, keys: list[int]) -> dict[str, Array]:
     if not keys:
         parts = np.split(np.arange(len(table)), table.splits)
         return {str(at) if parts[1:] else "": rows for at, rows in enumerate(parts)}
-    cells = [table.cells(key) for key in keys]
+    cells = [[" ".join(cell.split()) for cell in table.cells(key)] for key in keys]
     for key, column in zip(keys, cells, strict=True):
         if "" in column:
             raise ValueError(f"{table.where(column.index(''), key)}: the cell for group= is empty")

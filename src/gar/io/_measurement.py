@@ -99,6 +99,7 @@ def read_measurement(
     seconds = times.seconds
     period = float(np.median(np.diff(seconds))) if len(seconds) > 1 else dt
     surplus = seconds[-1] - steps * dt
+    from_zero = abs(times.zero) < 0.999 * period
     told = trigger is not None or commands is not None
 
     if start is not None:
@@ -107,7 +108,7 @@ def read_measurement(
         begin = -times.zero
     elif flags and commands is None:
         begin = seconds[_rising_edge(reader, flags[0], times.rows)]
-    elif not told and surplus < 1.001 * period and 0 <= times.zero < 0.999 * period:
+    elif not told and abs(surplus) < 1.001 * period and from_zero:
         begin = -times.zero
     elif not told and abs(surplus) < 0.999 * period:
         begin = 0.0
@@ -115,6 +116,8 @@ def read_measurement(
         state_command_unit(reader, logged, command_unit)
         values = command_values(reader, reader.in_joint_order(logged), times.rows)
         begin = start_of_commands(name, seconds, values, _checked_sent(sent, steps), dt)
+    elif surplus < 0 and from_zero:
+        begin = -times.zero
     else:
         raise ValueError(
             f"{name} runs from {times.zero:.13g} to {times.zero + seconds[-1]:.13g} s and the "
@@ -127,6 +130,8 @@ def read_measurement(
 def _clock_reading(reader: Reader, start: float | str) -> float:
     first = reader.clock and reader.clock.first_date
     if first and (date := parse_date(str(start))):
+        if date.year == 1970 or first.year == 1970:  # one is a time of day
+            date = date.replace(first.year, first.month, first.day, tzinfo=first.tzinfo)
         return (date - first).total_seconds()
     try:
         if np.isfinite(seconds := float(start)):

@@ -14,9 +14,8 @@ from gar._checks import Array
 from gar._joint_names import joint_order
 from gar.io import _meaning
 from gar.io._clock import Clock, Times
-from gar.io._columns import LARGEST_NUMBER, Columns, as_list, is_missing
+from gar.io._columns import LARGEST_NUMBER, as_list
 from gar.io._dropouts import placeholders
-from gar.io._layout import is_number
 from gar.io._options import Options
 from gar.io._sampling import Recording, interpolate
 from gar.io._table import CutShort, Table
@@ -38,27 +37,32 @@ class Reader:
     """
 
     def __init__(self, path: str, options: Options, wanted: Sequence[Any], raw: bool) -> None:
-        self.options, self.raw = replace(options, drop_repeats=raw or options.drop_repeats), raw
+        self.options, self.raw = replace(options), raw
         try:
-            self.table = self._open(path, wanted)
+            self.table = open_columns(path, self.options, wanted)
         except CutShort:
             if not raw:
                 raise
             self.options.footer += 1
-            self.table = self._open(path, wanted)
+            self.table = open_columns(path, self.options, wanted)
         table = self.table
         column = _meaning.time_column(table, options.time)
-        self.clock = None if column is None else Clock(table, column, self.options)
+        self.clock = None if column is None else Clock(table, column, options, raw)
         self.keys = _meaning.key_columns(table, options.group)
         self.taken = self.keys + ([] if column is None else [column])
         self.timed = column is not None or table.dt is not None
+        self._end = len(table)
         self._floats: dict[int, Array] = {}
 
-    def _open(self, path: str, wanted: Sequence[Any]) -> Columns:
-        table = open_columns(path, self.options, wanted)
-        if self.raw and isinstance(table, Table):
-            table.check_last_cell()
-        return table
+    def _check_end(self) -> None:
+        table = self.table
+        if isinstance(table, Table) and len(table.names) - 1 in (*self.chosen, *self.taken):
+            try:
+                table.check_last_cell()
+            except CutShort:
+                if not self.raw:
+                    raise
+                self._end = len(table) - 1
 
     def choose(self, columns: Any, option: str, others: Sequence[int] = ()) -> None:
         """Settle which columns are the positions. By default they are none of the `others`."""
@@ -68,8 +72,7 @@ class Reader:
         self.chosen = _meaning.position_columns(table, columns, option, taken, joints, self.raw)
         default = "rad" if self.raw and not table.unit_doubt else None
         self.units = _meaning.position_units(table, self.chosen, options.unit, default)
-        if isinstance(table, Table) and len(table.names) - 1 in (*self.chosen, *self.taken):
-            table.check_last_cell()
+        self._check_end()
 
     def choose_pose(self, columns: Any) -> None:
         """Choose three lengths, and a quaternion, whose unit is ""."""
@@ -82,8 +85,7 @@ class Reader:
             )
         self.choose(chosen[:3], "columns")
         self.chosen, self.units = chosen, [*self.units, "", "", "", ""]
-        if isinstance(self.table, Table):
-            self.table.check_last_cell()
+        self._check_end()
 
     def reorder(self, order: list[int]) -> None:
         self.chosen, self.units = (
@@ -111,7 +113,8 @@ class Reader:
         return [re.sub(r"\s*[\[(]\D*[\])]$", "", name) for name in names] if all(names) else None
 
     def movements(self) -> dict[str, Array]:
-        return _meaning.split_movements(self.table, self.keys)
+        found = _meaning.split_movements(self.table, self.keys)
+        return {name: rows[rows < self._end] for name, rows in found.items() if rows[0] < self._end}
 
     def times(self, rows: Array, dt: float | None, duration: float | None = None) -> Times:
         """The file's own times, or else even ones that take `duration` or are `dt` apart."""
@@ -166,6 +169,9 @@ class Reader:
             self._refuse_dropout(rows, values, "there are not two complete samples")
         start, stop = _clip(origin, times, window)
         step = np.median(np.diff(seconds))
+        wanted = (start <= seconds) & (seconds <= stop)
+        for column, missing in zip(self.chosen, np.isnan(values).T, strict=True):
+            self.table.check_blank(column, rows[missing & wanted])
         # Samples before the first complete one or after the last cannot be bridged, only left out.
         begins, ends = seconds[whole[[0, -1]]]
         padded = bool(self.table.splits) and np.isnan(values[whole[-1] + 1 :]).all()
@@ -194,13 +200,8 @@ class Reader:
     def check_gaps(
         self, column: int, rows: Array, seconds: Array, seen: Array, step: float
     ) -> None:
-        """Refuse to bridge more than `max_gap`, or a cell that is mistyped and not just missing."""
+        """Refuse to bridge more than `max_gap`."""
         table, allowed = self.table, self.options.max_gap
-        if not seen.all():
-            cells = table.cells(column)
-            for row in rows[~seen]:
-                if not is_missing(cells[row]) and not is_number(cells[row]):
-                    raise ValueError(f"{table.fault(row, column)}; correct it, or leave it blank")
         kept = np.flatnonzero(seen)
         gaps, blank = np.diff(seconds[kept]), np.diff(kept) > 1
         usual = 10 * step if self.raw else np.where(blank, 0, max(10 * step, 0.25))
@@ -230,9 +231,10 @@ class Reader:
             value = values[row, at]
             if abs(value) > _LARGEST_USUAL.get(unit, math.inf) and not self.options.large_values:
                 like, other = ("degrees", "deg") if unit == "rad" else ("millimetres", "mm")
+                lengths = " (or 'mm')" * (self.raw and unit == "rad")
                 raise ValueError(
                     f"{self.table.where(rows[row], self.chosen[at])}: {value:g} {unit} looks like "
-                    f"{like}; give unit='{other}', or large_values=True if it is right"
+                    f"{like}; give unit='{other}'{lengths}, or large_values=True if it is right"
                 )
 
     def _unwrap(self, angles: Array, rows: Array, column: int) -> Array:

@@ -108,8 +108,9 @@ class Table(Columns):
             return
         cells, values = self.cells(-1)[-20:], self.floats(len(self.names) - 1)[-20:]
         with np.errstate(all="ignore"):
-            *usual, last = np.abs(np.diff(values, 2))
-        if len(cells[-1]) < np.median(list(map(len, cells))) and not last <= 4 * max(usual) + 1e-9:
+            bends = np.abs(np.diff(values, 2))
+        usual, last = np.nan_to_num(bends[:-1]).max(), bends[-1]
+        if len(cells[-1]) < np.median(list(map(len, cells))) and not last <= 4 * usual + 1e-9:
             raise CutShort(
                 f"{self.where(-1, -1)}: the file seems cut short within {cells[-1]!r}, which "
                 f"follows {cells[-2]!r}; give footer=1, or end the line if it is right"
@@ -127,6 +128,8 @@ class Table(Columns):
     def floats(self, column: int) -> Array:
         # Python would read 1_0 as 10.
         text = self._columns[column].replace("\u2212", "-").replace("_", "?")
+        if not text.isascii():
+            text = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3})", "", text)  # between thousands
         if self._decimal:
             text = _without_thousands(text, self._decimal)
         else:

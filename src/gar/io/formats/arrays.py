@@ -41,10 +41,10 @@ def read(path: str, options: Options, wanted: Sequence[Column]) -> Arrays:
             sets = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
             return _columns(path, sets, options, wanted)
     size = _text.checked_size(path)
-    if suffix != ".npy":
-        return _columns(
-            path, (read_mat if suffix == ".mat" else _files.read_npz)(path), options, wanted
-        )
+    if suffix == ".mat":
+        return _columns(path, read_mat(path), options, wanted)
+    if suffix == ".npz":
+        return _columns(path, _files.read_npz(path, skip_objects=True), options, wanted)
     with reading(path, "an .npy file"), open(path, "rb") as file:
         array = _files.read_npy(file, size)
     return _columns(path, {} if array is None else {"array": array}, options, wanted)

@@ -25,7 +25,9 @@ def read(path: str, options: Options) -> Table:
     with reading(path, "a workbook"), calamine.CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
         sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for name in names
             if options.sheet is None or fold(name) == fold(str(options.sheet))
         }
