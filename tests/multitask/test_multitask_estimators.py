@@ -36,6 +36,9 @@ def problem():
 @pytest.mark.parametrize("estimator", [NeighborhoodClassifier(), MultitaskClassifier()])
 def test_scikit_learn_conventions(estimator):
     expected = {"check_classifiers_classes": "it fits -1/+1 labels, and -1 means unlabelled"}
+    if isinstance(estimator, MultitaskClassifier):
+        estimator.set_params(nonlinear=False)  # the forest would only slow the checks down
+    expected["check_sample_weight_equivalence_on_dense_data"] = "rows of weight 0 are unlabelled"
     results = check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
     assert {row["check_name"] for row in results if row["status"] == "xfail"} == set(expected)
 
@@ -112,16 +115,21 @@ def test_units_row_order_and_constant_features_do_not_matter(seed):
     assert_allclose(second.predict_proba(changed, [0] * 80)[:, 1], by_hand, atol=1e-8)
 
 
-@pytest.mark.parametrize("make", [MultitaskClassifier, MultitaskClassifier.paper])
-@pytest.mark.parametrize("sharing", SHARING)
-def test_awkward_tasks(problem, make, sharing):
+@pytest.mark.parametrize(
+    "model",
+    [MultitaskClassifier(sharing=sharing) for sharing in SHARING]
+    + [MultitaskClassifier.paper(sharing=sharing) for sharing in SHARING[2:]]
+    + [MultitaskClassifier(n_steps=3)],
+    ids=repr,
+)
+def test_awkward_tasks(problem, model):
     X, y, tasks, truth = problem
     y[(tasks == 1) & (y == 0)] = -1  # one class
     y[tasks == 2] = -1  # no label
     X = np.vstack([X, np.repeat(X[:1], 40, axis=0), np.ones((21, 3))])
     y = np.concatenate([y, [-1] * 40, [1], [-1] * 19, [0]])
     tasks = np.concatenate([tasks, [0] * 40, [3] * 20, [4]])  # duplicates; all alike; one row
-    model = make(sharing=sharing).fit(X, y, tasks)
+    model.fit(X, y, tasks)
     assert_allclose(model.label_distributions_.sum(axis=1), 1)
     assert_allclose(model.task_similarity_.diagonal(), [1] * 5)
     assert np.mean(model.transduction_[:60] == truth[:60]) > 0.75
@@ -154,7 +162,7 @@ def test_fitted_model_pickles_and_keeps_its_own_copy_of_the_rows(problem):
 def test_transduction_waits_for_first_use(problem):
     model = NeighborhoodClassifier().fit(*problem[:2])
     sklearn.utils.estimator_html_repr(model)
-    assert "distributions" not in vars(model._transduction)
+    assert model._distributions is None
     assert model.label_distributions_ is model.label_distributions_
 
 
@@ -194,6 +202,10 @@ def test_bad_input_is_named(y, tasks, message):
         ("sharing", "all"),
         ("eta", 0),
         ("alpha", np.nan),
+        ("intercept_eta", -1),
+        ("estimate", "mode"),
+        ("unlabelled", [0, 1]),
+        ("task_column", "site"),
         ("n_steps", 1.5),
         ("n_neighbors", 0),
         ("bandwidth", "wide"),
@@ -210,7 +222,7 @@ def test_prediction_refuses_forgotten_or_mistyped_tasks(problem):
     with pytest.raises(NotFittedError):
         _ = MultitaskClassifier().transduction_
     model = MultitaskClassifier().fit(X, y, tasks)
-    with pytest.raises(ValueError, match="pass tasks="):
+    with pytest.raises(ValueError, match=r"pass tasks=.*task_column="):
         model.predict(X)
     with pytest.raises(ValueError, match="strings and numbers never match"):
         model.predict(X, tasks.astype(str))

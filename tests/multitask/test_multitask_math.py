@@ -13,9 +13,10 @@ from sklearn.linear_model import LogisticRegression
 
 from gar.multitask import MultitaskClassifier, NeighborhoodClassifier
 from gar.multitask._graph import Graph
-from gar.multitask._likelihood import Likelihood, TaskEvidence
-from gar.multitask._links import feature_links, ordered_links, summarize_tasks, symmetric_links
-from gar.multitask._prior import IndependentPrior, SharingPrior
+from gar.multitask._hierarchy.resemblance import summarize_tasks
+from gar.multitask._paper.likelihood import Likelihood, TaskEvidence
+from gar.multitask._paper.links import ordered_links, symmetric_links
+from gar.multitask._paper.prior import IndependentPrior, SharingPrior
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -114,7 +115,7 @@ def test_prior_gradients_match_finite_differences(seed, n_outputs):
     rng = np.random.default_rng(seed)
     scales, theta = rng.uniform(0.5, 2, 3), rng.normal(0, 0.5, size=(4, 3, n_outputs))
     assert_gradient(IndependentPrior(scales).loss_and_gradient, theta)
-    for links in (ordered_links(4), symmetric_links(4), feature_links(rng.normal(size=(4, 2)))):
+    for links in (ordered_links(4), symmetric_links(4)):
         assert_gradient(SharingPrior(scales, links, 0.3, 0.6, 0.25).loss_and_gradient, theta)
 
 
@@ -124,10 +125,9 @@ def test_links_carry_the_weight_of_every_task_they_stand_for(n_tasks):
     partners, weights = ordered_links(n_tasks)
     assert_allclose(weights.sum(axis=1), range(n_tasks))
     assert (partners < own)[weights > 0].all()
-    summaries = np.random.default_rng(0).normal(size=(n_tasks, 3))
-    for partners, weights in (symmetric_links(n_tasks), feature_links(summaries)):
-        assert_allclose(weights.sum(axis=1), n_tasks - 1)
-        assert (partners != own).all()
+    partners, weights = symmetric_links(n_tasks)
+    assert_allclose(weights.sum(axis=1), n_tasks - 1)
+    assert (partners != own).all()
 
 
 def test_summaries_are_proportional_to_the_energy_distance():

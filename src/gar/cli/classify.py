@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import re
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 import gar
 from gar.cli.messages import counted, note
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from gar.io import Table
 
 _ROW_NUMBERS = ("", "id", "index", "row", "unnamed: 0")
+_STARTS_AS_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sharing", metavar="HOW", help="auto, features, symmetric, ordered, pooled or none")
     add("--n-steps", type=whole, metavar="N", help="length of the walk from each label")
     add("--n-neighbors", type=whole, metavar="N", help="of each row in its task's graph")
-    add("--seed", type=whole, default=0, help="of the folds that choose the sharing")
+    add("--seed", type=whole, default=0, help="of the nonlinear terms")
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
@@ -50,12 +54,12 @@ def run(arguments: argparse.Namespace) -> Outcome:
     for merge in labels.merges + (tasks.merges if tasks else []):
         note(merge)
     try:
-        X = table.measurements(features)
+        X = np.column_stack([_feature(table, at) for at in features])
     except ValueError as error:
         raise ValueError(f"{error}. If the column is no feature, give it to --ignore") from None
 
     options = given(arguments, ("sharing", "n_steps", "n_neighbors"))
-    model = gar.multitask.MultitaskClassifier(random_state=arguments.seed, **options)
+    model = gar.multitask.MultitaskClassifier(unlabelled=-1, random_state=arguments.seed, **options)
     probabilities = model.fit(X, labels.codes, tasks=tasks and tasks.codes).label_distributions_
     predicted = [labels.names[code] for code in probabilities.argmax(axis=1)]
 
@@ -82,6 +86,21 @@ def run(arguments: argparse.Namespace) -> Outcome:
     note(summary)
     record |= {"predicted": predicted, "probabilities": probabilities}
     return Outcome("" if arguments.json else csv_text([header, *rows]).removesuffix("\n"), record)
+
+
+def _feature(table: Table, column: int) -> np.ndarray:
+    """A column of categories or, if most of its cells are numbers, of numbers and NaN."""
+    from gar.io._columns import is_missing
+
+    cells = table.cells(column)
+    known = [
+        row for row, cell in enumerate(cells) if not (is_missing(cell) or cell.casefold() == "nan")
+    ]
+    if 2 * sum(bool(_STARTS_AS_NUMBER.match(cells[row])) for row in known) < len(known):
+        return np.array([" ".join(cell.casefold().split()) for cell in cells], dtype=object)
+    numbers = np.full(len(cells), np.nan)
+    numbers[known] = table.numbers([column], np.array(known, dtype=int))[:, 0]
+    return numbers
 
 
 def _columns(table: Table, arguments: argparse.Namespace) -> tuple[int, int | None, list[int]]:

@@ -25,6 +25,7 @@ INDUCTIVE_TEST_ROWS = 200
 LANDMINE_LABELS = (20, 40, 80, 140)
 
 DEFAULT = "gar default"
+DEFAULT_LABELLED_ONLY = "gar default, labelled rows only"
 SHARED_LOGISTIC = "logistic regression, shared and per-task terms"
 # The paper's six systems, as changes to its settings.
 LANDMINE_SYSTEMS = {
@@ -106,13 +107,15 @@ def landmine_job(n_labels: int, seed: int, data: DataFolder) -> Rows:
     X, y, fields, truth = draw_landmine(n_labels, seed, data)
     models = {
         DEFAULT: MultitaskClassifier(),
-        "gar default, no walk": MultitaskClassifier(n_steps=0),
         **{name: MultitaskClassifier.paper(**change) for name, change in LANDMINE_SYSTEMS.items()},
     }
     scores = {
         name: model.fit(X, y, fields).predict_proba(X, fields)[:, 1]
         for name, model in models.items()
     }
+    known = y >= 0
+    alone = MultitaskClassifier().fit(X[known], y[known], fields[known])
+    scores[DEFAULT_LABELLED_ONLY] = alone.predict_proba(X, fields)[:, 1]
     scores[SHARED_LOGISTIC] = rivals.shared_logistic_regression(X, y, fields)
     return [
         {

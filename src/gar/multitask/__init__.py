@@ -7,5 +7,6 @@ require("sklearn", extra="multitask")
 from gar.multitask._hinton import plot_hinton  # noqa: E402
 from gar.multitask._multitask import MultitaskClassifier  # noqa: E402
 from gar.multitask._neighborhood import NeighborhoodClassifier  # noqa: E402
+from gar.multitask._scoring import labelled_scorer  # noqa: E402
 
-__all__ = ["MultitaskClassifier", "NeighborhoodClassifier", "plot_hinton"]
+__all__ = ["MultitaskClassifier", "NeighborhoodClassifier", "labelled_scorer", "plot_hinton"]

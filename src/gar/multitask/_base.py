@@ -1,22 +1,33 @@
-"""What the two estimators share: input checks, scaling, the graphs and prediction."""
+"""What the two estimators share: input checks, scaling, the graphs and transduction."""
 
 import warnings
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import linalg
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score
-from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_is_fitted,
+    check_scalar,
+    validate_data,
+)
 
+from gar.multitask._columns import Columns, Encoder
 from gar.multitask._graph import Graph
-from gar.multitask._labels import encode_labels, split_labels
-from gar.multitask._likelihood import Likelihood, TaskEvidence
-from gar.multitask._posterior import maximize
-from gar.multitask._prior import Prior
-from gar.multitask._transduction import Transduction
+from gar.multitask._labels import (
+    UNLABELLED,
+    encode_labels,
+    refuse_a_lost_class,
+    rows_by_task,
+    split_labels,
+    unlabelled_mark,
+)
+from gar.multitask._problem import Model, Problem, transduce
 
 PAPER_SETTINGS = {
     "n_neighbors": 30,
@@ -27,42 +38,36 @@ PAPER_SETTINGS = {
 
 
 class WalkClassifier(ClassifierMixin, BaseEstimator):
-    """A logistic classifier for each task, fitted to the neighbourhoods of its labelled rows."""
+    """A classifier for each task, fitted to the neighbourhoods of its labelled rows."""
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 10,
-        n_steps: int | str = 1,
-        bandwidth: float | str = "auto",
-        weight_scale: float = 1.0,
-        intercept_scale: float = 2.0,
-        standardize: bool = True,
-        tol: float = 1e-5,
-        max_iter: int = 2000,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_steps = n_steps
-        self.bandwidth = bandwidth
-        self.weight_scale = weight_scale
-        self.intercept_scale = intercept_scale
-        self.standardize = standardize
-        self.tol = tol
-        self.max_iter = max_iter
-
-    _transduction: Transduction
+    unlabelled: Any
+    n_neighbors: int
+    n_steps: int | str
+    bandwidth: float | str
+    weight_scale: float
+    intercept_scale: float
+    standardize: bool
+    tol: float
+    max_iter: int
+    _distributions: NDArray | None
 
     @property
     def label_distributions_(self) -> NDArray:
         """Class probabilities of the training rows, (rows, classes), computed on first use."""
-        check_is_fitted(self)
-        return self._transduction.distributions
+        check_is_fitted(self, "_model")
+        if self._distributions is None:
+            self._distributions = transduce(self._problem, self._model)
+        return self._distributions
 
     @property
     def transduction_(self) -> NDArray:
         """The most probable class of each training row, computed on first use."""
-        distributions = self.label_distributions_
-        return self.classes_[distributions.argmax(axis=1)]
+        return self._most_probable(self.label_distributions_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def __dir__(self) -> list[str]:
         # scikit-learn reads every listed attribute to show a model in a notebook, which would
@@ -94,22 +99,43 @@ class WalkClassifier(ClassifierMixin, BaseEstimator):
             if not (isinstance(value, Real) and 0 < float(value) < np.inf):
                 raise ValueError(f"{name} must be a positive, finite number, got {value!r}.")
 
-    def _prepare(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray, NDArray]:
-        """Return a scaled copy of the training rows, and their label codes."""
-        self._check_parameters()
-        rows = validate_data(self, X, dtype=np.float64, order="C", copy=True)
-        self.classes_, codes = encode_labels(y, len(rows))
-        self._center, self._spread = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
-        if self.standardize:
-            self._center = rows.mean(axis=0)
-            rows -= self._center
-            # BLAS's norm survives values whose squares would overflow.
-            self._spread = np.array([linalg.norm(column) for column in rows.T]) / np.sqrt(len(rows))
-            # A constant feature's spread is rounding error, which must not be magnified.
-            rounding = len(rows) * np.finfo(float).eps * np.abs(self._center)
-            self._spread[self._spread <= rounding] = np.inf
-            rows /= self._spread
-        return rows, codes
+    def _columns(self, X: ArrayLike, *, reset: bool) -> Columns:
+        if reset:
+            self._check_parameters()
+            self.__dict__.pop("_model", None)  # a failed refit must not leave half of each fit
+        else:
+            check_is_fitted(self, "_model")
+        columns = Columns(X)
+        validate_data(self, columns.source, reset=reset, skip_check_array=True)
+        return columns
+
+    def _prepare(
+        self,
+        columns: Columns,
+        features: list[int],
+        y: ArrayLike,
+        tasks: NDArray,
+        sample_weight: ArrayLike | None,
+    ) -> Problem:
+        self._encoder = Encoder()
+        X = self._encoder.fit_transform(columns, features, self.standardize)
+        self.encoded_features_ = np.array(self._encoder.names, dtype=object)
+        self.unlabelled_ = unlabelled_mark(y, len(X), self.unlabelled)
+        self.classes_, codes = encode_labels(y, len(X), self.unlabelled_)
+        if self.unlabelled == "auto" and self.unlabelled_ == -1:
+            refuse_a_lost_class(X, y, self.classes_, tasks)
+        weights = _check_sample_weight(
+            sample_weight, X, dtype=np.float64, copy=True, ensure_non_negative=True
+        )
+        codes[weights == 0] = UNLABELLED
+        kept = np.unique(codes[codes != UNLABELLED])
+        if len(kept) < 2:
+            raise ValueError("sample_weight is zero for every label of all but one class, or all.")
+        self.classes_ = self.classes_[kept]
+        codes = np.where(codes == UNLABELLED, UNLABELLED, np.searchsorted(kept, codes))
+        task_rows = rows_by_task(tasks, tasks.max() + 1)
+        graphs = [self._graph(X if len(task_rows) == 1 else X[rows]) for rows in task_rows]
+        return Problem(X, codes, weights, tasks, len(kept), task_rows, graphs)
 
     def _graph(self, X: NDArray) -> Graph:
         n_steps = len(X) // 2 if self.n_steps == "half" else int(self.n_steps)
@@ -119,37 +145,31 @@ class WalkClassifier(ClassifierMixin, BaseEstimator):
             bandwidth = min(np.sqrt(n_steps) / 3, 1.0)
         return Graph(X, self.n_neighbors, bandwidth, n_steps)
 
-    def _likelihood(self, graphs: list[Graph], codes: list[NDArray]) -> Likelihood:
-        evidence = list(map(TaskEvidence.gather, graphs, codes))
-        return Likelihood(evidence, len(self.classes_))
+    def _prior_scales(self, problem: Problem) -> NDArray:
+        return np.append(np.full(problem.X.shape[1], self.weight_scale), self.intercept_scale)
 
-    def _prior_scales(self) -> NDArray:
-        return np.append(np.full(self.n_features_in_, self.weight_scale), self.intercept_scale)
-
-    def _maximize(self, likelihood: Likelihood, prior: Prior) -> NDArray:
-        estimate = maximize(likelihood, prior, tol=self.tol, max_iter=self.max_iter)
-        if not estimate.converged:
+    def _adopt(self, problem: Problem, model: Model) -> tuple[NDArray, NDArray]:
+        """Keep a fit. Return its weights, (tasks, outputs, features), and intercepts, unscaled."""
+        if not model.converged:
             warnings.warn(
-                f"The fit stopped at max_iter={self.max_iter} before it converged: "
-                "raise max_iter or tol.",
+                f"The fit stopped at max_iter={self.max_iter} before it converged: raise max_iter.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        self.n_iter_ = estimate.n_iter
-        return estimate.theta
+        self._problem, self._model, self.n_iter_ = problem, model, model.n_iter
+        self._distributions = None
+        weights = np.swapaxes(model.theta[:, :-1], 1, 2) / self._encoder.spread
+        return weights, model.theta[:, -1] - weights @ self._encoder.center
 
-    def _in_original_units(self, theta: NDArray) -> tuple[NDArray, NDArray]:
-        """Return weights, (..., outputs, features), and intercepts for unscaled rows."""
-        weights = np.swapaxes(theta[..., :-1, :], -1, -2) / self._spread
-        return weights, theta[..., -1, :] - weights @ self._center
-
-    def _scaled(self, X: ArrayLike) -> NDArray:
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
-        return (rows - self._center) / self._spread
+    def _most_probable(self, probabilities: NDArray) -> NDArray:
+        return self.classes_[probabilities.argmax(axis=1)]
 
     @staticmethod
-    def _accuracy(y: ArrayLike, predicted: NDArray, sample_weight: ArrayLike | None) -> float:
-        labelled, labels = split_labels(y, len(predicted))
+    def _decisions(probabilities: NDArray) -> NDArray:
+        logs = np.log(np.maximum(probabilities, np.finfo(float).tiny))
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+
+    def _accuracy(self, y: ArrayLike, predicted: NDArray, sample_weight: ArrayLike | None) -> float:
+        labelled, labels = split_labels(y, len(predicted), self.unlabelled_)
         weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
         return float(accuracy_score(labels, predicted[labelled], sample_weight=weights))

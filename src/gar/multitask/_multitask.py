@@ -1,74 +1,105 @@
-"""The semi-supervised classifier for many related tasks."""
+"""The classifier for many related tasks."""
 
-from itertools import compress
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_is_fitted, check_random_state, check_scalar
 
 from gar.multitask._base import PAPER_SETTINGS, WalkClassifier
-from gar.multitask._labels import UNLABELLED, encode_tasks, rows_by_task
-from gar.multitask._likelihood import Likelihood, base_probabilities
-from gar.multitask._links import (
-    Links,
-    feature_links,
-    ordered_links,
-    summarize_tasks,
-    symmetric_links,
-)
-from gar.multitask._posterior import cross_validate, first_unless_beaten
-from gar.multitask._prior import IndependentPrior, Prior, SharingPrior
-from gar.multitask._transduction import Transduction
+from gar.multitask._columns import Columns
+from gar.multitask._hierarchy.model import HierarchicalModel
+from gar.multitask._hierarchy.terms import Settings
+from gar.multitask._labels import encode_tasks
+from gar.multitask._paper.model import PaperModel
+from gar.multitask._problem import Problem
 
-_SHARING = ("auto", "features", "symmetric", "ordered", "pooled", "none")
-_CANDIDATES = (("features", 0.3), ("symmetric", 0.3), ("symmetric", 1.0), ("none", 1.0))
+# The kinds of sharing that each estimate offers.
+_SHARING = {
+    "average": ("auto", "features", "symmetric", "pooled"),
+    "mode": ("ordered", "symmetric", "pooled", "none"),
+}
+_PAPER_ETA = 1.0
 
 
 class MultitaskClassifier(WalkClassifier):
-    """A `NeighborhoodClassifier` for each task, fitted together so that like tasks share labels.
+    """Classify many related tasks at once, so that each needs few labels.
 
-    This is the semi-supervised multitask learner of Liu, Liao and Carin (2007). Each task has its
-    own graph. A soft Dirichlet-process prior draws each task's parameters either from a
-    zero-mean base or from near another task's.
+    By default, a row's log-odds add up terms that all tasks share, terms that tasks with like rows
+    share, and its task's own. The labels decide how large each kind is, and predictions average
+    over what they leave uncertain. `paper` gives the model of Liu, Liao and Carin (2007) instead.
 
     Parameters
     ----------
+    task_column : str or int, optional
+        The name or position of the column of `X` that holds the task ids, in place of `tasks`.
+        With it, any scorer, search or calibration of scikit-learn works.
+    unlabelled : label, None or "auto"
+        The label that marks an unlabelled row; None, NaN and "" always do. "auto" is -1, unless
+        numeric labels also hold blanks or other negative numbers: then -1 is a class.
     sharing : str
-        Which tasks a task may be drawn near. "ordered": those before it in `tasks_`.
-        "symmetric": all others. "features": all others, favouring those whose rows look alike.
-        "pooled": all tasks have one model. "none": each task is on its own. "auto" chooses
-        the prior and `eta` by cross-validation on the labels.
-    eta : float
-        Standard deviation of a task's parameters about a task that it shares with.
+        How tasks depart from their common model. "features": together, if their rows look alike.
+        "symmetric": each in its own way. "auto": both. "pooled": not at all. "ordered": each is
+        drawn near one before it in `tasks_`, as in the paper. "none": there is no common model.
+    estimate : "auto", "average" or "mode"
+        "average" is the default model. "mode" is the paper's: a logistic model for each task, at
+        its most probable parameters. "auto" is "mode" only for "ordered" and "none".
+    eta : float, optional
+        Standard deviation of a task's parameters about those that it shares, on scaled features.
+        By default "average" learns it, and "mode" takes 1.
+    intercept_eta : float, optional
+        The same for the intercept alone, under "average". By default it follows `eta`.
+    nonlinear : bool
+        Under "average", also share curves, interactions and a random forest.
     alpha : float
-        Weight of the base in the prior, where another task weighs 1.
+        Under "mode", the weight of the zero-mean base in the prior, where another task weighs 1.
     shrink : bool
-        Also hold the tasks' common model to the base prior. The paper does not, which lets
-        parameters grow without bound when the labels are separable.
+        Under "mode", also hold the tasks' common model to the base prior. The paper does not,
+        which lets parameters grow without bound when the labels are separable.
+    n_neighbors : int
+        How many of its nearest rows in its task each row is joined to.
+    n_steps : int or "half"
+        Length of the walk by which a label speaks for the rows around it. 0 is no walk.
+    bandwidth : float, "auto" or "nearest"
+        The walk's step size, as in `NeighborhoodClassifier`.
+    weight_scale, intercept_scale : float
+        Standard deviations of the base prior on each weight and on the intercept. Under
+        "average", `weight_scale` only multiplies the first guess of the shared weights' size.
+    standardize : bool
+        Give each feature zero mean and unit variance over all rows of all tasks.
+    tol : float
+        Under "mode", the fit ends when no component of the gradient per label exceeds this.
+    max_iter : int
+        The most iterations.
     random_state : int, RandomState or None
-        Seeds the folds of "auto".
-    n_neighbors, n_steps, bandwidth, weight_scale, intercept_scale, standardize, tol, max_iter
-        As in `NeighborhoodClassifier`. All tasks are scaled together.
+        Seeds the nonlinear terms.
 
     Attributes
     ----------
     classes_, tasks_ : arrays
         The sorted labels and task ids.
     coef_, intercept_ : (tasks, outputs, features) and (tasks, outputs) arrays
-        Each task's logistic model, in the units of `X`. Two classes have one output.
-    sharing_, eta_ : str and float
-        The prior that was used.
+        Each task's linear terms, in the units of `X`. Two classes have one output. Only under
+        "mode" are they the whole model.
+    sharing_, estimate_ : str
+        The model that was fitted.
+    eta_, intercept_eta_ : float
+        As given, or else how far the fitted tasks' slopes and intercepts lie from their mean.
     task_similarity_ : (tasks, tasks) array
     label_distributions_, transduction_ : (rows, classes) and (rows,) arrays
         Probabilities and classes of the training rows, computed on first use.
+    encoded_features_ : (features,) array
+        The names of the features after text is one-hot encoded and gaps are marked.
+    unlabelled_ : label or None
+        What `unlabelled` came to.
     n_iter_ : int
 
     Examples
     --------
     >>> X = [[0.0], [1.0], [0.1], [0.9]]
-    >>> model = MultitaskClassifier(n_steps=0).fit(X, [0, 1, -1, -1], tasks=["a", "a", "b", "b"])
+    >>> model = MultitaskClassifier().fit(X, [0, 1, -1, -1], tasks=["a", "a", "b", "b"])
     >>> model.predict([[0.0], [1.0]], tasks=["b", "b"])
     array([0, 1])
     """
@@ -77,17 +108,23 @@ class MultitaskClassifier(WalkClassifier):
     __metadata_request__fit = {"tasks": True}  # noqa: RUF012
     __metadata_request__predict = __metadata_request__fit
     __metadata_request__predict_proba = __metadata_request__fit
+    __metadata_request__decision_function = __metadata_request__fit
     __metadata_request__score = __metadata_request__fit
 
     def __init__(
         self,
         *,
+        task_column: str | int | None = None,
+        unlabelled: Any = "auto",
         sharing: str = "auto",
-        eta: float = 0.3,
+        estimate: str = "auto",
+        eta: float | None = None,
+        intercept_eta: float | None = None,
+        nonlinear: bool = True,
         alpha: float = 0.3,
         shrink: bool = True,
         n_neighbors: int = 10,
-        n_steps: int | str = 1,
+        n_steps: int | str = 0,
         bandwidth: float | str = "auto",
         weight_scale: float = 1.0,
         intercept_scale: float = 2.0,
@@ -96,104 +133,116 @@ class MultitaskClassifier(WalkClassifier):
         max_iter: int = 2000,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
+        self.task_column = task_column
+        self.unlabelled = unlabelled
         self.sharing = sharing
+        self.estimate = estimate
         self.eta = eta
+        self.intercept_eta = intercept_eta
+        self.nonlinear = nonlinear
         self.alpha = alpha
         self.shrink = shrink
+        self.n_neighbors = n_neighbors
+        self.n_steps = n_steps
+        self.bandwidth = bandwidth
+        self.weight_scale = weight_scale
+        self.intercept_scale = intercept_scale
+        self.standardize = standardize
+        self.tol = tol
+        self.max_iter = max_iter
         self.random_state = random_state
-        super().__init__(
-            n_neighbors=n_neighbors,
-            n_steps=n_steps,
-            bandwidth=bandwidth,
-            weight_scale=weight_scale,
-            intercept_scale=intercept_scale,
-            standardize=standardize,
-            tol=tol,
-            max_iter=max_iter,
-        )
 
     @classmethod
     def paper(cls, **changes: Any) -> Self:
-        """Return a classifier with the settings of the paper's landmine experiment."""
-        model = cls(sharing="ordered", eta=1.0, shrink=False, n_steps="half")
+        """Return a classifier with the model and settings of the paper's landmine experiment.
+
+        Parameters
+        ----------
+        **changes
+            Parameters to set otherwise.
+        """
+        model = cls(sharing="ordered", estimate="mode", shrink=False, n_steps="half")
         return model.set_params(**{**PAPER_SETTINGS, **changes})
 
     @property
     def task_similarity_(self) -> NDArray:
         """``exp(-|theta_m - theta_l|^2 / 2)`` for each pair of `tasks_`, on scaled features."""
-        check_is_fitted(self)
-        return rbf_kernel(self._theta.reshape(len(self._theta), -1), gamma=0.5)
+        check_is_fitted(self, "_model")
+        return rbf_kernel(self._model.theta.reshape(len(self.tasks_), -1), gamma=0.5)
 
-    def fit(self, X: ArrayLike, y: ArrayLike, tasks: ArrayLike | None = None) -> Self:
-        """Fit to `X`, (rows, features). In `y`, -1, None and NaN mark unlabelled rows.
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        tasks: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to labelled and unlabelled rows.
 
-        `tasks` holds each row's task id, a number or a string. Without it there is one task.
+        Parameters
+        ----------
+        X : (rows, columns) array or data frame
+            Numbers, text, categories or dates. Values may be missing.
+        y : (rows,) array
+            The classes, as numbers or strings. See `unlabelled`.
+        tasks : (rows,) array, optional
+            Each row's task id, a number or a string. By default there is one task.
+        sample_weight : (rows,) array, optional
+            How many labels each row counts as. A row of weight 0 is unlabelled.
         """
-        rows, codes = self._prepare(X, y)
-        ids = np.zeros(len(rows), int) if tasks is None else tasks
-        self.tasks_, task_codes = encode_tasks(ids, len(rows))
-        task_rows = rows_by_task(task_codes, len(self.tasks_))
-        graphs = [self._graph(rows if len(task_rows) == 1 else rows[own]) for own in task_rows]
-        taught = np.bincount(task_codes[codes != UNLABELLED], minlength=len(graphs)) > 0
-        likelihood = self._likelihood(
-            list(compress(graphs, taught)), [codes[own] for own in compress(task_rows, taught)]
+        columns = self._columns(X, reset=True)
+        self._task_at = None if self.task_column is None else columns.position(self.task_column)
+        features = [at for at in range(self.n_features_in_) if at != self._task_at]
+        if not features:
+            raise ValueError("X has no column of features besides task_column.")
+        ids = self._task_ids(columns, tasks)
+        self.tasks_, codes = encode_tasks(
+            np.zeros(columns.n_rows, int) if ids is None else ids, columns.n_rows
         )
-        n_taught, links = likelihood.shape[0], None
-        if self.sharing in ("auto", "features") and n_taught > 1:
-            summaries = summarize_tasks([graph.X for graph in graphs])
-            links = feature_links(summaries[taught])
-
-        self.sharing_, self.eta_ = self._choose_prior(likelihood, links)
-        if self.sharing_ == "pooled":
-            likelihood = likelihood.pooled()
-        prior = self._prior(self.sharing_, self.eta_, n_taught, links)
-        self._theta = np.empty((len(graphs), *likelihood.shape[1:]))
-        self._theta[taught] = self._maximize(likelihood, prior)
-
-        # Without labels, a task's posterior is its prior, whose mean stands for it.
-        fitted = self._theta[taught]
-        total_weight = n_taught + (0 if self.sharing_ == "pooled" else self.alpha)
-        self._theta[~taught] = self._shared_theta = fitted.sum(axis=0) / total_weight
-        if self.sharing_ == "features" and not taught.all():
-            partners, weights = feature_links(summaries[taught], summaries[~taught])
-            self._theta[~taught] = (
-                np.einsum("ml,mlfo->mfo", weights, fitted[partners]) / total_weight
-            )
-
-        self.coef_, self.intercept_ = self._in_original_units(self._theta)
-        self._transduction = Transduction(graphs, task_rows, self._theta, codes)
+        problem = self._prepare(columns, features, y, codes, sample_weight)
+        self.sharing_, self.estimate_ = self.sharing, self._chosen_estimate()
+        self._warn_of_unused_parameters()
+        model = self._fit_mode(problem) if self.estimate_ == "mode" else self._fit_average(problem)
+        self.coef_, self.intercept_ = self._adopt(problem, model)
         return self
 
     def predict_proba(self, X: ArrayLike, tasks: ArrayLike | None = None) -> NDArray:
-        """Return each row's class probabilities under its task's model, (rows, classes).
+        """Return each row's class probabilities, (rows, classes).
 
-        A task that was not seen in training gets the mean of the sharing prior.
+        Parameters
+        ----------
+        X : (rows, columns) array or data frame
+            As in `fit`.
+        tasks : (rows,) array, optional
+            As in `fit`. A task that was not seen there is predicted as an average task.
         """
-        rows = self._scaled(X)
-        if tasks is None:
-            if len(self.tasks_) > 1:
-                raise ValueError(
-                    f"The model has {len(self.tasks_)} tasks: pass tasks=, the task id of each "
-                    "row. In a search or cross-validation, first call "
-                    "sklearn.set_config(enable_metadata_routing=True)."
-                )
-            return base_probabilities(rows, self._theta[0])
-        ids, task_codes = encode_tasks(tasks, len(rows))
-        if (ids.dtype.kind in "UT") != (self.tasks_.dtype.kind in "UT") and len(self.tasks_) > 1:
-            raise ValueError(
-                f"tasks holds ids such as {ids[0].item()!r}, but the model was fitted with ids "
-                f"such as {self.tasks_[0].item()!r}: strings and numbers never match."
-            )
-        known = dict(zip(self.tasks_.tolist(), self._theta, strict=True))
-        result = np.empty((len(rows), len(self.classes_)))
-        for task, own in zip(ids.tolist(), rows_by_task(task_codes, len(ids)), strict=True):
-            result[own] = base_probabilities(rows[own], known.get(task, self._shared_theta))
-        return result
+        columns = self._columns(X, reset=False)
+        codes = self._task_codes(self._task_ids(columns, tasks), columns.n_rows)
+        return self._model.probabilities(self._encoder.transform(columns), codes)
 
     def predict(self, X: ArrayLike, tasks: ArrayLike | None = None) -> NDArray:
-        """Return the most probable class of each row."""
-        probabilities = self.predict_proba(X, tasks)
-        return self.classes_[probabilities.argmax(axis=1)]
+        """Return the most probable class of each row.
+
+        Parameters
+        ----------
+        X : (rows, columns) array or data frame
+            As in `fit`.
+        tasks : (rows,) array, optional
+            As in `fit`. A task that was not seen there is predicted as an average task.
+        """
+        return self._most_probable(self.predict_proba(X, tasks))
+
+    def decision_function(self, X: ArrayLike, tasks: ArrayLike | None = None) -> NDArray:
+        """Return the log-odds of the second of two classes, or else each log-probability.
+
+        Parameters
+        ----------
+        X : (rows, columns) array or data frame
+            As in `fit`.
+        tasks : (rows,) array, optional
+            As in `fit`. A task that was not seen there is predicted as an average task.
+        """
+        return self._decisions(self.predict_proba(X, tasks))
 
     def score(
         self,
@@ -203,32 +252,104 @@ class MultitaskClassifier(WalkClassifier):
         *,
         tasks: ArrayLike | None = None,
     ) -> float:
-        """Return the accuracy on the labelled rows."""
+        """Return the accuracy on the labelled rows.
+
+        Parameters
+        ----------
+        X : (rows, columns) array or data frame
+            As in `fit`.
+        y : (rows,) array
+            The true classes, where known.
+        sample_weight : (rows,) array, optional
+            The weight of each row in the mean.
+        tasks : (rows,) array, optional
+            As in `fit`. A task that was not seen there is predicted as an average task.
+        """
         return self._accuracy(y, self.predict(X, tasks), sample_weight)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        self._check_choice("sharing", _SHARING)
-        self._check_positive("eta", "alpha")
+        self._check_choice("estimate", ("auto", *_SHARING))
+        self._check_choice("sharing", tuple(dict.fromkeys(_SHARING["average"] + _SHARING["mode"])))
+        offered = _SHARING[self._chosen_estimate()]
+        if self.sharing not in offered:
+            raise ValueError(
+                f"With estimate={self.estimate!r}, sharing must be one of {offered}, got "
+                f"{self.sharing!r}. estimate='auto' allows any."
+            )
+        given = [name for name in ("eta", "intercept_eta") if getattr(self, name) is not None]
+        self._check_positive("alpha", *given)
+        check_scalar(self.nonlinear, "nonlinear", (bool, np.bool_))
 
-    def _choose_prior(self, likelihood: Likelihood, links: Links | None) -> tuple[str, float]:
-        n_tasks = likelihood.shape[0]
-        if n_tasks == 1:
-            return "none", self.eta
-        if self.sharing != "auto":
-            return self.sharing, self.eta
-        priors = [self._prior(*candidate, n_tasks, links) for candidate in _CANDIDATES]
-        rng = check_random_state(self.random_state)
-        losses = cross_validate(likelihood, priors, max_iter=self.max_iter, rng=rng)
-        return _CANDIDATES[first_unless_beaten(losses)]
+    def _chosen_estimate(self) -> str:
+        if self.estimate != "auto":
+            return self.estimate
+        return "average" if self.sharing in _SHARING["average"] else "mode"
 
-    def _prior(self, sharing: str, eta: float, n_tasks: int, links: Links | None) -> Prior:
-        scales, start_eta = self._prior_scales(), None
-        if sharing in ("none", "pooled"):
-            return IndependentPrior(scales)
-        if sharing == "ordered":
-            links = ordered_links(n_tasks)
-        elif sharing == "symmetric" or links is None:
-            links = symmetric_links(n_tasks)
-            start_eta = self.weight_scale if eta < self.weight_scale else None
-        return SharingPrior(scales, links, self.alpha, eta, self.shrink / n_tasks, start_eta)
+    def _warn_of_unused_parameters(self) -> None:
+        unused = {"intercept_eta"} if self.estimate_ == "mode" else {"alpha", "shrink", "tol"}
+        if self.sharing in ("pooled", "none"):
+            unused |= {"eta", "intercept_eta"}
+        defaults = MultitaskClassifier()
+        for name in sorted(unused):
+            if getattr(self, name) != getattr(defaults, name):
+                warnings.warn(
+                    f"{name} has no effect with sharing={self.sharing!r} and "
+                    f"estimate={self.estimate_!r}.",
+                    stacklevel=3,
+                )
+
+    def _fit_mode(self, problem: Problem) -> PaperModel:
+        self.eta_ = self.intercept_eta_ = self.eta or _PAPER_ETA
+        return PaperModel(
+            problem,
+            self._prior_scales(problem),
+            tol=self.tol,
+            max_iter=self.max_iter,
+            sharing=self.sharing,
+            eta=self.eta_,
+            alpha=self.alpha,
+            shrink=self.shrink,
+        )
+
+    def _fit_average(self, problem: Problem) -> HierarchicalModel:
+        settings = Settings(
+            sharing=self.sharing,
+            eta=self.eta,
+            intercept_eta=self.intercept_eta or self.eta,
+            nonlinear=self.nonlinear,
+            weight_scale=self.weight_scale,
+            intercept_scale=self.intercept_scale,
+            max_iter=self.max_iter,
+            seed=check_random_state(self.random_state).randint(2**31 - 1),
+        )
+        model = HierarchicalModel(problem, settings)
+        slopes, intercepts = model.task_spread()
+        self.eta_, self.intercept_eta_ = self.eta or slopes, settings.intercept_eta or intercepts
+        return model
+
+    def _task_ids(self, columns: Columns, tasks: ArrayLike | None) -> ArrayLike | None:
+        if self._task_at is None:
+            return tasks
+        if tasks is not None:
+            raise ValueError(f"Pass no tasks=: task_column={self.task_column!r} holds them.")
+        return columns.values(self._task_at)
+
+    def _task_codes(self, tasks: ArrayLike | None, n_rows: int) -> NDArray:
+        """Return each row's index into `tasks_`, or their number for an unseen task."""
+        if tasks is None:
+            if len(self.tasks_) > 1:
+                raise ValueError(
+                    f"The model has {len(self.tasks_)} tasks: pass tasks=, the task id of each "
+                    "row. Scorers, cross_val_predict and calibration cannot: for those, put the "
+                    "ids in a column of X and name it in task_column=."
+                )
+            return np.zeros(n_rows, int)
+        ids, codes = encode_tasks(tasks, n_rows)
+        if (ids.dtype.kind in "UT") != (self.tasks_.dtype.kind in "UT") and len(self.tasks_) > 1:
+            raise ValueError(
+                f"tasks holds ids such as {ids[0].item()!r}, but the model was fitted with ids "
+                f"such as {self.tasks_[0].item()!r}: strings and numbers never match."
+            )
+        known = {task: code for code, task in enumerate(self.tasks_.tolist())}
+        return np.array([known.get(task, len(known)) for task in ids.tolist()])[codes]

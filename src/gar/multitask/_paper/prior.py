@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gar.multitask._links import Links
+from gar.multitask._paper.links import Links
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,6 @@ class SharingPrior:
 
     Tasks that explain each other escape the base, and can drift together without bound when their
     labels are separable. `shrinkage` times the base's own loss holds them back.
-
-    From zero, a small `eta` locks all tasks together before their labels can pull them apart.
-    With `start_eta`, the optimiser first lets them find their groups under that looser prior.
     """
 
     scales: NDArray
@@ -42,7 +39,6 @@ class SharingPrior:
     alpha: float
     eta: float
     shrinkage: float = 0.0
-    start_eta: float | None = None
 
     def loss_and_gradient(self, theta: NDArray) -> tuple[float, NDArray]:
         flat = theta.reshape(len(theta), -1)

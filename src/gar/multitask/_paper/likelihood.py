@@ -34,12 +34,8 @@ class TaskEvidence(NamedTuple):
         return cls(codes[labelled], neighborhoods, graph.X[reached])
 
 
-def base_probabilities(X: NDArray, theta: NDArray) -> NDArray:
-    """Return the logistic model's probabilities, (rows, classes), under one task's `theta`."""
-    return _from_logits(X @ theta[:-1] + theta[-1])
-
-
-def _from_logits(logits: NDArray) -> NDArray:
+def from_logits(logits: NDArray) -> NDArray:
+    """Return the class probabilities, (rows, classes), of `logits`, (rows, outputs)."""
     if logits.shape[1] > 1:
         return softmax(logits, axis=1)
     # One vectorised exponential serves both classes, each to full relative precision.
@@ -55,7 +51,6 @@ class Likelihood:
         self.shape = (len(tasks), tasks[0].X.shape[1] + 1, 1 if n_classes == 2 else n_classes)
         self.n_classes = n_classes
         self.labels = np.concatenate([task.labels for task in tasks])
-        self.task_of_label = np.repeat(np.arange(len(tasks)), [len(t.labels) for t in tasks])
         self._own_class = np.arange(len(self.labels)), self.labels
         self._mix = _BlockDiagonal([task.neighborhoods for task in tasks])
         self._designs = [np.column_stack([task.X, np.ones(len(task.X))]) for task in tasks]
@@ -68,13 +63,10 @@ class Likelihood:
         pooled._design = _BlockDiagonal([np.concatenate(self._designs)])
         return pooled
 
-    def label_losses(self, theta: NDArray) -> NDArray:
-        """Return the negative log-probability of each label."""
-        return -np.log(self._forward(theta)[1])
-
     def loss_and_gradient(self, theta: NDArray, weights: NDArray) -> tuple[float, NDArray]:
-        """Return the weighted sum of `label_losses`, and its gradient."""
-        base, mixed = self._forward(theta)
+        """Return the weighted negative log-probability of the labels, and its gradient."""
+        base = from_logits(self._design.apply(theta.reshape(-1, self.shape[2])))
+        mixed = np.maximum(self._mix.apply(base)[self._own_class], _LEAST_PROBABILITY)
         pull = np.zeros((len(mixed), self.n_classes))
         pull[self._own_class] = weights / mixed
         # The expected count of each class at each reached row.
@@ -84,10 +76,6 @@ class Likelihood:
         else:
             slope = base * counts.sum(axis=1, keepdims=True) - counts
         return -weights @ np.log(mixed), self._design.apply_transposed(slope).reshape(self.shape)
-
-    def _forward(self, theta: NDArray) -> tuple[NDArray, NDArray]:
-        base = _from_logits(self._design.apply(theta.reshape(-1, self.shape[2])))
-        return base, np.maximum(self._mix.apply(base)[self._own_class], _LEAST_PROBABILITY)
 
 
 class _BlockDiagonal:

@@ -1,0 +1,1 @@
+"""The default model: shared and per-task terms, averaged over their posterior."""
