@@ -108,6 +108,13 @@ def test_headers_that_overstate_their_rows(tmp_path):
     assert read_tasks(mot(tmp_path, {"q": T}, "datarows 200\nnRows=200"), unit="deg").steps == 100
 
 
+def test_an_opensim_file_that_a_spreadsheet_has_saved(tmp_path):
+    head = "".join(f"{line}\t\t\n" for line in ("gait", "nRows=120", "inDegrees=yes", "endheader"))
+    body = "time\tpelvis_list\tpelvis_ty\n0\t-4.5\t0.9\n0.01\t-4\t0.9\n0.02\t-3\t0.9\n\t\t\n"
+    (path := tmp_path / "a.mot").write_text(head + body)
+    assert_allclose(read_tasks(path).targets[0, -1], [np.radians(-3), 0.9])
+
+
 def test_opensim_puts_only_pure_rotations_in_degrees(tmp_path):
     knee = EASE[:, 0]
     columns = {"knee_angle_r": np.degrees(knee), "knee_angle_r_beta": knee, "pelvis_list": knee}

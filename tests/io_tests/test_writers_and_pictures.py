@@ -126,3 +126,34 @@ def test_a_diverged_task_is_still_drawn(tmp_path, solved):
     gar.plot.save_figure(tmp_path / "out.png", gar.plot.plot_result(result, tasks, robot))
     gar.plot.animate(tmp_path / "arm.gif", result, tasks, robot)
     assert {path.name for path in tmp_path.iterdir()} == {"out.png", "arm.gif"}
+
+
+def test_a_moving_pose_is_read_solved_exported_and_drawn(tmp_path, log):
+    class Turntable(gar.LinearPlant):
+        """It slides in x and y, and turns about z."""
+
+        home = np.zeros(3)
+
+        def tip(self, q):
+            return q * [1, 1, 0]
+
+        def pose(self, q):
+            half = q[..., 2:] / 2
+            return np.concatenate([self.tip(q), 0 * q[..., :2], np.sin(half), np.cos(half)], -1)
+
+    plant, t = Turntable(np.eye(3), np.eye(3), 0 * np.eye(3)), np.arange(101)[:, None] / 100
+    poses = plant.pose(np.sin(t) * [0.1, 0.2, 0.3])
+    tasks = gar.read_tasks(log(t, poses, header="t,x,y,z,qx,qy,qz,qw"), unit="m")
+    library = gar.Learner(plant).fit(gar.random_tasks(plant, 30, seed=0, dt=0.01)).library
+    result = gar.solve(plant, tasks, library)
+    assert result.converged.all()
+    write_result(tmp_path / "out.csv", result, tasks, plant)
+    table = gar.io.read_table(tmp_path / "out.csv")
+    np.testing.assert_allclose(table.numbers(["x target", "qw target [1]"]), poses[:, [0, 6]])
+    v0 = table.numbers([f"joint{j} v0" for j in (1, 2, 3)])[0]
+    np.testing.assert_allclose(v0, [0.1, 0.2, 0.3], atol=1e-3)
+    write_summary(tmp_path / "tasks.csv", result, tasks, plant)
+    turn = gar.io.read_table(tmp_path / "tasks.csv").numbers("turn z max error [rad]")
+    worst = np.abs(result.trajectories[0, :, 2:] - 0.3 * np.sin(t)).max()
+    np.testing.assert_allclose(turn, worst, atol=1e-9)
+    assert gar.plot.plot_result(result, tasks, plant).axes

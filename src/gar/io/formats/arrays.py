@@ -142,7 +142,7 @@ def _main_variable(path: str, variables: Variables, wanted: str | None) -> str:
     lack = "" if wanted is None else f" has no variable {wanted!r} of numbers; it"
     raise ValueError(
         f"{path}{lack} holds {held or 'nothing else'}: "
-        "name the movement with variable=, or its vectors with columns="
+        "name the movement with variable=, or its vectors with columns= (a log's with positions=)"
     )
 
 
