@@ -30,7 +30,7 @@ class Labels:
             given = f"{type(result).__name__} and {type(tasks).__name__}"
             raise TypeError(f"expected a gar.Result and its gar.Tasks, got {given}")
         timing = np.array_equal(result.steps, tasks.steps) and result.dt == tasks.dt
-        if not timing or result.space != tasks.space:
+        if not timing or (result.space == "joint") != (tasks.space == "joint"):
             raise ValueError(f"{result} is not the result of {tasks}")
         n = result.torques.shape[2]
         joints = list(

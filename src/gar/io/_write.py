@@ -89,7 +89,7 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
     """
     labels = Labels.of(result, matched(tasks, plant), plant)
     names, units, errors = labels.coordinates, labels.coordinate_units, result.max_error
-    if result.space == "pose":
+    if tasks.space == "pose":
         names, units = [*"xyz", "turn x", "turn y", "turn z"], ["m"] * 3 + ["rad"] * 3
         errors = errors / np.repeat([1, LEVER], 3)
     worst = _headings(names, "max error", units)
