@@ -41,11 +41,18 @@ def mujoco_model(path, joint_names, armature, damping):
     return model
 
 
-def mujoco_rollout(path, joint_names, armature, damping):
+def mujoco_rollout(path, joint_names, armature, damping, friction=None, gravity=True):
+    """`friction` is each joint's frictionloss, with a constraint as hard as MuJoCo allows."""
     import mujoco
     from mujoco import rollout
 
     model = mujoco_model(path, joint_names, armature, damping)
+    model.opt.gravity *= gravity
+    if friction is not None:
+        model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_LIMIT)
+        model.dof_frictionloss = friction
+        model.dof_solimp[:, :2], model.dof_solref[:, 0] = 0.9999, 1e-4
     data, n = mujoco.MjData(model), model.nv
     spec = mujoco.mjtState.mjSTATE_QFRC_APPLIED.value
 

@@ -7,8 +7,8 @@ from gar._core import INSTRUCTION_SET
 from gar.learner import Learner
 from gar.library import Library
 from gar.pca import pca_library
-from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, Plant, Robot, TwoLinkArm
-from gar.sampling import random_tasks
+from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, MuscleArm, Plant, Robot, TwoLinkArm
+from gar.sampling import centre_out_tasks, random_tasks
 from gar.solvers import Result, Search, Trial, solve
 from gar.tasks import Tasks
 
@@ -23,6 +23,7 @@ __all__ = [
     "Library",
     "LinearPlant",
     "MujocoPlant",
+    "MuscleArm",
     "Plant",
     "Result",
     "Robot",
@@ -30,6 +31,7 @@ __all__ = [
     "Tasks",
     "Trial",
     "TwoLinkArm",
+    "centre_out_tasks",
     "pca_library",
     "random_tasks",
     "read_tasks",

@@ -1,4 +1,4 @@
-"""Random smooth movements, for training and testing."""
+"""Smooth movements for training and testing: random ones, and centre-out reaches."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
-from gar.plants import Robot, TwoLinkArm
-from gar.plants.kinematics import tips
+from gar.plants import MuscleArm, Robot, TwoLinkArm
+from gar.plants.kinematics import joint_path, tips
+from gar.plants.rigid.batched import BatchedArm
+from gar.plants.rigid.planar import TwoLinkSkeleton
 from gar.tasks import DEFAULT_TOLERANCE, Tasks, step_count
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 _DRAWS = 64  # at a time, so that the first tasks do not depend on how many are asked for
 _VIA = np.array([1 / 3, 2 / 3])
 _MARGIN = 0.9  # share of a robot's speed and torque limits that a task may use
+_MUSCLE_MARGIN = 0.5  # share of the muscles' strength; the rest makes up for their slow activation
 
 
 def random_tasks(
@@ -35,12 +38,22 @@ def random_tasks(
 ) -> Tasks:
     """Minimum-jerk movements from rest to rest, through two random via points.
 
-    Starts and ends are uniform within `span` / 2 of `centre`, which defaults to the plant's
-    `home`. The two-link arm's paths are drawn for its tip, and any other plant's for its joints,
-    within the limits that it states.
+    The paths of `TwoLinkArm` and `MuscleArm` are drawn for the tip, and any other plant's for its
+    joints. They keep within the limits that the plant states, and within its muscles' strength.
 
-    Any two of `duration`, `dt` and `steps` set the timing. The defaults are the plant's time
-    step, and 0.7 s for the two-link arm or 1 s for others.
+    Parameters
+    ----------
+    plant
+        If its rollouts have their own parameters, paths are drawn for the first.
+    count : int
+    seed : int or Generator, optional
+    duration, dt, steps : optional
+        Any two set the timing. The defaults are the plant's time step, and 0.7 s for `TwoLinkArm`
+        or 1 s for others.
+    space : "joint" or "cartesian"
+        Of the targets.
+    centre, span : (n,) arrays
+        Starts and ends are uniform within `span` / 2 of `centre`, by default the plant's `home`.
 
     Examples
     --------
@@ -49,14 +62,9 @@ def random_tasks(
     """
     count = _checks.count("count", count)
     _checks.choice("space", space, DEFAULT_TOLERANCE)
-    steps, dt = _timing(plant, duration, dt, steps)
-    if centre is None and not (hasattr(plant, "home") or hasattr(plant, "n_joints")):
-        raise TypeError("the plant states neither home nor n_joints; pass a posture as centre=")
-    if centre is None:
-        centre = plant.home if hasattr(plant, "home") else np.zeros(plant.n_joints)
-    middle = np.atleast_1d(_checks.finite_array("centre", centre))
-    n = getattr(plant, "n_joints", middle.size)
-    middle = _checks.broadcast("centre", middle, (n,))
+    steps, dt = _timing(plant, duration, dt, steps, 0.7 if isinstance(plant, TwoLinkArm) else 1.0)
+    middle = _posture(plant, centre)
+    n = len(middle)
     half = _checks.per_joint("span", span, n) / 2
     _checks.size_within_limit("the tasks", (max(count, _DRAWS), steps + 1, n))
     limits = getattr(plant, "joint_limits", np.outer([-np.inf, np.inf], np.ones(n)))
@@ -64,10 +72,13 @@ def random_tasks(
 
     rng = np.random.default_rng(seed)
     spline = _minimum_jerk(np.linspace(0, 1, steps + 1))
-    if isinstance(plant, TwoLinkArm):
-        q = _collect(lambda: _tip_paths(plant, rng, window, spline), count)
+    arm = plant.select(0) if isinstance(plant, BatchedArm) else plant
+    if isinstance(arm, MuscleArm):
+        q = _collect(lambda: _within_strength(arm, _tip_paths(arm, rng, window, spline), dt), count)
+    elif isinstance(arm, TwoLinkArm):
+        q = _collect(lambda: _tip_paths(arm, rng, window, spline), count)
     else:
-        q = _collect(lambda: _joint_paths(plant, rng, window, limits, spline, dt), count)
+        q = _collect(lambda: _joint_paths(arm, rng, window, limits, spline, dt), count)
     if space == "joint":
         return Tasks(q, dt)
     if not hasattr(plant, "tip"):
@@ -75,8 +86,71 @@ def random_tasks(
     return Tasks(tips(plant, q), dt, space=space, start=q[:, 0])
 
 
+def centre_out_tasks(
+    plant: Any,
+    count: int = 8,
+    *,
+    distance: float = 0.1,
+    duration: float | None = None,
+    dt: float | None = None,
+    steps: int | None = None,
+    space: str = "joint",
+    centre: ArrayLike | None = None,
+) -> Tasks:
+    """Straight minimum-jerk reaches of the tip, from one posture to targets on a circle.
+
+    The circle lies in the x-y plane. The first target is along +x, and the rest follow evenly
+    counter-clockwise. Each task is named by its direction in degrees.
+
+    Parameters
+    ----------
+    plant
+        It needs a `tip` method.
+    count : int
+    distance : float
+        The circle's radius (m).
+    duration, dt, steps : optional
+        Any two set the timing. The defaults are 0.5 s and the plant's time step.
+    space : "joint" or "cartesian"
+        Of the targets.
+    centre : (n,) array, optional
+        The starting posture. The default is the plant's `home`.
+
+    Examples
+    --------
+    >>> centre_out_tasks(TwoLinkArm(), dt=0.01).targets.shape
+    (8, 51, 2)
+    """
+    count = _checks.count("count", count)
+    _checks.choice("space", space, ("joint", "cartesian"))
+    steps, dt = _timing(plant, duration, dt, steps, 0.5)
+    if not hasattr(plant, "tip"):
+        raise TypeError("centre-out reaches need a plant with a tip method")
+    posture = _posture(plant, centre)
+    _checks.size_within_limit("the tasks", (count, steps + 1, len(posture)))
+    start = np.tile(posture, (count, 1))
+    angles, phase = 2 * np.pi * np.arange(count) / count, np.linspace(0, 1, steps + 1)[:, None]
+    travel = _checks.positive("distance", distance) * phase**3 * (10 - 15 * phase + 6 * phase**2)
+    paths = np.repeat(tips(plant, start[:, None]), steps + 1, axis=1)
+    paths[..., :2] += travel * np.column_stack([np.cos(angles), np.sin(angles)])[:, None]
+    names = [f"{angle:.6g} deg" for angle in np.degrees(angles)]
+    q = joint_path(plant, paths, start)
+    if space == "joint":
+        return Tasks(q, dt, names=names)
+    return Tasks(paths, dt, space=space, start=start, names=names)
+
+
+def _posture(plant: Any, centre: ArrayLike | None) -> Array:
+    if centre is None and not (hasattr(plant, "home") or hasattr(plant, "n_joints")):
+        raise TypeError("the plant states neither home nor n_joints; pass a posture as centre=")
+    if centre is None:
+        centre = plant.home if hasattr(plant, "home") else np.zeros(plant.n_joints)
+    middle = np.atleast_1d(_checks.finite_array("centre", centre))
+    return _checks.broadcast("centre", middle, (getattr(plant, "n_joints", middle.size),))
+
+
 def _timing(
-    plant: Any, duration: float | None, dt: float | None, steps: int | None
+    plant: Any, duration: float | None, dt: float | None, steps: int | None, usual: float
 ) -> tuple[int, float]:
     if steps is not None:
         steps = _checks.count("steps", steps, most=_checks.MAX_STEPS)
@@ -85,9 +159,7 @@ def _timing(
                 raise ValueError("give at most two of duration, dt and steps")
             dt = _checks.positive("duration", duration) / steps
     dt = _checks.positive("dt", getattr(plant, "dt", 0.01) if dt is None else dt)
-    if duration is None:
-        duration = 0.7 if isinstance(plant, TwoLinkArm) else 1.0
-    return steps or step_count(duration, dt), dt
+    return steps or step_count(usual if duration is None else duration, dt), dt
 
 
 def _minimum_jerk(phase: Array) -> Array:
@@ -131,7 +203,9 @@ def _collect(draw: Callable[[], Array], count: int) -> Array:
         paths = draw()
 
 
-def _tip_paths(arm: TwoLinkArm, rng: np.random.Generator, window: Array, spline: Array) -> Array:
+def _tip_paths(
+    arm: TwoLinkSkeleton, rng: np.random.Generator, window: Array, spline: Array
+) -> Array:
     l1, l2 = arm.lengths
     ends = rng.uniform(window[0], window[1], (_DRAWS, 2, 2))
     detours = rng.uniform(-0.1, 0.1, (_DRAWS, 2, 2)) * (l1 + l2) / 0.63
@@ -139,6 +213,23 @@ def _tip_paths(arm: TwoLinkArm, rng: np.random.Generator, window: Array, spline:
     elbow_cosine = (np.einsum("btd,btd->bt", paths, paths) - l1**2 - l2**2) / (2 * l1 * l2)
     keep = np.abs(elbow_cosine).max(axis=1) <= 0.97
     return arm.joint_path(paths[keep], ends[keep, 0])
+
+
+def _within_strength(arm: MuscleArm, q: Array, dt: float) -> Array:
+    """The paths that keep within the joint limits, and need only a share of the muscles' force."""
+    q = q[(q == np.clip(q, *arm.joint_limits)).all(axis=(1, 2))]
+    v = np.gradient(q, dt, axis=1)
+    links = {name: getattr(arm, name) for name in ("lengths", "masses", "centres", "inertias")}
+    needed = TwoLinkArm(damping=arm.damping, **links).inverse_dynamics(
+        q, v, np.gradient(v, dt, axis=1)
+    )
+    arms, passive = arm.moment_arms(q), arm.muscle_forces(q, v, np.zeros(6))
+    pulls = arms * (_MUSCLE_MARGIN * (arm.muscle_forces(q, v, np.ones(6)) - passive))[..., None, :]
+    # The torques within reach form a polygon, whose sides are parallel to the muscles' pulls.
+    normals = arms[..., ::-1, :].swapaxes(-1, -2) * [1, -1]
+    normals = np.concatenate([normals, -normals], axis=-2)
+    demand = normals @ (needed[..., None] - arms @ passive[..., None])
+    return q[(demand[..., 0] <= np.maximum(normals @ pulls, 0).sum(axis=-1)).all(axis=(1, 2))]
 
 
 def _joint_paths(

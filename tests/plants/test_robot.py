@@ -1,7 +1,11 @@
+import dataclasses
+import re
+
 import numpy as np
 import pinocchio
 import pytest
 import yaml
+from arms import random_links, rk4
 from helpers import load_arm
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +15,7 @@ from scipy.signal import savgol_filter
 from scipy.spatial.transform import Rotation
 
 import gar
+from gar.plants.rigid.links import Mimic
 
 ARMS = [
     *peer.ARMS.values(),
@@ -28,14 +33,26 @@ def assert_matches_pinocchio(path, tip, rng):
     model = peer.pinocchio_model(str(path), robot.joint_names)
     workspace = model.createData()
     q, v, u = rng.normal(size=(3, 19, robot.n_joints))
-    ours, tips = robot.forward_dynamics(q, v, u), robot.tip(q)
+    ours, tips, poses = robot.forward_dynamics(q, v, u), robot.tip(q), robot.pose(q)
+    jacobians, skeletons = robot.jacobian(q), robot.joint_positions(q)
+    index = model.getFrameId(tip, pinocchio.BODY)
     for i in range(len(q)):
         posture = pinocchio.integrate(model, pinocchio.neutral(model), q[i])
         theirs = pinocchio.aba(model, workspace, posture, v[i], u[i])
         assert np.linalg.norm(ours[i] - theirs) < 1e-9 * np.linalg.norm(theirs)
         pinocchio.framesForwardKinematics(model, workspace, posture)
-        frame = workspace.oMf[model.getFrameId(tip, pinocchio.BODY)]
+        frame = workspace.oMf[index]
         np.testing.assert_allclose(tips[i], frame.translation, atol=1e-12)
+        turn = Rotation.from_matrix(frame.rotation).as_quat()
+        turn *= np.sign(turn @ poses[i, 3:])
+        assert poses[i, 6] >= 0
+        np.testing.assert_allclose(poses[i], [*frame.translation, *turn], atol=1e-12)
+        joints = [placement.translation for placement in workspace.oMi][1:]
+        np.testing.assert_allclose(skeletons[i, :-1], joints, atol=1e-12)
+        jacobian = pinocchio.computeFrameJacobian(
+            model, workspace, posture, index, pinocchio.LOCAL_WORLD_ALIGNED
+        )
+        np.testing.assert_allclose(jacobians[i], jacobian.reshape(6, -1)[:3], atol=1e-12)
 
 
 @pytest.mark.parametrize(("file", "tip"), ARMS)
@@ -84,6 +101,40 @@ def test_random_chains_match_pinocchio_and_undo_inverse_dynamics(tmp_path_factor
     )
 
 
+@pytest.mark.parametrize("tilt", [0, 1e-15, 1e-12, 1e-8, 1e-4, 0.3, np.pi, np.pi - 1e-9])
+@pytest.mark.parametrize("origin", ["0.3 0.1 0.2", "0 0 0.2", "0 0 0"])
+def test_nearly_parallel_axes_lose_no_accuracy(tmp_path, tilt, origin):
+    rng, path = np.random.default_rng(0), tmp_path / "chain.urdf"
+    placement = f'<origin xyz="{origin}" rpy="{tilt} 0 0.4"/><axis xyz="0 0 1"/>'
+    text = random_urdf(rng, ["revolute"] * 3)
+    path.write_text(re.sub(r"<origin [^>]*/><axis [^>]*/>", placement, text))
+    assert_matches_pinocchio(path, "l3", rng)
+
+
+def test_a_mimic_joint_equals_the_free_chain_under_its_constraint():
+    rng = np.random.default_rng(0)
+    links = random_links(rng, "rrprr")
+    free = gar.Robot(links, [0.1, 0.2, 0.3], damping=0.0)
+    links[0] = dataclasses.replace(links[0], mimic=Mimic("j3", -0.7, 0.2))
+    links[2] = dataclasses.replace(links[2], mimic=Mimic("j1", 0.1, -0.3), damping=5.0)
+    tied = gar.Robot(links, [0.1, 0.2, 0.3])
+    assert tied.joint_names == ("j1", "j3", "j4")
+    gearing = np.array([[0, -0.7, 0], [1, 0, 0], [0.1, 0, 0], [0, 1, 0], [0, 0, 1]])
+    q, v, a = rng.normal(size=(3, 11, 3))
+    whole = q @ gearing.T + [0.2, 0, -0.3, 0, 0]
+    np.testing.assert_allclose(tied.pose(q), free.pose(whole), atol=1e-13)
+    np.testing.assert_allclose(tied.jacobian(q), free.jacobian(whole) @ gearing, atol=1e-13)
+    torques = free.inverse_dynamics(whole, v @ gearing.T, a @ gearing.T) @ gearing
+    np.testing.assert_allclose(
+        tied.forward_dynamics(q, v, torques + [0.05, 0, 0] * v), a, atol=1e-10
+    )
+    expected = rk4(lambda q, v, t: tied.forward_dynamics(q, v, torques), q, v, 20, 0.01)
+    ours = tied.rollout(q, np.repeat(torques[:, None], 20, axis=1), 0.01, v0=v)
+    np.testing.assert_allclose(ours, expected, atol=1e-10)
+    with pytest.raises(ValueError, match="mimics 'j3', which is not"):
+        gar.Robot(links[:3], [0, 0, 0])
+
+
 def test_rollouts_of_a_chain_with_sliders_match_pinocchio(tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "chain.urdf"
     path.write_text(random_urdf(rng, ["prismatic", "revolute", "prismatic", "revolute"]))
@@ -130,15 +181,6 @@ def test_compensation_leaves_the_weight_of_a_payload():
     np.testing.assert_allclose(
         robot.with_payload(2.0).inverse_dynamics(q, rest, rest), 2 * 9.81 * height, atol=1e-7
     )
-
-
-def test_friction_opposes_motion_and_brings_it_to_rest_without_chatter():
-    robot = gar.Robot.planar([0.1], [0.3], friction=0.5)
-    fast = 1000 * robot.friction_speed
-    np.testing.assert_allclose(robot.inverse_dynamics([0], -fast, [0]), [-0.5], rtol=1e-5)
-    _, v = robot.rollout([0], np.zeros((50, 1)), robot.dt, v0=[20.0], velocities=True)
-    assert (v >= 0).all()
-    assert v[-1] < 1e-6
 
 
 def test_joint_feedback_equals_a_controller_run_once_a_step():
@@ -192,7 +234,7 @@ def test_random_tasks_keep_within_a_robots_limits(file, tip):
 def test_inverse_dynamics_match_a_real_double_pendulum(data):
     folder = data / "double_pendulum"
     p = yaml.safe_load((folder / "model_parameters.yml").read_text())
-    log = np.loadtxt(next(folder.glob("*.csv")), delimiter=",", skiprows=1)
+    log = np.loadtxt(min(folder.glob("*.csv")), delimiter=",", skiprows=1)
     fields = {"lengths": "l", "masses": "m", "centres": "r", "inertias": "I", "damping": "b"}
     robot = gar.Robot.planar(
         **{name: [p[key + "1"], p[key + "2"]] for name, key in fields.items()},

@@ -14,6 +14,7 @@ from scipy.integrate import solve_ivp
 
 import gar
 from gar import _core
+from gar.plants.rigid.calls import Call
 
 DT = 0.007
 
@@ -116,9 +117,8 @@ def test_the_kernel_releases_the_gil(arm):
     # The output is only ever half written while the kernel is running.
     out = np.full((4096, 2001, 2), np.nan)
     torques = np.broadcast_to(np.zeros(2), (4096, 2000, 2))
-    arguments = arm._constants, np.zeros(1), np.ones((4096, 2)), None, torques, DT, out
-    arguments += None, None, 1
-    thread = threading.Thread(target=_core.dynamics64.rollout, args=arguments)
+    call = Call(4096, 2000, DT, {"q0": np.ones(2), "commands": torques, "positions": out})
+    thread = threading.Thread(target=arm._model(out.dtype).rollout, args=(call, 0, 4096))
     thread.start()
     glimpsed = False
     while thread.is_alive():
@@ -134,6 +134,39 @@ def test_a_diverged_rollout_is_nan_from_there_on_and_harms_no_other(arm):
     calm[3, 41:] = np.nan
     np.testing.assert_array_equal(q, calm)
     np.testing.assert_array_equal(np.isnan(v), np.isnan(q))
+
+
+def test_a_row_that_starts_as_nan_stays_so_and_stops_no_other(arm):
+    q0, torques = peer.make_inputs(5, steps=1)
+    expected = arm.rollout(q0, torques, DT)
+    q0[3, 0] = torques[3] = expected[3] = np.nan  # as a policy would answer such a state
+    np.testing.assert_array_equal(arm.rollout(q0, torques, DT), expected)
+    torques[1] = np.nan
+    with pytest.raises(ValueError, match=r"torques must be finite.*\(1, 0, 0\)"):
+        arm.rollout(q0, torques, DT)
+
+
+@pytest.mark.parametrize(
+    ("dt", "options"),
+    [
+        (0.25, {}),
+        (0.02, {}),
+        (DT, {"damping": 6.0}),
+        (DT, {"damping": 40.0}),
+        (0.02, {"field": [[-150, 40], [-40, -150]]}),
+    ],
+)
+def test_long_steps_and_stiff_arms_take_the_substeps_that_accuracy_needs(dt, options):
+    arm = gar.TwoLinkArm(**options)
+    torques = np.random.default_rng(0).normal(0, 1, (min(round(1 / dt), 25), 2))
+    states = [np.array([0.5, 1.5, 0, 0])]
+    for u in torques:
+
+        def rate(_, x, u=u):
+            return [*x[2:], *arm.forward_dynamics(x[:2], x[2:], u)]
+
+        states.append(solve_ivp(rate, (0, dt), states[-1], rtol=1e-7, atol=1e-9).y[:, -1])
+    assert np.abs(arm.rollout([0.5, 1.5], torques, dt) - np.array(states)[:, :2]).max() < 1e-4
 
 
 def test_dynamics_agree_with_scipy_and_undo_each_other():
@@ -159,6 +192,9 @@ def test_kinematics(arm):
     np.testing.assert_allclose(arm.tip(q), tips, atol=1e-15)
     np.testing.assert_allclose(arm.joint_positions(q)[:, -1], tips, atol=1e-15)
     np.testing.assert_allclose(arm.inverse_kinematics(tips), q, atol=1e-12)
+    many = arm.tip(np.tile(q, (41, 1)).astype(np.float32))
+    assert many.dtype == np.float32
+    np.testing.assert_allclose(many, np.tile(tips, (41, 1)), atol=1e-6)
     with pytest.raises(ValueError, match=r"unreachable.*0\.63"):
         arm.inverse_kinematics([1.0, 0.0])
 
@@ -194,6 +230,9 @@ def test_wrong_torque_shapes_name_both_shapes(arm, shape):
         ),
         ({"torques": np.zeros((3, 5, 2), complex)}, "real numbers"),
         ({"torques": np.broadcast_to(0.0, (10**6, 10**5, 2))}, "past the limit"),
+        ({"dt": 1e5}, "substeps.*seconds"),
+        ({"tip_force": np.zeros((3, 4, 2))}, r"tip_force must have shape \(batch, 5, 2\)"),
+        ({"tip_force": [0, np.nan]}, "tip_force must be finite"),
         ({"workers": 0}, "workers"),
         ({"reference": np.zeros(2)}, "joint feedback"),
     ],
@@ -219,7 +258,13 @@ def test_every_other_instruction_set_passes_the_kernel_tests(name):
     output = run_python(
         code,
         *("-q", "-p", "no:cacheprovider", "-k", "not instruction_set"),
-        *(__file__, here / "test_robot.py", here.parent / "solvers" / "test_kernels.py"),
+        *(
+            __file__,
+            here / "test_robot.py",
+            here / "test_gradients.py",
+            here / "test_muscles.py",
+            here.parent / "solvers" / "test_kernels.py",
+        ),
         env=os.environ | {"GAR_INSTRUCTION_SET": name},
     )
     assert f"trials_{name}" in output

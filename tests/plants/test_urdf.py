@@ -46,7 +46,7 @@ def swing(robot, angle=0.4):
 
 def test_a_pendulum_swings_as_the_closed_form_says_with_the_files_defaults(load):
     robot = load(PENDULUM)
-    assert swing(robot) == pytest.approx(-2 * 9.81 * 0.5 * np.sin(0.4) / 0.6)
+    assert swing(robot) == pytest.approx((0.1 - 2 * 9.81 * 0.5 * np.sin(0.4)) / 0.6)
     assert (robot.damping, robot.friction, robot.torque_limit, robot.home) == (0.3, 0.1, 30, 0.5)
     assert load(PENDULUM, damping=0.0, friction=2.0).friction == 2
 

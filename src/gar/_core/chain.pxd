@@ -1,366 +1,363 @@
-# Rigid-body dynamics of a serial chain: Newton-Euler for the bias, composite bodies for the mass
-# matrix, then LDL. All vectors are in world axes, so nothing is rotated on the way back. Each
-# body is described about its own joint, whose axis is the body's z.
+# Rigid-body dynamics of a serial chain, M(q) a + bias(q, v) = torque, each link in its own frame:
+# Newton-Euler for the bias, composite bodies for the mass matrix, then its factors.
 
-from gar._core.friction cimport direction
-from gar._core.lanes cimport LANES, MAX_JOINTS, Joint, Stage, mad, real
+from gar._core.layout cimport (
+    ANY_TWIST, FIELD, FRICTION, MAX_JOINTS, MIMIC, OFFSET_X, OFFSET_Y, OFFSET_Z, QUARTER_TWIST,
+    SLIDES, TIP_FORCE, Layout,
+)
+from gar._core.series cimport Turn, turn_of
+from gar._core.simd cimport clear, copy, fma, fnma, if_less, out_of_line, splat, vec
+from gar._core.spatial cimport (
+    Crossing, Inertia, Link, Spatial, add_body, add_z_cross, along_joint, axes_outward,
+    inertia_inward, total, wrench_inward,
+)
+from gar._core.stiction cimport Grip, choose_grips, time_reversal
+from gar._core.triangle cimport entry, factorise, solve, triangle
 from gar._core.vectors cimport (
-    Axes, Tensor, Vector, Vectors, add, add_cross, add_scaled, apply, cross, dot, get, put, scale,
-    shift_inertia, tensor_to_world, to_world,
+    Axes, Vector, add, add_cross, add_scaled, combine, cross, dot, scale, subtract, zero,
 )
 
-
-cdef struct Link:
-    Axes axes  # at zero position, in the parent's frame
-    Vector origin
-    real prismatic
-    real mass
-    Vector moment  # mass times the centre of mass
-    Tensor inertia
-    real armature
-    real damping
-    real friction
-    real friction_speed
+cdef enum:
+    ROOM = MAX_JOINTS + 7  # rows of a power of two would compete for the same cache sets
 
 
-cdef struct ChainConstants:
-    Vector base_acceleration  # minus the gravity that acts on the robot
-    Vector payload_acceleration  # minus the further gravity that acts on a payload alone
-    Vector tip
-    Link links[MAX_JOINTS]
+cdef struct ChainStage:
+    vec q[ROOM]
+    vec v[ROOM]
+    vec a[ROOM]
+    vec sin[ROOM]
+    vec cos[ROOM]
 
 
 cdef struct Frame:
-    # The body that the outward pass has reached.
-    Vectors x
-    Vectors y
-    Vectors z
-    Vectors origin
-    Vectors spin
-    Vectors spin_rate
-    Vectors acceleration
+    Axes axes
+    Vector origin
 
 
-cdef struct Body:
-    # Inertia, and the wrench that its motion needs, about a joint's origin.
-    Vectors moment
-    Vectors diagonal
-    Vectors off
-    Vectors force
-    Vectors torque
+cdef struct ChainParameters:
+    vec longest_step
+    vec noise
+    Vector lift  # minus gravity, in the base's axes
+    Vector weight  # a constant force on the tip, in the world's axes
+    Axes field
+    Frame base  # in the world
+    Frame tip  # in the last link
+    vec armature[MAX_JOINTS]
+    vec damping[MAX_JOINTS]
+    vec friction[MAX_JOINTS]
+    Link links[MAX_JOINTS]
 
 
-cdef struct PlacedLink:
-    Vectors axis
-    Vectors origin
-    Vectors offset  # from the parent's origin
-    Body body
-
-
-cdef struct Row:
-    real at[LANES]
+cdef struct Placed:
+    # A link's joint, in the world.
+    Vector axis
+    Vector origin
+    Vector column  # of the tip's Jacobian
 
 
 cdef struct Chain:
-    real payload[LANES]
-    Row bias[MAX_JOINTS]
-    Row mass[MAX_JOINTS * (MAX_JOINTS + 1) >> 1]  # the lower triangle, by rows
-    PlacedLink links[MAX_JOINTS]
-    const ChainConstants* constants  # last, to keep the rows aligned
-    Py_ssize_t n
-    Py_ssize_t substeps
+    ChainParameters p
+    ChainStage stage[4]
+    ChainStage expanded  # a stage by link, where some mimic others
+    vec command[MAX_JOINTS]
+    vec command_bar[MAX_JOINTS]
+    Vector force
+    Vector force_bar
+    vec h
+    vec pace  # 1 / h
+    vec substeps
+    Grip grips[MAX_JOINTS]
+    vec first_guess[MAX_JOINTS]  # stage 0's acceleration, if no friction reversed
+    vec friction_bar[MAX_JOINTS]
+    Placed placed[MAX_JOINTS]
+    vec* factors[4]  # of each stage's mass matrix; all one, unless a pullback will need them
+    vec* scratch  # two squares
+    const Layout* layout
 
 
-cdef inline Row* mass_row(Chain* chain, Py_ssize_t j) noexcept nogil:
-    return &chain.mass[j * (j + 1) // 2]
+cdef inline Crossing crossing(
+    const Chain* chain, const ChainStage* s, Py_ssize_t j
+) noexcept nogil:
+    return Crossing(&chain.p.links[j], chain.layout.shape[j], &s.sin[j], &s.cos[j], &s.q[j])
 
 
-cdef inline Axes axes_of(const Frame* frame, Py_ssize_t i) noexcept nogil:
-    return Axes(get(&frame.x, i), get(&frame.y, i), get(&frame.z, i))
+cdef inline vec link_angle(const Chain* chain, Py_ssize_t link, vec position) noexcept nogil:
+    if chain.layout.shape[link] & SLIDES:
+        return chain.p.links[link].phase
+    return chain.p.links[link].phase + position
 
 
-cdef inline Vector acceleration_at(const Frame* frame, Py_ssize_t i, Vector r) noexcept nogil:
-    cdef Vector spin = get(&frame.spin, i)
-    return add_cross(
-        add_cross(get(&frame.acceleration, i), get(&frame.spin_rate, i), r), spin, cross(spin, r)
+cdef inline void spread(const Chain* chain, vec* by_link, const vec* by_joint) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(chain.layout.links):
+        by_link[j] = chain.p.links[j].multiplier * by_joint[chain.layout.joint_of[j]]
+
+
+cdef inline void collect(const Chain* chain, vec* by_joint, const vec* by_link) noexcept nogil:
+    cdef Py_ssize_t j, joint
+    clear(by_joint, chain.layout.joints)
+    for j in range(chain.layout.links):
+        joint = chain.layout.joint_of[j]
+        by_joint[joint] = fma(chain.p.links[j].multiplier, by_link[j], by_joint[joint])
+
+
+cdef inline const ChainStage* stage_by_link(Chain* chain, int k) noexcept nogil:
+    if not chain.layout.features & MIMIC:
+        return &chain.stage[k]
+    cdef ChainStage* s = &chain.expanded
+    cdef Py_ssize_t j
+    cdef Turn turn
+    spread(chain, s.q, chain.stage[k].q)
+    spread(chain, s.v, chain.stage[k].v)
+    for j in range(chain.layout.links):
+        turn = turn_of(link_angle(chain, j, s.q[j]))
+        s.sin[j] = turn.sin
+        s.cos[j] = turn.cos
+    return s
+
+
+cdef inline Frame place_links(Chain* chain, const ChainStage* s) noexcept nogil:
+    # Fills `placed`, and returns the last link's axes with the tip as their origin.
+    cdef Vector x = chain.p.base.axes.x, y = chain.p.base.axes.y, z = chain.p.base.axes.z
+    cdef Vector origin = chain.p.base.origin, old
+    cdef const Link* link
+    cdef Placed* placed
+    cdef Py_ssize_t j
+    cdef int shape
+    for j in range(chain.layout.links):
+        link, shape = &chain.p.links[j], chain.layout.shape[j]
+        if shape & OFFSET_X:
+            origin = add_scaled(origin, link.offset.x, x)
+        if shape & OFFSET_Y:
+            origin = add_scaled(origin, link.offset.y, y)
+        if shape & OFFSET_Z:
+            origin = add_scaled(origin, link.offset.z, z)
+        old = y
+        if shape & QUARTER_TWIST:
+            y = z
+            z = Vector(-old.x, -old.y, -old.z)
+        elif shape & ANY_TWIST:
+            y = add_scaled(scale(link.twist.cos, y), link.twist.sin, z)
+            z = add_scaled(scale(link.twist.cos, z), -link.twist.sin, old)
+        old = x
+        x = add_scaled(scale(s.cos[j], x), s.sin[j], y)
+        y = add_scaled(scale(s.cos[j], y), -s.sin[j], old)
+        if shape & SLIDES:
+            origin = add_scaled(origin, s.q[j], z)
+        chain.placed[j].axis = z
+        chain.placed[j].origin = origin
+    origin = add(origin, combine(Axes(x, y, z), chain.p.tip.origin))
+    for j in range(chain.layout.links):
+        placed = &chain.placed[j]
+        if chain.layout.shape[j] & SLIDES:
+            placed.column = placed.axis
+        else:
+            placed.column = cross(placed.axis, subtract(origin, placed.origin))
+    return Frame(Axes(x, y, z), origin)
+
+
+cdef inline Vector tip_velocity(const Chain* chain, const vec* rates) noexcept nogil:
+    cdef Vector velocity = zero()
+    cdef Py_ssize_t j
+    for j in range(chain.layout.links):
+        velocity = add_scaled(velocity, rates[j], chain.placed[j].column)
+    return velocity
+
+
+cdef inline Vector tip_load(const Chain* chain, const ChainStage* s) noexcept nogil:
+    return add(add(chain.force, chain.p.weight), combine(chain.p.field, tip_velocity(chain, s.v)))
+
+
+cdef inline Vector _acceleration_at(Crossing at, Vector origin, Axes gradient) noexcept nogil:
+    if at.shape & OFFSET_X:
+        origin = add_scaled(origin, at.link.offset.x, gradient.x)
+    if at.shape & OFFSET_Y:
+        origin = add_scaled(origin, at.link.offset.y, gradient.y)
+    if at.shape & OFFSET_Z:
+        origin = add_scaled(origin, at.link.offset.z, gradient.z)
+    return origin
+
+
+cdef inline Axes _acceleration_gradient(Vector w, Vector rate) noexcept nogil:
+    # The matrix that takes a point r of a body to rate x r + w x (w x r).
+    cdef vec xx = -w.x * w.x, yy = -w.y * w.y, zz = -w.z * w.z
+    cdef vec yz = w.y * w.z, zx = w.z * w.x, xy = w.x * w.y
+    return Axes(
+        Vector(yy + zz, xy + rate.z, zx - rate.y),
+        Vector(xy - rate.z, zz + xx, yz + rate.x),
+        Vector(zx + rate.y, yz - rate.x, xx + yy),
     )
 
 
-cdef inline void start_at_base(Frame* frame, Vector upward, Py_ssize_t lanes) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(lanes):
-        put(&frame.x, i, Vector(1, 0, 0))
-        put(&frame.y, i, Vector(0, 1, 0))
-        put(&frame.z, i, Vector(0, 0, 1))
-        put(&frame.origin, i, Vector(0, 0, 0))
-        put(&frame.spin, i, Vector(0, 0, 0))
-        put(&frame.spin_rate, i, Vector(0, 0, 0))
-        put(&frame.acceleration, i, upward)
-
-
-cdef inline void cross_joint(
-    Frame* frame, PlacedLink* placed, const Link* link, const Stage* state, Py_ssize_t lanes,
-    bint prismatic,
+cdef inline Spatial _needed_wrench(
+    Crossing at, Vector w, Vector rate, Vector acceleration, Axes g
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef Axes parent
-    cdef Vector x, y, z, offset, rate, spin, acceleration
-    cdef real s, c
-    for i in range(lanes):
-        parent = axes_of(frame, i)
-        x = to_world(parent, link.axes.x)
-        z = to_world(parent, link.axes.z)
-        y = cross(z, x)
-        offset = to_world(parent, link.origin)
-        if prismatic:
-            offset = add_scaled(offset, state.q[i], z)
-            s, c = 0, 1
-        else:
-            s, c = state.sin[i], state.cos[i]
-        rate = scale(state.v[i], z)
-        spin = get(&frame.spin, i)
-        acceleration = acceleration_at(frame, i, offset)
-        if prismatic:
-            acceleration = add_cross(acceleration, scale(2, spin), rate)
-        else:
-            put(&frame.spin_rate, i, add_cross(get(&frame.spin_rate, i), spin, rate))
-            put(&frame.spin, i, add(spin, rate))
-        put(&frame.acceleration, i, acceleration)
-        put(&frame.x, i, add_scaled(scale(c, x), s, y))
-        put(&frame.y, i, add_scaled(scale(c, y), -s, x))
-        put(&frame.z, i, z)
-        put(&frame.origin, i, add(get(&frame.origin, i), offset))
-        put(&placed.offset, i, offset)
-
-
-cdef inline void place_body(
-    const Frame* frame, PlacedLink* placed, const Link* link, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef Vector moment, spin, spin_rate, acceleration
-    cdef Tensor inertia
-    for i in range(lanes):
-        moment = to_world(axes_of(frame, i), link.moment)
-        inertia = tensor_to_world(axes_of(frame, i), link.inertia)
-        spin = get(&frame.spin, i)
-        spin_rate = get(&frame.spin_rate, i)
-        acceleration = get(&frame.acceleration, i)
-        put(&placed.axis, i, get(&frame.z, i))
-        put(&placed.origin, i, get(&frame.origin, i))
-        put(&placed.body.moment, i, moment)
-        put(&placed.body.diagonal, i, inertia.diagonal)
-        put(&placed.body.off, i, inertia.off)
-        put(&placed.body.force, i, add_cross(
-            add_cross(scale(link.mass, acceleration), spin_rate, moment), spin, cross(spin, moment)
-        ))
-        put(&placed.body.torque, i, add_cross(
-            add_cross(apply(inertia, spin_rate), spin, apply(inertia, spin)), moment, acceleration
-        ))
-
-
-cdef inline void pass_outward(
-    Chain* chain, Frame* frame, Joint* joints, int k, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef Link link
-    start_at_base(frame, chain.constants.base_acceleration, lanes)
-    for j in range(chain.n):
-        link = chain.constants.links[j]
-        if link.prismatic:
-            cross_joint(frame, &chain.links[j], &link, &joints[j].stage[k], lanes, True)
-        else:
-            cross_joint(frame, &chain.links[j], &link, &joints[j].stage[k], lanes, False)
-        place_body(frame, &chain.links[j], &link, lanes)
-
-
-cdef struct Composite:
-    # Everything beyond the joint that the inward pass has reached.
-    Body body
-    real mass[LANES]
-    # The wrench that a unit acceleration of that joint needs, about the joint's origin.
-    Vectors force
-    Vectors torque
-    Vectors origin
-
-
-cdef inline void start_at_payload(
-    Composite* beyond, const Chain* chain, const Frame* frame, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef Vector tip = chain.constants.tip
-    cdef Vector extra = chain.constants.payload_acceleration
-    cdef Vector zero = Vector(0, 0, 0)
-    cdef Vector r, force
-    cdef Tensor inertia
-    for i in range(lanes):
-        r = to_world(axes_of(frame, i), tip)
-        force = scale(chain.payload[i], add(acceleration_at(frame, i, r), extra))
-        inertia = shift_inertia(Tensor(zero, zero), chain.payload[i], zero, r)
-        beyond.mass[i] = chain.payload[i]
-        put(&beyond.body.moment, i, scale(chain.payload[i], r))
-        put(&beyond.body.diagonal, i, inertia.diagonal)
-        put(&beyond.body.off, i, inertia.off)
-        put(&beyond.body.force, i, force)
-        put(&beyond.body.torque, i, cross(r, force))
-
-
-cdef inline void absorb_link(
-    Composite* beyond, Row* bias, const PlacedLink* placed, real link_mass, Py_ssize_t lanes,
-    bint prismatic,
-) noexcept nogil:
-    # Adds the link, reads off its joint's share, and moves the origin to the parent's.
-    cdef Py_ssize_t i
-    cdef real mass
-    cdef Vector axis, offset, moment, force, torque
-    cdef Tensor inertia
-    for i in range(lanes):
-        axis = get(&placed.axis, i)
-        offset = get(&placed.offset, i)
-        mass = beyond.mass[i] + link_mass
-        moment = add(get(&beyond.body.moment, i), get(&placed.body.moment, i))
-        force = add(get(&beyond.body.force, i), get(&placed.body.force, i))
-        torque = add(get(&beyond.body.torque, i), get(&placed.body.torque, i))
-        inertia = Tensor(
-            add(get(&beyond.body.diagonal, i), get(&placed.body.diagonal, i)),
-            add(get(&beyond.body.off, i), get(&placed.body.off, i)),
+    # Newton's and Euler's equations, in the products that the gradient `g` already holds.
+    cdef const Inertia* b = &at.link.body
+    cdef vec hx = b.moment.x, hy = b.moment.y, yz = w.y * w.z, zx = w.z * w.x, xy = w.x * w.y
+    cdef Vector force = add_scaled(scale(hx, g.x), hy, g.y)
+    cdef Vector torque = Vector(
+        fma(b.xx, rate.x, fma(b.zz, yz, fnma(b.xy, g.x.z, b.zx * g.x.y))),
+        fma(b.xx - b.zz, zx, fnma(b.yz, g.y.x, b.xy * g.y.z)),
+        fma(b.zz, rate.z, fnma(b.xx, xy, fnma(b.zx, g.z.y, b.yz * g.z.x))),
+    )
+    torque = Vector(
+        fma(hy, acceleration.z, fma(b.yz, g.y.y - g.z.z, torque.x)),
+        fnma(hx, acceleration.z, fma(b.zx, g.z.z - g.x.x, torque.y)),
+        fma(hx, acceleration.y, fnma(hy, acceleration.x, fma(b.xy, g.x.x - g.y.y, torque.z))),
+    )
+    if at.shape & SLIDES:
+        force = add_scaled(add_scaled(force, b.moment.z, g.z), b.mass, acceleration)
+        torque = add_scaled(
+            add_z_cross(torque, b.moment.z, acceleration), b.yy, Vector(-yz, rate.y, xy)
         )
-        put(&beyond.origin, i, get(&placed.origin, i))
-        if prismatic:
-            put(&beyond.force, i, scale(mass, axis))
-            put(&beyond.torque, i, cross(moment, axis))
+    return Spatial(torque, force)
+
+
+cdef inline void _newton_euler(const Chain* chain, const ChainStage* s, vec* bias) noexcept nogil:
+    cdef Spatial wrenches[MAX_JOINTS]
+    cdef Py_ssize_t j, first = 0, last = chain.layout.links - 1
+    cdef Vector spin = zero(), rate = zero(), acceleration = chain.p.lift, slid
+    cdef Crossing at = crossing(chain, s, 0)
+    cdef Axes gradient
+    if last and not at.shape & SLIDES:
+        # A first link that turns has a fixed axis, and only gravity's torque about it counts.
+        first = 1
+        spin.z = s.v[0]
+        acceleration = axes_outward(at, acceleration)
+        wrenches[0] = Spatial(zero(), zero())
+        wrenches[0].angular.z = cross(at.link.body.moment, acceleration).z
+        gradient = Axes(zero(), zero(), zero())
+        gradient.x.x = -spin.z * spin.z
+        gradient.y.y = gradient.x.x
+        acceleration = _acceleration_at(crossing(chain, s, 1), acceleration, gradient)
+    for j in range(first, last + 1):
+        at = crossing(chain, s, j)
+        spin = axes_outward(at, spin)
+        rate = axes_outward(at, rate)
+        acceleration = axes_outward(at, acceleration)
+        if at.shape & SLIDES:
+            slid = Vector(splat(0), splat(0), s.q[j])
+            acceleration = add_cross(add_cross(acceleration, rate, slid), spin, cross(spin, slid))
+            acceleration = add_z_cross(acceleration, -(s.v[j] + s.v[j]), spin)
         else:
-            put(&beyond.force, i, cross(axis, moment))
-            put(&beyond.torque, i, apply(inertia, axis))
-        inertia = shift_inertia(inertia, mass, moment, offset)
-        beyond.mass[i] = mass
-        put(&beyond.body.moment, i, add_scaled(moment, mass, offset))
-        put(&beyond.body.diagonal, i, inertia.diagonal)
-        put(&beyond.body.off, i, inertia.off)
-        put(&beyond.body.force, i, force)
-        put(&beyond.body.torque, i, add_cross(torque, offset, force))
-        bias.at[i] = dot(axis, force) if prismatic else dot(axis, torque)
+            rate = add_z_cross(rate, -s.v[j], spin)
+            spin.z += s.v[j]
+        gradient = _acceleration_gradient(spin, rate)
+        wrenches[j] = _needed_wrench(at, spin, rate, acceleration, gradient)
+        if j < last:
+            acceleration = _acceleration_at(crossing(chain, s, j + 1), acceleration, gradient)
+    cdef Spatial beyond = wrenches[last]
+    for j in range(last, 0, -1):
+        at = crossing(chain, s, j)
+        bias[j] = along_joint(at.shape, beyond)
+        beyond = total(wrench_inward(at, beyond), wrenches[j - 1])
+    bias[0] = along_joint(chain.layout.shape[0], beyond)
 
 
-cdef inline void fill_mass_row(
-    Chain* chain, const Composite* beyond, Py_ssize_t j, Py_ssize_t lanes
+cdef inline void _composite_bodies(
+    const Chain* chain, const ChainStage* s, vec* mass
 ) noexcept nogil:
-    cdef Py_ssize_t i, m
-    cdef Row* row = mass_row(chain, j)
-    cdef const PlacedLink* other
-    cdef Vector arm
-    for m in range(j + 1):
-        other = &chain.links[m]
-        if chain.constants.links[m].prismatic:
-            for i in range(lanes):
-                row[m].at[i] = dot(get(&other.axis, i), get(&beyond.force, i))
+    cdef Py_ssize_t j, m, last = chain.layout.links - 1
+    cdef Inertia beyond = chain.p.links[last].body
+    cdef Vector h
+    cdef Spatial push  # the wrench that a unit acceleration of joint j needs
+    cdef vec* row
+    for j in range(last, -1, -1):
+        h = beyond.moment
+        if chain.layout.shape[j] & SLIDES:
+            push = Spatial(Vector(h.y, -h.x, splat(0)), Vector(splat(0), splat(0), beyond.mass))
         else:
-            for i in range(lanes):
-                arm = add_scaled(get(&beyond.origin, i), -1, get(&other.origin, i))
-                row[m].at[i] = dot(
-                    get(&other.axis, i),
-                    add_cross(get(&beyond.torque, i), arm, get(&beyond.force, i)),
+            push = Spatial(Vector(beyond.zx, beyond.yz, beyond.zz), Vector(-h.y, h.x, splat(0)))
+        row = mass + triangle(j)
+        row[j] = along_joint(chain.layout.shape[j], push)
+        if j:
+            beyond = add_body(
+                inertia_inward(crossing(chain, s, j), beyond), crossing(chain, s, j - 1)
+            )
+        for m in range(j, 0, -1):
+            push = wrench_inward(crossing(chain, s, m), push)
+            row[m - 1] = along_joint(chain.layout.shape[m - 1], push)
+
+
+cdef inline void _collect_matrix(const Chain* chain, vec* mass, const vec* by_link) noexcept nogil:
+    cdef const Link* links = &chain.p.links[0]
+    cdef const int* joint_of = &chain.layout.joint_of[0]
+    cdef Py_ssize_t i, j
+    clear(mass, triangle(chain.layout.joints))
+    for i in range(chain.layout.links):
+        for j in range(chain.layout.links):
+            if joint_of[j] <= joint_of[i]:
+                mass[triangle(joint_of[i]) + joint_of[j]] += (
+                    links[i].multiplier * links[j].multiplier * entry(by_link, i, j)
                 )
 
 
-cdef inline void add_drive(
-    Row* diagonal, Row* bias, const Link* link, const Stage* state, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(lanes):
-        diagonal.at[i] += link.armature
-        bias.at[i] += link.damping * state.v[i]
-    if link.friction:
-        for i in range(lanes):
-            bias.at[i] += link.friction * direction(state.v[i], link.friction_speed)
-
-
-cdef inline void mass_and_bias(
-    Chain* chain, Joint* joints, int k, Py_ssize_t lanes
-) noexcept nogil:
-    # The two running records are locals, which tells the compiler that nothing aliases them.
-    cdef Frame frame
-    cdef Composite beyond
-    cdef Link link
+cdef inline void _mass_and_bias(Chain* chain, int k, vec* mass, vec* bias) noexcept nogil:
+    cdef const ChainStage* s = stage_by_link(chain, k)
+    cdef bint mimic = chain.layout.features & MIMIC
+    cdef vec* link_bias = &chain.expanded.a[0] if mimic else bias
     cdef Py_ssize_t j
-    pass_outward(chain, &frame, joints, k, lanes)
-    start_at_payload(&beyond, chain, &frame, lanes)
-    for j in range(chain.n - 1, -1, -1):
-        link = chain.constants.links[j]
-        if link.prismatic:
-            absorb_link(&beyond, &chain.bias[j], &chain.links[j], link.mass, lanes, True)
-        else:
-            absorb_link(&beyond, &chain.bias[j], &chain.links[j], link.mass, lanes, False)
-        fill_mass_row(chain, &beyond, j, lanes)
-        add_drive(&mass_row(chain, j)[j], &chain.bias[j], &link, &joints[j].stage[k], lanes)
+    cdef Vector load
+    _composite_bodies(chain, s, chain.scratch if mimic else mass)
+    _newton_euler(chain, s, link_bias)
+    if chain.layout.features & (FIELD | TIP_FORCE):
+        place_links(chain, s)
+        load = tip_load(chain, s)
+        for j in range(chain.layout.links):
+            link_bias[j] -= dot(chain.placed[j].column, load)
+    if mimic:
+        _collect_matrix(chain, mass, chain.scratch)
+        collect(chain, bias, link_bias)
+    for j in range(chain.layout.joints):
+        mass[triangle(j) + j] += chain.p.armature[j]
+        bias[j] = fma(chain.p.damping[j], chain.stage[k].v[j], bias[j])
 
 
-cdef inline void subtract_product(
-    Row* target, const Row* a, const Row* b, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(lanes):
-        target.at[i] = mad(-a.at[i], b.at[i], target.at[i])
+ctypedef void (*Dynamics)(Chain*, int, vec*, vec*) noexcept nogil
 
 
-cdef inline void solve_in_place(Chain* chain, Row* x, Py_ssize_t lanes) noexcept nogil:
-    # Symmetric elimination from the tip inward, then substitution outward.
-    cdef Py_ssize_t i, j, m, k
-    cdef Row inverse, factor
-    cdef Row* row
-    for j in range(chain.n - 1, -1, -1):
-        row = mass_row(chain, j)
-        for i in range(lanes):
-            inverse.at[i] = <real>1 / row[j].at[i]
-        for m in range(j - 1, -1, -1):
-            for i in range(lanes):
-                factor.at[i] = row[m].at[i] * inverse.at[i]
-            for k in range(m + 1):
-                subtract_product(&mass_row(chain, m)[k], &factor, &row[k], lanes)
-            subtract_product(&x[m], &factor, &x[j], lanes)
-            for i in range(lanes):
-                row[m].at[i] = factor.at[i]
-        for i in range(lanes):
-            x[j].at[i] *= inverse.at[i]
-    for j in range(1, chain.n):
-        for m in range(j):
-            subtract_product(&x[j], &mass_row(chain, j)[m], &x[m], lanes)
+cdef inline void chain_mass_and_bias(Chain* chain, int k, vec* mass, vec* bias) noexcept nogil:
+    # All but Coulomb friction.
+    (<Dynamics>out_of_line(<void*>_mass_and_bias))(chain, k, mass, bias)
 
 
-cdef inline void accelerate_chain(
-    Chain* chain, Joint* joints, int k, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Row x[MAX_JOINTS]
-    cdef Py_ssize_t i, j
-    mass_and_bias(chain, joints, k, lanes)
-    for j in range(chain.n):
-        for i in range(lanes):
-            x[j].at[i] = joints[j].torque[i] - chain.bias[j].at[i]
-    solve_in_place(chain, x, lanes)
-    for j in range(chain.n):
-        for i in range(lanes):
-            joints[j].stage[k].a[i] = x[j].at[i]
+cdef inline void _solve_gripped(const Chain* chain, int k, const vec* net, vec* a) noexcept nogil:
+    cdef const Grip* grips = &chain.grips[0]
+    cdef Py_ssize_t j, n = chain.layout.joints
+    for j in range(n):
+        a[j] = fma(grips[j].lock, grips[j].stopping, net[j] + grips[j].force)
+    solve(chain.factors[k], a, n)
+    for j in range(n):
+        a[j] = if_less(splat(0), grips[j].lock, grips[j].stopping, a[j])
 
 
-cdef inline void chain_inverse_dynamics(
-    Chain* chain, Joint* joints, Py_ssize_t lanes, bint with_bias
-) noexcept nogil:
-    cdef Py_ssize_t i, j, m
-    cdef const Row* entry
-    mass_and_bias(chain, joints, 0, lanes)
-    for j in range(chain.n):
-        for i in range(lanes):
-            joints[j].torque[i] = chain.bias[j].at[i] if with_bias else 0
-        for m in range(chain.n):
-            entry = &mass_row(chain, max(j, m))[min(j, m)]
-            for i in range(lanes):
-                joints[j].torque[i] += entry.at[i] * joints[m].stage[0].a[i]
+cdef inline void _accelerate_with_friction(Chain* chain, int k) noexcept nogil:
+    cdef ChainStage* s = &chain.stage[k]
+    cdef vec* mass = chain.factors[k]
+    cdef Py_ssize_t j, n = chain.layout.joints
+    cdef vec net[MAX_JOINTS]
+    copy(net, s.a, n)
+    if k == 0:
+        choose_grips(chain.grips, chain.p.friction, mass, net, s.v, chain.pace, n, chain.scratch)
+    for j in range(n):
+        mass[triangle(j) + j] += chain.grips[j].lock
+    factorise(mass, n)
+    if k == 0:
+        _solve_gripped(chain, 0, net, chain.first_guess)
+        for j in range(n):
+            time_reversal(&chain.grips[j], chain.first_guess[j])
+    _solve_gripped(chain, k, net, s.a)
 
 
-cdef inline void chain_tip(
-    Chain* chain, Joint* joints, Vectors* tip, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Frame frame
-    cdef Py_ssize_t i
-    pass_outward(chain, &frame, joints, 0, lanes)
-    for i in range(lanes):
-        put(tip, i, add(get(&frame.origin, i), to_world(axes_of(&frame, i), chain.constants.tip)))
+cdef inline void accelerate_chain(Chain* chain, int k) noexcept nogil:
+    cdef vec* a = chain.stage[k].a
+    cdef Py_ssize_t j, n = chain.layout.joints
+    chain_mass_and_bias(chain, k, chain.factors[k], a)
+    for j in range(n):
+        a[j] = chain.command[j] - a[j]
+    if chain.layout.features & FRICTION:
+        _accelerate_with_friction(chain, k)
+    else:
+        factorise(chain.factors[k], n)
+        solve(chain.factors[k], a, n)

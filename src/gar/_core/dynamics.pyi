@@ -1,23 +1,22 @@
+from collections.abc import Sequence
+from typing import Any
+
 from gar._checks import Array
 
-class Feedback:
+class Model:
+    rows: int
+    shortest_step: float
     def __init__(
-        self, reference: Array, gains: Array, applied: Array | None, by_inertia: bool
+        self,
+        kind: str,
+        parameters: dict[str, Array],
+        rows: int,
+        dimensions: int,
+        slides: Sequence[bool] = (),
+        joint_of: Sequence[int] = (),
     ) -> None: ...
-
-def rollout(
-    constants: Array,
-    payload: Array,
-    q0: Array,
-    v0: Array | None,
-    torques: Array,
-    dt: float,
-    positions: Array,
-    velocities: Array | None,
-    feedback: Feedback | None,
-    substeps: int,
-) -> int: ...
-def evaluate(
-    constants: Array, payload: Array, q: Array, v: Array, given: Array, out: Array, inverse: bool
-) -> None: ...
-def tip(constants: Array, payload: Array, q: Array, out: Array) -> None: ...
+    def rollout(self, call: Any, first: int, last: int) -> int: ...
+    def pull(self, call: Any, cotangents: dict[str, Array], first: int, last: int) -> None: ...
+    def evaluate(
+        self, quantity: str, arrays: dict[str, Array], out: Array, dt: float, first: int, last: int
+    ) -> None: ...

@@ -1,378 +1,284 @@
-"""Batched rollouts and dynamics: moves users' arrays into lanes and back.
+"""Batched rollouts, their gradients, and functions of one state.
 
-Callers have checked every shape. Inputs may have any strides, so a broadcast input costs no copy.
+Arrays are passed by name. They broadcast and may have any strides, so a shared input costs no
+copy. Outputs are contiguous. A call does some of the rollouts, without the GIL.
 """
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from libc.math cimport NAN, isfinite
-from libc.string cimport memcpy
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport ceil, floor
+from libc.stdint cimport uint64_t
 
-from gar._core.chain cimport Chain, ChainConstants, Link, chain_tip
-from gar._core.integrator cimport (
-    Model, accelerate, inverse_dynamics, joint_count, load_payload, refresh_sincos, step,
+from gar._core cimport pointwise, rollouts
+from gar._core.chain cimport Chain, ChainParameters
+from gar._core.lanes cimport real
+from gar._core.layout cimport (
+    ANY_TWIST, CARRIES_MASS, FIELD, FRICTION, MAX_JOINTS, MIMIC, MUSCLE_COUNT, MUSCLES, OFFSET_X,
+    QUARTER_TWIST, SLIDES, TIP_FORCE, Layout,
 )
-from gar._core.lanes cimport LANES, WIDTH, Joint, real
-from gar._core.two_link cimport TwoLink, TwoLinkConstants, two_link_tip
-from gar._core.vectors cimport Vectors
+from gar._core.pointwise cimport Query
+from gar._core.rollouts cimport Job, Signals
+from gar._core.simd cimport vec
+from gar._core.tiles cimport View, view_of
+from gar._core.two_link cimport TwoLink, TwoLinkParameters
+from gar._core.workspace cimport Workspace, release
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*, int, int) noexcept nogil
+import numpy as np
 
-cdef enum:
-    TILE = 20  # steps moved in or out of lanes at a time
-    CACHE_LINE = 64
+cdef dict QUANTITIES = {
+    "tip": pointwise.TIP,
+    "jacobian": pointwise.JACOBIAN,
+    "pose": pointwise.POSE,
+    "skeleton": pointwise.SKELETON,
+    "acceleration": pointwise.ACCELERATION,
+    "torque": pointwise.TORQUE,
+    "mass_matrix": pointwise.MASS_MATRIX,
+    "tension": pointwise.TENSION,
+    "decay_rate": pointwise.DECAY_RATE,
+    "step_jacobian": pointwise.STEP_JACOBIAN,
+}
 
 
-cdef struct Workspace:
-    Joint* joints
-    real* tile
-    TwoLink* arm  # one of these two is null
-    Chain* chain
+cdef View _view(array, Py_ssize_t rows, Py_ssize_t steps, Py_ssize_t width) except *:
+    return view_of(array, rows, steps, width)
 
 
 @cython.final
-cdef class _Scratch:
-    """One call's aligned workspace, holding the model that `constants` describes."""
+cdef class Model:
+    """An arm of one `kind`: "two-link", "muscles" or "chain".
 
-    cdef void* memory
-    cdef Workspace work
-
-    def __dealloc__(self):
-        PyMem_RawFree(self.memory)
-
-
-cdef _Scratch _prepare(const real[::1] constants):
-    cdef _Scratch scratch = _Scratch.__new__(_Scratch)
-    cdef Workspace* work = &scratch.work
-    cdef size_t size = constants.shape[0] * sizeof(real)
-    cdef bint chain = size != sizeof(TwoLinkConstants)
-    cdef size_t n = (size - 9 * sizeof(real)) // sizeof(Link) if chain else 2
-    cdef size_t tile = TILE * LANES * n
-    scratch.memory = PyMem_RawMalloc(
-        CACHE_LINE + n * sizeof(Joint) + tile * sizeof(real)
-        + (sizeof(Chain) if chain else sizeof(TwoLink))
-    )
-    if not scratch.memory:
-        raise MemoryError
-    work.joints = <Joint*>(<char*>scratch.memory + CACHE_LINE - <size_t>scratch.memory % CACHE_LINE)
-    work.tile = <real*>(work.joints + n)
-    if chain:
-        work.chain = <Chain*>(work.tile + tile)
-        work.chain.constants = <const ChainConstants*>&constants[0]
-        work.chain.n = n
-    else:
-        work.arm = <TwoLink*>(work.tile + tile)
-        work.arm.constants = <const TwoLinkConstants*>&constants[0]
-    return scratch
-
-
-cdef struct Block:
-    Py_ssize_t first
-    Py_ssize_t count
-    Py_ssize_t lanes
-
-
-cdef inline Block _block(Model* model, Py_ssize_t first, Py_ssize_t total) noexcept nogil:
-    # The two-link arm needs many vectors in flight to hide latency; a chain must fit in cache.
-    cdef Py_ssize_t most = (512 if Model is TwoLink else 128) // sizeof(real)
-    cdef Py_ssize_t count = min(most, total - first)
-    return Block(first, count, (count + WIDTH - 1) & -<Py_ssize_t>WIDTH)
-
-
-cdef inline real* _cell(real* tile, Py_ssize_t t, Py_ssize_t lane, Py_ssize_t n) noexcept nogil:
-    return tile + (t * LANES + lane) * n
-
-
-cdef inline void _load_state(
-    Model* model, Joint* joints, Block block, const real[:] payload, const real[:, :] q,
-    const real[:, :] v,
-) noexcept nogil:
-    # Spare lanes repeat the last rollout's start, so that they too hold ordinary numbers.
-    cdef Py_ssize_t i, j, row
-    for i in range(block.lanes):
-        row = block.first + min(i, block.count - 1)
-        load_payload(model, joints, i, payload[row if payload.shape[0] > 1 else 0])
-        for j in range(joint_count(model)):
-            joints[j].stage[0].q[i] = q[row, j]
-            joints[j].stage[0].v[i] = 0 if v is None else v[row, j]
-
-
-cdef class Feedback:
-    """A controller that runs once a step, adding PD terms to the feedforward torque.
-
-    `gains` holds kp, kd and the torque limit of each joint. With `by_inertia`, the PD terms are
-    accelerations, which the mass matrix turns into torques, with a fourth row of `gains` added to
-    its diagonal. Totals are written to `applied`.
+    Each of its named `parameters` has a leading axis of 1 or `rows`. A chain's `slides` and
+    `joint_of` say, for each link, whether it slides and which joint moves it.
     """
 
-    cdef const real[:, :, :] reference
-    cdef const real[:, ::1] gains
-    cdef real[:, :, ::1] applied
-    cdef bint by_inertia
+    cdef bint is_chain
+    cdef Layout layout
+    cdef View parameters
+    cdef object table
+    cdef readonly Py_ssize_t rows
+    cdef const vec* origin
+    cdef readonly double shortest_step
 
-    def __init__(self, reference, gains, applied, by_inertia):
-        self.reference = reference
-        self.gains = gains
-        self.applied = applied
-        self.by_inertia = by_inertia
+    def __init__(
+        self, str kind, dict parameters, Py_ssize_t rows, int dimensions, slides=(), joint_of=()
+    ):
+        self.rows = rows
+        self.layout.dimensions = dimensions
+        self.is_chain = kind == "chain"
+        if self.is_chain:
+            self._pack_chain(parameters, slides, joint_of)
+        elif kind in ("two-link", "muscles"):
+            self._pack_two_link(parameters, kind == "muscles")
+        else:
+            raise ValueError(f"unknown kind of model: {kind!r}")
+        self.parameters = _view(self.table, rows, 0, self.table.shape[1])
+        self.shortest_step = self.table[:, 0].min()
 
+    cdef _begin(self, const void* origin, const void* end):
+        self.origin = <const vec*>origin
+        real_type = np.float32 if sizeof(real) == 4 else np.float64
+        self.table = np.zeros((self.rows, <const vec*>end - self.origin), real_type)
 
-cdef void _add_feedback(
-    Model* model, Joint* joints, const real* feedforward, Block block, Feedback feedback,
-    Py_ssize_t t, real dt,
-) noexcept nogil:
-    cdef Py_ssize_t i, j, row, n = joint_count(model)
-    cdef real wanted, speed, total, limit, rate = <real>0.5 / dt
-    for j in range(n):
-        for i in range(block.lanes):
-            row = block.first + min(i, block.count - 1)
-            wanted = feedback.reference[row, t, j]
-            speed = joints[j].stage[0].v[i]  # the reference is taken to start as the plant does
-            if t:
-                speed = rate * (
-                    feedback.reference[row, t + 1, j] - feedback.reference[row, t - 1, j]
-                )
-            joints[j].torque[i] = joints[j].stage[0].a[i] = (
-                feedback.gains[0, j] * (wanted - joints[j].stage[0].q[i])
-                + feedback.gains[1, j] * (speed - joints[j].stage[0].v[i])
+    cdef _put(self, const void* field, value, size_t spacing=0):
+        # Fills a field of the parameters or, given their `spacing`, that field of every element.
+        cdef Py_ssize_t start = <const vec*>field - self.origin, gap = spacing // sizeof(vec), i
+        if not gap:
+            value = value.reshape(len(value), -1)
+            self.table[:, start : start + value.shape[1]] = value
+            return
+        value = value.reshape(len(value), value.shape[1], -1)
+        for i in range(value.shape[2]):
+            self.table[:, start + i : start + i + gap * value.shape[1] : gap] = value[:, :, i]
+
+    cdef _pack_two_link(self, dict given, bint muscles):
+        cdef TwoLinkParameters p
+        cdef bint field = "field_even" in given
+        self.layout.joints = self.layout.links = 2
+        self.layout.commands = MUSCLE_COUNT if muscles else 2
+        self.layout.features = (MUSCLES if muscles else 0) | (FIELD if field else 0)
+        self._begin(&p, <void*>(&p + 1) if muscles else <void*>p.muscles if field else &p.field)
+        self._put(&p.longest_step, given["longest_step"])
+        self._put(&p.noise, given["noise"])
+        self._put(&p.lengths, given["lengths"])
+        self._put(&p.inertia, given["inertia"])
+        self._put(&p.coupling, given["coupling"])
+        self._put(&p.viscosity, given["viscosity"])
+        if field:
+            self._put(&p.field.even, given["field_even"])
+            self._put(&p.field.curl, given["field_curl"])
+            self._put(&p.field.cross, given["field_cross"])
+            self._put(&p.field.own, given["field_own"])
+            self._put(&p.field.phase, given["field_phase"])
+        if muscles:
+            self._put(&p.muscles[0].slack, given["slack"], sizeof(p.muscles[0]))
+            self._put(&p.muscles[0].shoulder, given["shoulder"], sizeof(p.muscles[0]))
+            self._put(&p.muscles[0].elbow, given["elbow"], sizeof(p.muscles[0]))
+            self._put(&p.muscles[0].curve, given["curve"], sizeof(p.muscles[0]))
+            self._put(&p.muscles[0].strength, given["strength"], sizeof(p.muscles[0]))
+
+    cdef _pack_chain(self, dict given, slides, joint_of):
+        cdef ChainParameters p
+        cdef Layout* layout = &self.layout
+        cdef int j, axis, links = len(slides)
+        if not 0 < links <= MAX_JOINTS or not 0 <= min(joint_of) <= max(joint_of) < links:
+            raise ValueError("a chain's links and joints do not match")
+        layout.links = links
+        layout.joints = layout.commands = max(joint_of) + 1
+        layout.features = (
+            (FIELD if given["field"].any() or given["weight"].any() else 0)
+            | (FRICTION if given["friction"].any() else 0)
+            | (MIMIC if layout.joints < links else 0)
+        )
+        offsets = given["offset"].any(axis=0).tolist()
+        quarter = (given["twist"] == (1, 0)).all(axis=(0, 2)).tolist()
+        straight = (given["twist"] == (0, 1)).all(axis=(0, 2)).tolist()
+        for j in range(links):
+            layout.joint_of[j] = joint_of[j]
+            layout.shape[j] = (
+                (SLIDES if slides[j] else 0)
+                | (CARRIES_MASS if True in slides[j:] else 0)
+                | (QUARTER_TWIST if quarter[j] else 0 if straight[j] else ANY_TWIST)
             )
-    if feedback.by_inertia:
-        inverse_dynamics(model, joints, block.lanes, False)
-        for j in range(n):
-            for i in range(block.lanes):
-                joints[j].torque[i] += feedback.gains[3, j] * joints[j].stage[0].a[i]
-    for j in range(n):
-        limit = feedback.gains[2, j]
-        for i in range(block.lanes):
-            total = joints[j].torque[i] + feedforward[i * n + j]
-            joints[j].torque[i] = limit if total > limit else -limit if total < -limit else total
-        if feedback.applied is not None:
-            for i in range(block.count):
-                feedback.applied[block.first + i, t, j] = joints[j].torque[i]
+            for axis in range(3):
+                layout.shape[j] |= OFFSET_X << axis if offsets[j][axis] else 0
 
+        self._begin(&p, p.links + links)
+        self._put(&p.longest_step, given["longest_step"])
+        self._put(&p.noise, given["noise"])
+        self._put(&p.lift, given["lift"])
+        self._put(&p.weight, given["weight"])
+        self._put(&p.field, given["field"])
+        self._put(&p.base, given["base"])
+        self._put(&p.tip, given["tip"])
+        self._put(p.armature, given["armature"])
+        self._put(p.damping, given["damping"])
+        self._put(p.friction, given["friction"])
+        self._put(&p.links[0].offset, given["offset"], sizeof(p.links[0]))
+        self._put(&p.links[0].twist, given["twist"], sizeof(p.links[0]))
+        self._put(&p.links[0].body.mass, given["mass"], sizeof(p.links[0]))
+        self._put(&p.links[0].body.moment, given["moment"], sizeof(p.links[0]))
+        self._put(&p.links[0].body.xx, given["inertia"], sizeof(p.links[0]))
+        self._put(&p.links[0].phase, given["phase"], sizeof(p.links[0]))
+        self._put(&p.links[0].anchor, given["anchor"], sizeof(p.links[0]))
+        self._put(&p.links[0].multiplier, given["multiplier"], sizeof(p.links[0]))
 
-cdef inline void _gather(
-    real* tile, Block block, const real[:, :, :] torques, Py_ssize_t start, Py_ssize_t steps,
-    Py_ssize_t n,
-) noexcept nogil:
-    cdef Py_ssize_t i, t, j, row
-    for i in range(block.lanes):
-        row = block.first + min(i, block.count - 1)
-        if torques.strides[2] == sizeof(real):
-            for t in range(steps):
-                memcpy(_cell(tile, t, i, n), &torques[row, start + t, 0], n * sizeof(real))
-        else:
-            for t in range(steps):
-                for j in range(n):
-                    _cell(tile, t, i, n)[j] = torques[row, start + t, j]
+    cdef int _open(
+        self, Workspace* w, Py_ssize_t rows, Py_ssize_t first, Py_ssize_t last
+    ) except -1:
+        if (self.rows != 1 and self.rows != rows) or not 0 <= first <= last <= rows:
+            raise ValueError("a kernel was given the wrong number of rollouts")
+        w.memory, w.next, w.work = NULL, 0, 0
+        w.layout = self.layout
+        w.parameters = self.parameters
+        return 0
 
+    cdef Py_ssize_t _most_substeps(self, double dt) noexcept:
+        return <Py_ssize_t>ceil(dt / self.shortest_step) + 1
 
-cdef inline void _scatter(
-    real* tile, Block block, real[:, :, ::1] out, Py_ssize_t start, Py_ssize_t steps, Py_ssize_t n
-) noexcept nogil:
-    cdef Py_ssize_t i, t
-    cdef real* row
-    for i in range(block.count):
-        row = &out[block.first + i, start, 0]
-        for t in range(steps):
-            memcpy(row + t * n, _cell(tile, t, i, n), n * sizeof(real))
+    cdef int _read_signals(
+        self, Signals* s, dict arrays, Py_ssize_t rows, Py_ssize_t steps
+    ) except -1:
+        cdef Py_ssize_t n = self.layout.joints, m = self.layout.commands
+        cdef Py_ssize_t muscles = m if self.layout.features & MUSCLES else 0
+        s.q0 = _view(arrays.get("q0"), rows, 0, n)
+        s.v0 = _view(arrays.get("v0"), rows, 0, n)
+        s.a0 = _view(arrays.get("a0"), rows, 0, muscles)
+        s.commands = _view(arrays.get("commands"), rows, steps, m)
+        s.tip_force = _view(arrays.get("tip_force"), rows, steps, self.layout.dimensions)
+        s.positions = _view(arrays.get("positions"), rows, steps + 1, n)
+        s.velocities = _view(arrays.get("velocities"), rows, steps + 1, n)
+        s.activations = _view(arrays.get("activations"), rows, steps + 1, muscles)
+        return 0
 
+    cdef int _read_job(
+        self, Workspace* w, Job* job, call, Py_ssize_t first, Py_ssize_t last
+    ) except -1:
+        cdef dict arrays
+        cdef Py_ssize_t rows, gains, n = self.layout.joints
+        cdef Py_buffer seeds
+        cdef double delay
+        rows, job.steps, job.dt, arrays, feedback = call
+        job.first, job.last = first, last
+        self._open(w, rows, first, last)
+        self._read_signals(&job.values, arrays, rows, job.steps)
+        if job.values.tip_force.data:
+            w.layout.features |= TIP_FORCE
+        job.applied = _view(arrays.get("applied"), rows, job.steps, self.layout.commands)
+        job.seeds = NULL
+        if "seeds" in arrays:
+            PyObject_GetBuffer(arrays["seeds"], &seeds, PyBUF_C_CONTIGUOUS)
+            job.seeds = <const uint64_t*>seeds.buf if seeds.len == 8 * rows else NULL
+            PyBuffer_Release(&seeds)
+            if not job.seeds:
+                raise ValueError("a kernel was given the wrong number of seeds")
+        job.feedback.kp.data, job.feedback.kp.width, job.feedback.delay = NULL, 0, 0
+        if feedback is not None:
+            job.reference = _view(arrays["reference"], rows, job.steps + 1, n)
+            gains = n if feedback.kp.shape[1] == n else n * n
+            job.feedback.kp = _view(feedback.kp, rows, 0, gains)
+            job.feedback.kd = _view(feedback.kd, rows, 0, gains)
+            job.feedback.lower = _view(feedback.lower, rows, 0, n)
+            job.feedback.upper = _view(feedback.upper, rows, 0, n)
+            job.feedback.added_inertia = _view(feedback.added_inertia, rows, 0, n)
+            delay = min(<double>feedback.delay, <double>job.steps)
+            job.feedback.delay = <Py_ssize_t>delay
+            job.feedback.lag = delay - floor(delay)
+        return 0
 
-cdef inline void _fetch_share(const real* block, Py_ssize_t t, Py_ssize_t values) noexcept nogil:
-    # Lanes read too many streams for the hardware to foresee, so each step fetches its share of
-    # the next block. A prefetch never faults.
-    cdef Py_ssize_t line, size = values * sizeof(real)
-    for line in range(size // CACHE_LINE):
-        prefetch(<const char*>block + t * size + line * CACHE_LINE, 0, 2)
+    def rollout(self, call, Py_ssize_t first, Py_ssize_t last):
+        """Fill the outputs of rollouts `first` to `last`. Returns how many diverged."""
+        cdef Workspace w
+        cdef Job job
+        cdef Py_ssize_t diverged
+        self._read_job(&w, &job, call, first, last)
+        try:
+            with nogil:
+                if self.is_chain:
+                    diverged = rollouts.roll(&w, &job, <Chain*>NULL)
+                else:
+                    diverged = rollouts.roll(&w, &job, <TwoLink*>NULL)
+        finally:
+            release(&w)
+        return diverged
 
+    def pull(self, call, dict cotangents, Py_ssize_t first, Py_ssize_t last):
+        """From the cotangents of a recorded rollout's outputs, fill those of its inputs."""
+        cdef Workspace w
+        cdef Job job
+        self._read_job(&w, &job, call, first, last)
+        self._read_signals(&job.cotangents, cotangents, call.rows, job.steps)
+        cdef Py_ssize_t most = self._most_substeps(job.dt)
+        try:
+            with nogil:
+                if self.is_chain:
+                    rollouts.pull(&w, &job, <Chain*>NULL, most)
+                else:
+                    rollouts.pull(&w, &job, <TwoLink*>NULL, most)
+        finally:
+            release(&w)
 
-cdef bint _blank_divergence(
-    real[:, :, ::1] positions, real[:, :, ::1] velocities, Py_ssize_t row
-) noexcept nogil:
-    # A joint that has gone NaN stays so, hence the last sample tells whether any did.
-    cdef Py_ssize_t j, t = positions.shape[1], n = positions.shape[2]
-    cdef real total
-    while t:
-        total = 0
-        for j in range(n):
-            total += positions[row, t - 1, j]
-        if isfinite(total):
-            break
-        t -= 1
-        for j in range(n):
-            positions[row, t, j] = NAN
-            if velocities is not None:
-                velocities[row, t, j] = NAN
-    return t < positions.shape[1]
-
-
-cdef inline int _roll_block(
-    Model* model, Joint* joints, real* tile, Block block, const real[:, :, :] torques, real dt,
-    real[:, :, ::1] positions, real[:, :, ::1] velocities, Feedback feedback,
-) except -1 nogil:
-    cdef Py_ssize_t substeps = 1
-    if Model is Chain:
-        substeps = model.substeps
-    cdef Py_ssize_t n = joint_count(model), steps = torques.shape[1]
-    cdef Py_ssize_t index, start, length, i, j, t, following = block.first + block.count
-    for index in range((steps + TILE - 1) // TILE):
-        start = index * TILE
-        length = min(<Py_ssize_t>TILE, steps - start)
-        _gather(tile, block, torques, start, length, n)
-        refresh_sincos(model, joints, block.lanes)
-        for t in range(length):
-            if feedback is None:
-                for i in range(block.lanes):
-                    for j in range(n):
-                        joints[j].torque[i] = _cell(tile, t, i, n)[j]
-            else:
-                _add_feedback(model, joints, _cell(tile, t, 0, n), block, feedback, start + t, dt)
-            if following < torques.shape[0]:
-                _fetch_share(&torques[following, 0, 0], start + t, block.lanes * n)
-                _fetch_share(&positions[following, 0, 0], start + t, block.lanes * n)
-            for _ in range(substeps):
-                step(model, joints, dt / substeps, block.lanes)
-            for i in range(block.lanes):
-                for j in range(n):
-                    _cell(tile, t, i, n)[j] = joints[j].stage[0].q[i]
-            if velocities is not None:
-                for i in range(block.count):
-                    for j in range(n):
-                        velocities[block.first + i, start + t + 1, j] = joints[j].stage[0].v[i]
-        _scatter(tile, block, positions, start + 1, length, n)
-        if (index + 1) % (1 + 255 // substeps) == 0:
-            with gil:
-                PyErr_CheckSignals()
-    return 0
-
-
-cdef Py_ssize_t _roll(
-    Model* model, Workspace* work, const real[:] payload, const real[:, :] q0,
-    const real[:, :] v0, const real[:, :, :] torques, real dt, real[:, :, ::1] positions,
-    real[:, :, ::1] velocities, Feedback feedback,
-) except -1 nogil:
-    cdef Py_ssize_t i, j, first = 0, diverged = 0
-    cdef Joint* joints = work.joints
-    cdef Block block
-    while first < torques.shape[0]:
-        block = _block(model, first, torques.shape[0])
-        _load_state(model, joints, block, payload, q0, v0)
-        for i in range(block.count):
-            for j in range(joint_count(model)):
-                positions[first + i, 0, j] = joints[j].stage[0].q[i]
-                if velocities is not None:
-                    velocities[first + i, 0, j] = joints[j].stage[0].v[i]
-        if Model is TwoLink and block.count == 1:
-            # With the lane count known, the compiler keeps the whole step in registers.
-            block = Block(first, 1, 1)
-            _roll_block(
-                model, joints, work.tile, block, torques, dt, positions, velocities, feedback
-            )
-        else:
-            _roll_block(
-                model, joints, work.tile, block, torques, dt, positions, velocities, feedback
-            )
-        for i in range(block.count):
-            diverged += _blank_divergence(positions, velocities, first + i)
-        first += block.count
-    return diverged
-
-
-def rollout(
-    const real[::1] constants, const real[:] payload, const real[:, :] q0, const real[:, :] v0,
-    const real[:, :, :] torques, real dt, real[:, :, ::1] positions, real[:, :, ::1] velocities,
-    Feedback feedback, Py_ssize_t substeps,
-):
-    """Fill `positions`, and `velocities` if given. Returns how many rollouts diverged.
-
-    A chain takes `substeps` RK4 steps for each torque.
-    """
-    cdef _Scratch scratch = _prepare(constants)
-    cdef Workspace* w = &scratch.work
-    cdef Py_ssize_t diverged
-    with nogil:
-        if w.chain:
-            w.chain.substeps = substeps
-            diverged = _roll(
-                w.chain, w, payload, q0, v0, torques, dt, positions, velocities, feedback
-            )
-        else:
-            diverged = _roll(
-                w.arm, w, payload, q0, v0, torques, dt, positions, velocities, feedback
-            )
-    return diverged
-
-
-cdef void _evaluate(
-    Model* model, Joint* joints, const real[:] payload, const real[:, :] q, const real[:, :] v,
-    const real[:, :] given, real[:, ::1] out, bint inverse,
-) noexcept nogil:
-    cdef Py_ssize_t i, j, row, n = joint_count(model)
-    cdef Block block = Block(0, 0, 0)
-    while block.first + block.count < q.shape[0]:
-        block = _block(model, block.first + block.count, q.shape[0])
-        _load_state(model, joints, block, payload, q, v)
-        refresh_sincos(model, joints, block.lanes)
-        for i in range(block.lanes):
-            row = block.first + min(i, block.count - 1)
-            for j in range(n):
-                joints[j].torque[i] = joints[j].stage[0].a[i] = given[row, j]
-        if inverse:
-            inverse_dynamics(model, joints, block.lanes, True)
-        else:
-            accelerate(model, joints, 0, block.lanes)
-        for i in range(block.count):
-            for j in range(n):
-                out[block.first + i, j] = (
-                    joints[j].torque[i] if inverse else joints[j].stage[0].a[i]
-                )
-
-
-def evaluate(
-    const real[::1] constants, const real[:] payload, const real[:, :] q, const real[:, :] v,
-    const real[:, :] given, real[:, ::1] out, bint inverse,
-):
-    """Fill `out` with the accelerations of given torques or, if `inverse`, the reverse."""
-    cdef _Scratch scratch = _prepare(constants)
-    cdef Workspace* w = &scratch.work
-    with nogil:
-        if w.chain:
-            _evaluate(w.chain, w.joints, payload, q, v, given, out, inverse)
-        else:
-            _evaluate(w.arm, w.joints, payload, q, v, given, out, inverse)
-
-
-cdef void _locate_tips(
-    Model* model, Joint* joints, const real[:] payload, const real[:, :] q, const real[:, :] v,
-    real[:, ::1] out,
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef Block block = Block(0, 0, 0)
-    cdef Vectors tip
-    while block.first + block.count < q.shape[0]:
-        block = _block(model, block.first + block.count, q.shape[0])
-        _load_state(model, joints, block, payload, q, v)
-        if Model is TwoLink:
-            two_link_tip(model, joints, &tip, block.lanes)
-        else:
-            refresh_sincos(model, joints, block.lanes)
-            chain_tip(model, joints, &tip, block.lanes)
-        for i in range(block.count):
-            out[block.first + i, 0] = tip.x[i]
-            out[block.first + i, 1] = tip.y[i]
-            if out.shape[1] == 3:
-                out[block.first + i, 2] = tip.z[i]
-
-
-def tip(const real[::1] constants, const real[:] payload, const real[:, :] q, real[:, ::1] out):
-    """Fill `out` with the tip's position, in two dimensions or three."""
-    cdef _Scratch scratch = _prepare(constants)
-    cdef Workspace* w = &scratch.work
-    cdef const real[:, :] at_rest = None
-    with nogil:
-        if w.chain:
-            _locate_tips(w.chain, w.joints, payload, q, at_rest, out)
-        else:
-            _locate_tips(w.arm, w.joints, payload, q, at_rest, out)
+    def evaluate(
+        self, str quantity, dict arrays, out, double dt, Py_ssize_t first, Py_ssize_t last
+    ):
+        """Fill (rollout, sample, value) `out` with a quantity of the states in `arrays`."""
+        cdef Workspace w
+        cdef Query query
+        cdef Py_ssize_t rows, n = self.layout.joints, m = self.layout.commands
+        cdef Py_ssize_t muscles = m if self.layout.features & MUSCLES else 0
+        rows, query.samples, width = out.shape
+        self._open(&w, rows, first, last)
+        query.quantity, query.dt, query.first, query.last = QUANTITIES[quantity], dt, first, last
+        query.most_substeps = self._most_substeps(dt)
+        query.q = _view(arrays["q"], rows, query.samples, n)
+        query.v = _view(arrays.get("v"), rows, query.samples, n)
+        query.activations = _view(arrays.get("activations"), rows, query.samples, muscles)
+        query.given = _view(arrays.get("given"), rows, query.samples, m)
+        query.out = _view(out, rows, query.samples, width)
+        try:
+            with nogil:
+                if self.is_chain:
+                    pointwise.evaluate(&w, &query, <Chain*>NULL)
+                else:
+                    pointwise.evaluate(&w, &query, <TwoLink*>NULL)
+        finally:
+            release(&w)

@@ -1,156 +1,227 @@
-# Classical RK4 for any model, with the torque held over each step.
+# Classical RK4 for any arm, with the command held over each step, and its exact pullback.
 #
-# Sines and cosines are carried from step to step and rotated by each small increment, which
-# costs half of computing them afresh. They are computed afresh for large increments, and by the
-# caller every few steps, so that rounding cannot build up.
+# A stage holds positions q, and first-order states v with their rates a: the joints' velocities,
+# then any activations. Stage 0 is the state itself. Sines and cosines are carried from stage to
+# stage by small turns. They are computed afresh after a large one, and by the caller every few
+# steps, so that rounding cannot build up.
+#
+# `features` is passed down by value, so that a constant there compiles the unused terms away.
 
-from libc.math cimport NAN, fabs
+from libc.math cimport NAN, ceil
 
-from gar._core.chain cimport Chain, accelerate_chain, chain_inverse_dynamics
-from gar._core.lanes cimport Joint, Stage, mad, mask, real
-from gar._core.trig cimport Angle, Series, rotate, sincos, small_angle_series
-from gar._core.two_link cimport (
-    TwoLink, accelerate_two_link, load_two_link, two_link_inverse_dynamics,
+from gar._core.chain cimport Chain, accelerate_chain, chain_mass_and_bias, link_angle
+from gar._core.chain_pullback cimport pull_chain
+from gar._core.lanes cimport real
+from gar._core.layout cimport (
+    FIELD, FRICTION, MAX_JOINTS, MIMIC, MUSCLE_COUNT, MUSCLES, SLIDES, TIP_FORCE,
 )
+from gar._core.series cimport Turn, is_large_turn, mend_large_turn, turn_further, turn_of
+from gar._core.simd cimport (
+    WIDTH, any_less, copy, fma, if_less, lanes_of, magnitude, splat, vec,
+)
+from gar._core.two_link cimport TwoLink, accelerate_two_link, pull_two_link, two_link_mass_and_bias
 
-ctypedef fused Model:
+ctypedef fused Arm:
     TwoLink
     Chain
 
+cdef extern from *:
+    bint rarely "unlikely"(bint) noexcept nogil
 
-cdef inline Py_ssize_t joint_count(Model* model) noexcept nogil:
-    if Model is TwoLink:
+
+cdef struct State:
+    vec q[MAX_JOINTS]
+    vec v[MAX_JOINTS]
+
+
+cdef inline Py_ssize_t joint_count(const Arm* arm) noexcept nogil:
+    if Arm is TwoLink:
         return 2
     else:
-        return model.n
+        return arm.layout.joints
 
 
-cdef inline bint needs_sincos(Model* model, Py_ssize_t j) noexcept nogil:
-    if Model is TwoLink:
-        return j == 1
+cdef inline Py_ssize_t rate_count(const Arm* arm, int features) noexcept nogil:
+    # The first-order states.
+    if Arm is TwoLink:
+        return 2 + MUSCLE_COUNT if features & MUSCLES else 2
     else:
-        return not model.constants.links[j].prismatic
+        return arm.layout.joints
 
 
-cdef inline void load_payload(
-    Model* model, Joint* joints, Py_ssize_t lane, real payload
-) noexcept nogil:
+cdef inline Py_ssize_t command_count(const Arm* arm, int features) noexcept nogil:
+    if Arm is TwoLink:
+        return MUSCLE_COUNT if features & MUSCLES else 2
+    else:
+        return arm.layout.joints
+
+
+cdef inline vec _angle(const Arm* arm, int k, Py_ssize_t j) noexcept nogil:
+    cdef const vec* q = &arm.stage[k].q[0]
+    if Arm is TwoLink:
+        if j == 2:
+            return q[0] + q[0] + q[1] + arm.p.field.phase
+        return q[j]
+    else:
+        return link_angle(arm, j, q[j])
+
+
+cdef inline void _set_turn(Arm* arm, int k, Py_ssize_t j, Turn turn) noexcept nogil:
+    arm.stage[k].sin[j] = turn.sin
+    arm.stage[k].cos[j] = turn.cos
+
+
+cdef inline void refresh_turns(Arm* arm, int features) noexcept nogil:
     cdef Py_ssize_t j
-    if Model is TwoLink:
-        load_two_link(model, joints, lane, payload)
+    if Arm is TwoLink:
+        for j in range(0 if features & TIP_FORCE else 1, 3 if features & FIELD else 2):
+            _set_turn(arm, 0, j, turn_of(_angle(arm, 0, j)))
+    elif not features & MIMIC:
+        for j in range(joint_count(arm)):
+            _set_turn(arm, 0, j, turn_of(_angle(arm, 0, j)))
+
+
+cdef inline void _carry_turn(Arm* arm, int k, Py_ssize_t j, vec travel) noexcept nogil:
+    cdef Turn turn = turn_further(Turn(arm.stage[0].sin[j], arm.stage[0].cos[j]), travel)
+    if rarely(is_large_turn(travel)):
+        turn = mend_large_turn(turn, travel, _angle(arm, k, j))
+    _set_turn(arm, k, j, turn)
+
+
+cdef inline vec _travel(Arm* arm, int k, Py_ssize_t j, vec h) noexcept nogil:
+    # Moves a position to stage k by an Euler step of size h, or to stage 0 by the whole step.
+    cdef vec travel, rates
+    if k:
+        travel = h * arm.stage[k - 1].v[j]
     else:
-        model.payload[lane] = payload
-        for j in range(model.n):
-            joints[j].radius[lane] = 1
+        rates = arm.stage[0].a[j] + arm.stage[1].a[j] + arm.stage[2].a[j]
+        travel = h * fma(h * splat(1 / 6.0), rates, arm.stage[0].v[j])
+    arm.stage[k].q[j] = arm.stage[0].q[j] + travel
+    return travel
 
 
-cdef inline void accelerate(Model* model, Joint* joints, int k, Py_ssize_t lanes) noexcept nogil:
-    if Model is TwoLink:
-        accelerate_two_link(model, joints, k, lanes)
+cdef inline void _move_to_stage(Arm* arm, int k, int features) noexcept nogil:
+    cdef vec h = arm.h * splat(0.5) if k == 1 or k == 2 else arm.h
+    cdef vec first, second, middle, v
+    cdef Py_ssize_t j
+    if Arm is TwoLink:
+        first = _travel(arm, k, 0, h)
+        second = _travel(arm, k, 1, h)
+        _carry_turn(arm, k, 1, second)
+        if features & TIP_FORCE:
+            _carry_turn(arm, k, 0, first)
+        if features & FIELD:
+            _carry_turn(arm, k, 2, first + first + second)
     else:
-        accelerate_chain(model, joints, k, lanes)
+        for j in range(joint_count(arm)):
+            first = _travel(arm, k, j, h)
+            if not features & MIMIC:
+                if arm.layout.shape[j] & SLIDES:
+                    first = splat(0)
+                _carry_turn(arm, k, j, first)
 
-
-cdef inline void inverse_dynamics(
-    Model* model, Joint* joints, Py_ssize_t lanes, bint with_bias
-) noexcept nogil:
-    # The torque that gives stage 0 its acceleration; without the bias, mass times acceleration.
-    if Model is TwoLink:
-        two_link_inverse_dynamics(model, joints, lanes, with_bias)
-    else:
-        chain_inverse_dynamics(model, joints, lanes, with_bias)
-
-
-cdef inline void refresh_sincos(Model* model, Joint* joints, Py_ssize_t lanes) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef Angle angle
-    for j in range(joint_count(model)):
-        if needs_sincos(model, j):
-            for i in range(lanes):
-                angle = sincos(joints[j].stage[0].q[i])
-                joints[j].stage[0].sin[i] = joints[j].radius[i] * angle.sin
-                joints[j].stage[0].cos[i] = joints[j].radius[i] * angle.cos
-
-
-cdef inline void repair_large_turns(
-    Joint* joint, int k, real h, real limit, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Stage* s = joint.stage
-    cdef Py_ssize_t i
-    cdef Angle angle
-    cdef real v, sin, cos
-    for i in range(lanes):
-        v = s[k - 1 if k else 3].v[i]
-        angle = sincos(mad(h, v, s[0].q[i]) if k else s[0].q[i])
-        sin, cos = s[k].sin[i], s[k].cos[i]
-        s[k].sin[i] = joint.radius[i] * angle.sin if v * v > limit else sin
-        s[k].cos[i] = joint.radius[i] * angle.cos if v * v > limit else cos
-
-
-cdef inline void move_to_stage(
-    Joint* joint, int k, real h, Py_ssize_t lanes, bint angular, bint positional
-) noexcept nogil:
-    # Stages 1 to 3 are Euler steps of size h; stage 0 is the end of a whole step of size h.
-    cdef Stage* s = joint.stage
-    cdef Series series = small_angle_series(h)
-    cdef Py_ssize_t i
-    cdef real speed, v, q, middle, sixth = h * <real>(1.0 / 6)
-    cdef Angle angle
-    cdef mask large = 0
-    for i in range(lanes):
+    for j in range(rate_count(arm, features)):
         if k:
-            speed = s[k - 1].v[i]
-            s[k].v[i] = mad(h, s[k - 1].a[i], s[0].v[i])
-            if positional:
-                s[k].q[i] = mad(h, speed, s[0].q[i])
-        else:
-            middle = s[1].a[i] + s[2].a[i]
-            speed = mad(sixth, s[0].a[i] + middle, s[0].v[i])
-            v = mad(sixth, s[3].a[i] + (s[0].a[i] + middle + middle), s[0].v[i])
-            q = mad(h, speed, s[0].q[i])
-            s[0].v[i] = v
+            arm.stage[k].v[j] = fma(h, arm.stage[k - 1].a[j], arm.stage[0].v[j])
+            continue
+        middle = arm.stage[1].a[j] + arm.stage[2].a[j]
+        v = fma(
+            h * splat(1 / 6.0), arm.stage[3].a[j] + (arm.stage[0].a[j] + middle + middle),
+            arm.stage[0].v[j],
+        )
+        if Arm is Chain:
+            if features & FRICTION:  # a held joint is at rest, and not merely so to rounding
+                v = if_less(splat(0), h * arm.grips[j].lock, splat(0), v)
+        arm.stage[0].v[j] = v
+        if j < joint_count(arm):
             # Beyond 100,000 rad/s a rollout has diverged, though its numbers may still be finite.
-            s[0].q[i] = q if <real>fabs(v) < <real>1e5 else <real>NAN
-            if angular:
-                s[3].v[i] = speed
-        if angular:
-            angle = rotate(s[0].sin[i], s[0].cos[i], speed, &series)
-            s[k].sin[i] = angle.sin
-            s[k].cos[i] = angle.cos
-            large |= speed * speed > series.limit
-    if large:
-        repair_large_turns(joint, k, h, series.limit, lanes)
+            arm.stage[0].q[j] = if_less(magnitude(v), splat(1e5), arm.stage[0].q[j], splat(NAN))
 
 
-cdef inline void advance(
-    Model* model, Joint* joints, int k, real h, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(joint_count(model)):
-        if needs_sincos(model, j):
-            move_to_stage(&joints[j], k, h, lanes, True, False)
-        else:
-            move_to_stage(&joints[j], k, h, lanes, False, Model is Chain)
-
-
-cdef inline void stage(
-    Model* model, Joint* joints, int k, real dt, Py_ssize_t lanes
-) noexcept nogil:
-    accelerate(model, joints, k, lanes)
-    if k < 3:
-        advance(model, joints, k + 1, dt if k == 2 else <real>0.5 * dt, lanes)
+cdef inline void accelerate(Arm* arm, int k, int features) noexcept nogil:
+    if Arm is TwoLink:
+        accelerate_two_link(arm, k, features)
     else:
-        advance(model, joints, 0, dt, lanes)
+        accelerate_chain(arm, k)
 
 
-cdef inline void step(Model* model, Joint* joints, real dt, Py_ssize_t lanes) noexcept nogil:
+cdef inline void mass_and_bias(Arm* arm, vec* mass, vec* bias, int features) noexcept nogil:
+    # Of the state, without muscles or Coulomb friction. The matrix is a triangle.
+    if Arm is TwoLink:
+        two_link_mass_and_bias(arm, mass, bias, features)
+    else:
+        chain_mass_and_bias(arm, 0, mass, bias)
+
+
+cdef inline void _stage(Arm* arms, int count, int k, int features, bint finish) noexcept nogil:
+    cdef int i
+    for i in range(count):
+        accelerate(&arms[i], k, features)
+        if k < 3 or finish:
+            _move_to_stage(&arms[i], (k + 1) & 3, features)
+
+
+cdef inline void step(Arm* arms, int count, int features, bint finish) noexcept nogil:
+    # The vectors take turns at each stage, which hides the latency of a small arm's dynamics.
+    # Unless it is to `finish`, the step leaves the state as it was, ready for `pull_step`.
     cdef int k
-    if Model is TwoLink:
-        stage(model, joints, 0, dt, lanes)
-        stage(model, joints, 1, dt, lanes)
-        stage(model, joints, 2, dt, lanes)
-        stage(model, joints, 3, dt, lanes)
+    if Arm is TwoLink:
+        _stage(arms, count, 0, features, finish)
+        _stage(arms, count, 1, features, finish)
+        _stage(arms, count, 2, features, finish)
+        _stage(arms, count, 3, features, finish)
     else:
-        # Four copies of a chain's dynamics would overflow the instruction cache.
         for k in range(4):
-            stage(model, joints, k, dt, lanes)
+            _stage(arms, count, k, features, finish)
+
+
+cdef inline void pull_step(Arm* arm, State* bar, int features) noexcept nogil:
+    # Takes the state's cotangent from the end of a step to its start, and adds to the command's.
+    cdef State end, stage
+    cdef vec a_bar[MAX_JOINTS]
+    cdef vec carried[MAX_JOINTS]
+    cdef vec weight, lead
+    cdef Py_ssize_t j, n = joint_count(arm), rates = rate_count(arm, features)
+    cdef int k
+    copy(end.q, bar.q, n)
+    copy(end.v, bar.v, rates)
+    for k in range(3, -1, -1):
+        weight = arm.h * splat(1 / 3.0 if k == 1 or k == 2 else 1 / 6.0)
+        lead = arm.h * splat(1.0 if k == 2 else 0.5)  # of the Euler step to the next stage
+        for j in range(rates):
+            a_bar[j] = weight * end.v[j]
+            if k < 3:
+                a_bar[j] = fma(lead, stage.v[j], a_bar[j])
+        for j in range(n):
+            carried[j] = weight * end.q[j]
+            if k < 3:
+                carried[j] = fma(lead, stage.q[j], carried[j])
+        if Arm is TwoLink:
+            pull_two_link(arm, k, a_bar, stage.q, stage.v, features)
+        else:
+            pull_chain(arm, k, a_bar, stage.q, stage.v)
+        for j in range(n):
+            stage.v[j] += carried[j]
+            bar.q[j] += stage.q[j]
+        for j in range(rates):
+            bar.v[j] += stage.v[j]
+
+
+cdef inline Py_ssize_t divide_interval(Arm* arm, double dt) noexcept nogil:
+    # Gives each lane the equal steps that its own parameters need, and returns the most.
+    cdef Py_ssize_t i, most = 1
+    cdef double count, forgiving = dt * (1 - 1e-6)
+    arm.substeps = splat(1)
+    if any_less(arm.p.longest_step, splat(forgiving)):
+        for i in range(WIDTH):
+            count = ceil(forgiving / lanes_of(&arm.p.longest_step)[i])
+            lanes_of(&arm.substeps)[i] = <real>max(count, 1.0)
+            most = max(most, <Py_ssize_t>count)
+    arm.h = splat(dt) / arm.substeps
+    arm.pace = arm.substeps * splat(1 / dt)
+    return most
+
+
+cdef inline void begin_substep(Arm* arm, Py_ssize_t index, double dt) noexcept nogil:
+    # A lane that has taken all its steps waits, by steps of no length.
+    arm.h = if_less(splat(index), arm.substeps, splat(dt) / arm.substeps, splat(0))

@@ -8,7 +8,7 @@ checked = get_option('bounds_checks') ? 'True' : 'False'
 cython_args = [
   '-I', meson.project_source_root() / 'src',
   '-X', 'boundscheck=@0@,initializedcheck=@0@'.format(checked),
-  '-X', 'wraparound=False,cdivision=True,auto_pickle=False',
+  '-X', 'wraparound=False,cdivision=True,auto_pickle=False,freethreading_compatible=True',
 ]
 
 # None of these changes a value. Loops vectorise only once all that they call is inlined.
@@ -19,9 +19,9 @@ endif
 c_args += cc.get_supported_arguments('-Wno-unused-function')
 
 dynamics_args = cc.get_supported_arguments(
-  '--param=vect-max-version-for-alias-checks=100',
-  '--param=max-completely-peel-times=2',  # unrolled lane loops overflow the micro-op cache
-  '-fno-tree-slp-vectorize',  # it merges small copies through the stack, which stalls
+  '--param=sra-max-scalarization-size-Ospeed=2048',  # keeps structs of vectors in registers
+  '-Wno-maybe-uninitialized',  # it takes a vector that is filled lane by lane for unset
+  '-fno-tree-loop-distribute-patterns',  # it turns copies of a few vectors into calls
 )
 
 # Name: [bytes in a vector, flags]. `cpu.pyx` tests for the same features.
@@ -38,13 +38,26 @@ endif
 
 headers = files(
   'chain.pxd',
+  'chain_pullback.pxd',
+  'control.pxd',
   'friction.pxd',
   'integrator.pxd',
   'lanes.pxd',
+  'layout.pxd',
+  'muscles.pxd',
+  'pointwise.pxd',
+  'rollouts.pxd',
+  'series.pxd',
+  'simd.pxd',
+  'spatial.pxd',
+  'stiction.pxd',
   'sums.pxd',
+  'tiles.pxd',
+  'triangle.pxd',
   'trig.pxd',
   'two_link.pxd',
   'vectors.pxd',
+  'workspace.pxd',
 )
 
 # Module: [source, C type, its bytes, flags]
@@ -56,7 +69,13 @@ kernels = {
   'response': ['response', 'double', 8, []],
 }
 
-py.extension_module('cpu', 'cpu.pyx', install: true, subdir: 'gar/_core')
+py.extension_module(
+  'cpu',
+  'cpu.pyx',
+  cython_args: ['-X', 'freethreading_compatible=True'],
+  install: true,
+  subdir: 'gar/_core',
+)
 
 foreach isa, target : instruction_sets
   foreach kernel, spec : kernels
@@ -75,9 +94,9 @@ foreach isa, target : instruction_sets
       ),
       c_args: c_args + spec[3] + target[1] + [
         '-DGAR_REAL=' + spec[1],
-        '-DGAR_MASK=int@0@_t'.format(8 * spec[2]),
+        '-DGAR_BITS=uint@0@_t'.format(8 * spec[2]),
         '-DGAR_FMA=@0@'.format((isa != 'portable' or host_machine.cpu_family() == 'aarch64').to_int()),
-        '-DGAR_LANES=@0@'.format(576 / spec[2]),
+        '-DGAR_BYTES=@0@'.format(target[0]),
         '-DGAR_WIDTH=@0@'.format(target[0] / spec[2]),
       ],
       dependencies: cc.find_library('m', required: false),

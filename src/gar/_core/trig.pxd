@@ -37,38 +37,3 @@ cdef inline Angle sincos(real x) noexcept nogil:
     s = cubic(z, 1.0, -1 / 6.0, 1 / 120.0, cubic(z, -1 / 5040.0, 1 / 362880.0, -1 / 39916800.0, s))
     c = cubic(z, 1.0, -0.5, 1 / 24.0, cubic(z, -1 / 720.0, 1 / 40320.0, -1 / 3628800.0, c))
     return Angle(sign * r * s, sign * c)
-
-
-cdef struct Series:
-    # Coefficients in v * v of sin(h v) / v and of cos(h v) - 1, for one step size h.
-    real sin[4]
-    real cos[4]
-    real limit  # the largest v * v for which they hold
-
-
-cdef inline Series small_angle_series(real h) noexcept nogil:
-    # Accurate to rounding for |h v| <= 1/8. The sine is fitted on that range, which saves a term.
-    cdef real z = h * h
-    cdef Series series
-    series.sin[0] = h
-    series.sin[1] = h * z * <real>-0.1666666666639573
-    series.sin[2] = h * z * z * <real>0.008333332441535031
-    series.sin[3] = h * z * z * z * <real>-0.00019832390886467745
-    series.cos[0] = z * <real>-0.5
-    series.cos[1] = z * z * <real>(1 / 24.0)
-    series.cos[2] = z * z * z * <real>(-1 / 720.0)
-    series.cos[3] = z * z * z * z * <real>(1 / 40320.0)
-    series.limit = min(<real>(1 / 64.0) / z, <real>1e12)
-    return series
-
-
-cdef inline Angle rotate(real sin, real cos, real v, const Series* series) noexcept nogil:
-    cdef real z = v * v
-    cdef real s = series.sin[2]
-    cdef real c = series.cos[1]
-    if sizeof(real) == 8:
-        s = mad(z, series.sin[3], s)
-        c = mad(z, mad(z, series.cos[3], series.cos[2]), c)
-    s = v * mad(z, mad(z, s, series.sin[1]), series.sin[0])
-    c = mad(z, mad(z, c, series.cos[0]), 1)
-    return Angle(mad(sin, c, cos * s), mad(-sin, s, cos * c))

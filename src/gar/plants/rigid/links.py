@@ -1,4 +1,4 @@
-"""The description of a serial chain, and its packing for the kernels."""
+"""The description of a serial chain. Masses and poses may have a leading axis of rollouts."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ import numpy as np
 
 from gar._checks import Array
 
-MAX_JOINTS = 32  # as in _core/lanes.pxd
+MAX_JOINTS = 32  # as in _core/layout.pxd
 
 
 @dataclasses.dataclass(frozen=True)
 class Body:
     """Mass (kg), first moment (kg m) and inertia tensor (kg m^2) about a frame's origin."""
 
-    mass: float = 0.0
+    mass: float | Array = 0.0
     moment: Array = dataclasses.field(default_factory=lambda: np.zeros(3))
     inertia: Array = dataclasses.field(default_factory=lambda: np.zeros((3, 3)))
 
@@ -27,17 +27,32 @@ class Body:
 
     def placed(self, pose: Array) -> Body:
         """The same body, seen from a frame in which its own has this 4 x 4 pose."""
-        rotation, offset = pose[:3, :3], pose[:3, 3]
-        moment = rotation @ self.moment
-        spread = np.outer(offset, moment + 0.5 * self.mass * offset)
-        spread += spread.T
-        inertia = rotation @ self.inertia @ rotation.T + np.trace(spread) * np.eye(3) - spread
-        return Body(self.mass, moment + self.mass * offset, inertia)
+        rotation, offset = pose[..., :3, :3], pose[..., :3, 3]
+        moment = (rotation @ self.moment[..., None])[..., 0]
+        shift = np.asarray(self.mass)[..., None] * offset
+        spread = offset[..., None] * (moment + 0.5 * shift)[..., None, :]
+        spread = spread + spread.swapaxes(-1, -2)
+        trace = np.trace(spread, axis1=-2, axis2=-1)[..., None, None]
+        inertia = rotation @ self.inertia @ rotation.swapaxes(-1, -2) + trace * np.eye(3) - spread
+        return Body(self.mass, moment + shift, inertia)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mimic:
+    """Ties a joint to another of the chain: ``position = multiplier * joint + offset``."""
+
+    joint: str
+    multiplier: float = 1.0
+    offset: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Link:
-    """A moving joint with everything that is rigidly attached beyond it."""
+    """A moving joint with everything that is rigidly attached beyond it.
+
+    One that has a `mimic` is not a coordinate. Its damping and friction act on the joint that it
+    follows, and its limits are unused.
+    """
 
     name: str
     joint_name: str
@@ -50,37 +65,10 @@ class Link:
     velocity: float = np.inf
     damping: float = 0.0
     friction: float = 0.0
+    mimic: Mimic | None = None
 
 
 def translation(offset: Sequence[float] | Array) -> Array:
-    pose = np.eye(4)
-    pose[:3, 3] = offset
+    pose = np.tile(np.eye(4), (*np.shape(offset)[:-1], 1, 1))
+    pose[..., :3, 3] = offset
     return pose
-
-
-def pack(links: Sequence[Link], tip: Array, gravities: Array, drives: Array) -> Array:
-    """The `ChainConstants` of _core/chain.pxd, in frames whose z is each joint's axis.
-
-    `gravities` holds what acts on the robot, and what more acts on a payload. `drives` has a row
-    of armature, damping, friction and friction speed for each joint.
-    """
-    rows = []
-    previous = np.eye(4)
-    for link, drive in zip(links, drives, strict=True):
-        frame = _frame_along(link.axis)
-        pose = previous.T @ link.pose @ frame
-        body = link.body.placed(frame.T)
-        tensor = body.inertia[[0, 1, 2, 1, 2, 0], [0, 1, 2, 2, 0, 1]]
-        prismatic = link.joint_type == "prismatic"
-        rows += [pose[:3].T.ravel(), [prismatic, body.mass], body.moment, tensor, drive]
-        previous = frame
-    return np.concatenate([-gravities.ravel(), previous[:3, :3].T @ tip, *rows])
-
-
-def _frame_along(axis: Array) -> Array:
-    z = axis / np.linalg.norm(axis)
-    y = np.cross(z, np.eye(3)[np.abs(z).argmin()])
-    y /= np.linalg.norm(y)
-    frame = np.eye(4)
-    frame[:3, :3] = np.column_stack([np.cross(y, z), y, z])
-    return frame

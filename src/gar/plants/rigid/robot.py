@@ -11,39 +11,56 @@ from gar import _checks
 from gar._checks import Array
 from gar._files import PathLike
 from gar.plants import kinematics
-from gar.plants.rigid.links import MAX_JOINTS, Body, Link, pack, translation
-from gar.plants.rigid.simulated import SimulatedArm
+from gar.plants.rigid.frames import Frames
+from gar.plants.rigid.links import MAX_JOINTS, Body, Link, translation
+from gar.plants.rigid.parameters import batch_size, by_rollout, parameter
+from gar.plants.rigid.simulated import DAMPING_AS_INERTIA, SimulatedArm
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_RK4_RANGE = 2.78  # time constants that one stable step may span
+_GAIN_ROWS = 256  # rollouts whose mass matrices are sampled at a time
 
 
 class Robot(SimulatedArm):
     """A serial chain of rigid bodies. Build one with `from_urdf` or `planar`.
 
-    Contacts and joint stops are not simulated.
+    Contacts and joint stops are not simulated. Every parameter from `masses` to `noise`, but for
+    `gravity`, may have a leading axis, which gives each rollout its own.
 
     Parameters
     ----------
+    links : sequence of Link
+    tip : point or (4, 4) array
+        The tip, or its frame, in the last link's frame. A point of two coordinates makes the arm
+        planar.
+    masses, centres, inertias, origins : (links,), (links, 3), (links, 3, 3), (links, 3) arrays
+        These replace the links' own, which the attributes of the same names show: mass (kg),
+        centre of mass (m) and inertia about it (kg m^2) in each link's frame, and where each
+        joint lies in the previous link's frame (m).
     armature, damping, friction : float or (n,) array
-        Rotor inertia (kg m^2), viscous friction (N m s/rad) and Coulomb friction (N m).
-        The last two default to the links' own.
+        Rotor inertia (kg m^2), viscous friction (N m s/rad) and Coulomb friction (N m), which
+        holds a joint still against any smaller load. The last two default to the links' own.
     gravity : "on", "compensated" or "none"
         Under "compensated" the robot carries its own weight, but not a payload's.
     gravity_vector : (3,) array
         In the root link's frame (m/s^2).
-    payload : float or (B,) array
-        Point mass at the tip (kg), for all rollouts or for each.
+    payload : float
+        Point mass at the tip (kg).
+    field : (d, d) array, optional
+        Puts the force ``field @ (tip velocity)`` on the tip (N s/m).
     feedback : True or (kp, kd), optional
         A joint PD controller that runs once a step, as part of the plant. It pulls toward the
-        `reference` of `rollout`. True derives gains from the inertia and `dt`.
+        `reference` of `rollout`. Each gain is a float, n of them, or an (n, n) matrix. True
+        derives gains from the inertia, `dt` and the delay.
+    noise : float
+        The standard deviation of each step's torque, feedback included, as a share of its size.
+    feedback_delay : float
+        The controller acts on the errors of this long ago (s).
     home : (n,) array, optional
         The posture around which tasks are drawn. The default is the middle of the joint limits.
     dt : float
-        The time step of drawn tasks. Where damping is too stiff for one RK4 step of any `dt`,
-        rollouts take several for each torque.
+        The time step of drawn tasks, and of derived gains.
 
     Examples
     --------
@@ -52,73 +69,159 @@ class Robot(SimulatedArm):
     array([0.8, 0. ])
     """
 
+    masses: Array
+    centres: Array
+    inertias: Array
+    origins: Array
     armature: Array
     friction: Array
-    friction_speed: Array
+    gravity_vector: Array
     joint_limits: Array
     velocity_limit: Array
-    _block = 32
-    _dimensions: int
-    _links: tuple[Link, ...]
+
+    _RANKS = SimulatedArm._RANKS | {  # type: ignore[operator]
+        "masses": 1,
+        "centres": 2,
+        "inertias": 3,
+        "origins": 2,
+        "armature": 1,
+        "damping": 1,
+        "friction": 1,
+        "gravity_vector": 1,
+        "_tip": 2,
+    }
+    _GEOMETRY = ("base", "tip", "offset", "twist", "phase", "anchor")
+    _kind = "chain"
 
     def __init__(
         self,
         links: Sequence[Link],
         tip: ArrayLike,
         *,
+        masses: ArrayLike | None = None,
+        centres: ArrayLike | None = None,
+        inertias: ArrayLike | None = None,
+        origins: ArrayLike | None = None,
         armature: ArrayLike = 0.0,
         damping: ArrayLike | None = None,
         friction: ArrayLike | None = None,
         gravity: str = "on",
         gravity_vector: ArrayLike = (0.0, 0.0, -9.81),
         payload: ArrayLike = 0.0,
+        field: ArrayLike | None = None,
         feedback: bool | tuple[ArrayLike, ArrayLike] | None = None,
+        noise: ArrayLike = 0.0,
+        feedback_delay: float = 0.0,
         home: ArrayLike | None = None,
         dt: float = 0.01,
     ) -> None:
-        n = _checks.count("the number of moving joints", len(links), most=MAX_JOINTS)
-        tip = _vector("tip", tip, np.size(tip))
+        _checks.count("the number of moving joints", len(links), most=MAX_JOINTS)
+        joints = [link for link in links if link.mimic is None]
+        gearing = self._set_joints(links, joints, home)
+        self._set_bodies(links, masses, centres, inertias, origins)
+        if damping is None:
+            damping = [link.damping for link in links] @ gearing**2
+        if friction is None:
+            friction = [link.friction for link in links] @ np.abs(gearing)
+        frame, dimensions = _tip_frame(tip)
         self._set(
-            joint_names=tuple(link.joint_name for link in links),
-            joint_types=tuple(link.joint_type for link in links),
-            joint_limits=_checks.frozen(np.transpose([link.limits for link in links])),
-            torque_limit=_checks.frozen(np.array([link.effort for link in links])),
-            velocity_limit=_checks.frozen(np.array([link.velocity for link in links])),
+            armature=parameter("armature", armature, (len(joints),)),
+            damping=parameter("damping", damping, (len(joints),)),
+            friction=parameter("friction", friction, (len(joints),)),
             gravity=_checks.choice("gravity", gravity, ("on", "compensated", "none")),
-            armature=_checks.per_joint("armature", armature, n),
-            _links=tuple(links),
-            _dimensions=len(tip),
-            _step_work=5 * n,
+            gravity_vector=parameter("gravity_vector", gravity_vector, (3,), signed=True),
+            dt=_checks.time_step(dt),
+            _dimensions=dimensions,
+            _step_work=5 * len(links),
         )
-        for name, given in ("damping", damping), ("friction", friction):
-            values = [getattr(link, name) for link in links] if given is None else given
-            self._set(**{name: _checks.per_joint(name, values, n)})
-        if home is None:
-            bounded = np.isfinite(self.joint_limits).all(axis=0)
-            middle = np.where(bounded, self.joint_limits, 0).mean(axis=0)
-            home = np.clip(middle, *self.joint_limits)
-        self._set(home=_vector("home", home, n))
-
-        weight = _vector("gravity_vector", gravity_vector, 3)
-        gravities = np.outer([gravity == "on", gravity == "compensated"], weight)
-        drives = np.column_stack([self.armature, self.damping, self.friction, np.ones(n)])
-        tip = np.pad(tip, (0, 3 - len(tip)))
-        self._set(_constants=pack(links, tip, gravities, drives))
-        self._set_payload(0.0)
-
-        mobility = self._sample_mobility()
-        stable = _RK4_RANGE / (_fastest_decay(mobility, self.damping) + 1e-300)
-        self._set(dt=_checks.time_step(dt), _stable_step=stable)
-        # Coulomb friction is smoothed over the speed that it removes in one RK4 step, since a
-        # sharper corner would make the integrator chatter.
-        rk4_step = self.dt if self.dt <= stable else stable
-        drives[:, 3] = np.maximum(0.01, self.friction * rk4_step / _lightest(mobility))
-        self._set(
-            friction_speed=_checks.frozen(drives[:, 3]),
-            feedback=self._feedback_gains(feedback, mobility),
-            _constants=pack(links, tip, gravities, drives),
-        )
+        self._set_surroundings(field, noise)
+        self._set_chain(links, frame, gearing)
+        self._require_inertia(joints)
+        self._set_longest_step(self._postures(32))
+        if feedback is True:
+            feedback = self._derived_gains(
+                _checks.positive("feedback_delay", feedback_delay, zero=True)
+            )
+        self._set_feedback(feedback, feedback_delay)
         self._set_payload(payload)
+
+    def _set_joints(self, links: Sequence[Link], joints: Sequence[Link], home: Any) -> Array:
+        """Returns the (links, n) speed of each link's joint, per unit speed of each coordinate."""
+        names = [link.joint_name for link in joints]
+        gearing, joint_of = np.zeros((len(links), len(joints))), []
+        for j, link in enumerate(links):
+            leader = link.mimic.joint if link.mimic else link.joint_name
+            if leader not in names:
+                raise ValueError(
+                    f"joint {link.joint_name!r} mimics {leader!r}, which is not an independent "
+                    "joint of the chain"
+                )
+            before = sum(other.mimic is None for other in links[:j])
+            joint_of.append(names.index(leader) if link.mimic else before)
+            gearing[j, joint_of[j]] = link.mimic.multiplier if link.mimic else 1
+        limits = np.transpose([link.limits for link in joints])
+        if home is None:
+            home = np.clip(
+                np.where(np.isfinite(limits).all(axis=0), limits, 0).mean(axis=0), *limits
+            )
+        home = _checks.broadcast("home", _checks.finite_array("home", home), (len(joints),))
+        slides = tuple(link.joint_type == "prismatic" for link in links)
+        self._set(
+            joint_names=tuple(names),
+            joint_types=tuple(link.joint_type for link in joints),
+            joint_limits=_checks.frozen(limits),
+            torque_limit=_checks.frozen(np.array([link.effort for link in joints])),
+            velocity_limit=_checks.frozen(np.array([link.velocity for link in joints])),
+            home=_checks.frozen(home),
+            _structure={"slides": slides, "joint_of": tuple(joint_of)},
+        )
+        return gearing
+
+    def _set_bodies(
+        self, links: Sequence[Link], masses: Any, centres: Any, inertias: Any, origins: Any
+    ) -> None:
+        def each(values: list[Any], rank: int) -> Array:
+            return np.stack(np.broadcast_arrays(*values), axis=-1 - rank)
+
+        mass = each([link.body.mass for link in links], 0)
+        moment = each([link.body.moment for link in links], 1)
+        centre = moment / np.where(mass > 0, mass, np.inf)[..., None]
+        body = Body(mass, moment, each([link.body.inertia for link in links], 2))
+        own = {
+            "masses": (masses, mass, ()),
+            "centres": (centres, centre, (3,)),
+            "inertias": (inertias, body.placed(translation(-centre)).inertia, (3, 3)),
+            "origins": (origins, each([link.pose[..., :3, 3] for link in links], 1), (3,)),
+        }
+        for name, (given, default, tail) in own.items():
+            shape, value = (len(links), *tail), default if given is None else given
+            if tail and np.shape(value)[-len(shape) :] != shape:
+                raise ValueError(f"{name} must end in the shape {shape}, got {np.shape(value)}")
+            self._set(**{name: parameter(name, value, shape, signed=bool(tail))})
+
+    def _set_chain(self, links: Sequence[Link], tip: Array, gearing: Array) -> None:
+        origins = by_rollout(self.origins, 2)
+        rows = batch_size({"origins": len(origins), "tip": len(tip)})
+        frames = Frames(links, np.broadcast_to(origins, (rows, *origins.shape[1:])), tip)
+        central = Body(by_rollout(self.masses, 1), inertia=by_rollout(self.inertias, 3))
+        gravity = by_rollout(self.gravity_vector, 1)
+        field = np.zeros((1, 3, 3)) if self.field is None else by_rollout(self.field, 2)
+        spare = (0, 3 - field.shape[-1])
+        values = {
+            "lift": -((self.gravity == "on") * gravity[:, None] @ frames.base_rotation)[:, 0],
+            "weight": np.zeros((1, 3)),
+            "field": np.pad(field.swapaxes(1, 2), [(0, 0), spare, spare]),
+            "multiplier": gearing.sum(axis=1)[None],
+            **{
+                name: by_rollout(vars(self)[name], 1)
+                for name in ("armature", "damping", "friction")
+            },
+            **frames.geometry,
+            **frames.bodies(central.placed(translation(by_rollout(self.centres, 2)))),
+        }
+        weight = (self.gravity == "compensated") * gravity
+        self._set(_tip=_checks.frozen(tip if len(tip) > 1 else tip[0]))
+        self._set_parameters(values, frames.kilogram_at_tip() | {"weight": weight})
 
     @classmethod
     def from_urdf(
@@ -165,7 +268,7 @@ class Robot(SimulatedArm):
             packages=packages or {},
         )
         options.setdefault("gravity_vector", -9.81 * chain.up)
-        return cls(chain.links, chain.tip[:3, 3], **options)
+        return cls(chain.links, chain.tip, **options)
 
     @classmethod
     def planar(
@@ -177,26 +280,39 @@ class Robot(SimulatedArm):
         inertias: ArrayLike | None = None,
         **options: Any,
     ) -> Robot:
-        """An arm in the x-y plane that lies along x at zero angles. Options are those of `Robot`.
+        """An arm in the x-y plane that lies along x at zero angles.
 
-        `centres` (m from each joint) and `inertias` (kg m^2 about each joint) default to uniform
-        rods. The plane is horizontal unless `gravity` is given, which then acts along -y.
+        Parameters
+        ----------
+        lengths, masses : (n,) or (B, n) arrays
+            Of the links (m, kg).
+        centres, inertias : (n,) or (B, n) arrays, optional
+            From each joint (m), and about it (kg m^2). The default is uniform rods.
+        **options
+            Those of `Robot`. The plane is horizontal unless `gravity` is given, which then acts
+            along -y.
         """
-        n = _checks.count("the number of links", np.size(lengths), most=MAX_JOINTS)
-        length = _checks.per_joint("lengths", lengths, n)
-        mass = _checks.per_joint("masses", masses, n)
-        centre = length / 2 if centres is None else _checks.per_joint("centres", centres, n)
-        if inertias is None:
-            inertias = mass * (length**2 / 12 + centre**2)
-        inertia = _checks.per_joint("inertias", inertias, n)
+        lengths = np.atleast_1d(_checks.finite_array("lengths", lengths))
+        n = _checks.count("the number of links", lengths.shape[-1], most=MAX_JOINTS)
+        given = {"lengths": lengths, "masses": masses, "centres": centres, "inertias": inertias}
+        arrays = {k: parameter(k, value, (n,)) for k, value in given.items() if value is not None}
+        batch_size({name: len(by_rollout(value, 1)) for name, value in arrays.items()})
+        length, mass = arrays["lengths"], arrays["masses"]
+        centre = arrays.get("centres", length / 2)
+        inertia = arrays.get("inertias", mass * (length**2 / 12 + centre**2))
+        along = np.array([1.0, 0, 0])
         links = [
             Link(
                 f"link{j + 1}",
                 f"joint{j + 1}",
                 "revolute",
-                translation([length[j - 1] if j else 0, 0, 0]),
+                translation(length[..., j - 1, None] * along * (j > 0)),
                 np.array([0.0, 0, 1]),
-                Body(mass[j], mass[j] * np.array([centre[j], 0, 0]), inertia[j] * np.eye(3)),
+                Body(
+                    mass[..., j],
+                    (mass * centre)[..., j, None] * along,
+                    inertia[..., j, None, None] * np.eye(3),
+                ),
             )
             for j in range(n)
         ]
@@ -205,7 +321,7 @@ class Robot(SimulatedArm):
             "gravity_vector": (0.0, -9.81, 0.0),
             "home": [np.pi / 4] + [np.pi / n] * (n - 1),
         }
-        return cls(links, [length[-1], 0.0], **defaults | options)
+        return cls(links, length[..., -1:] * along[:2], **defaults | options)
 
     def _postures(self, count: int) -> Array:
         """A fixed sample of postures within the limits."""
@@ -213,45 +329,43 @@ class Robot(SimulatedArm):
         lower, upper = np.clip([self.home - reach, self.home + reach], *self.joint_limits)
         return np.random.default_rng(0).uniform(lower, upper, (count, self.n_joints))
 
-    def _sample_mobility(self) -> Array:
-        """Inverse mass matrices across the workspace."""
-        mass = self.mass_matrix(self._postures(64))
-        values, vectors = np.linalg.eigh(_checks.finite("the mass matrix", mass))
-        worst = np.argmin(values[:, 0])
-        if values[worst, 0] <= 1e-12 * values[worst, -1]:
-            link = self._links[np.abs(vectors[worst, :, 0]).argmax()]
+    def _require_inertia(self, joints: Sequence[Link]) -> None:
+        postures = self._postures(1 if self.batch_size else 64)[None]
+        mass = _checks.finite("the mass matrix", self.mass_matrix(postures))
+        mass = mass.reshape(-1, *mass.shape[2:])
+        values = np.linalg.eigvalsh(mass)
+        singular = values[:, 0] <= 1e-12 * values[:, -1]
+        if singular.any():
+            link = joints[np.abs(np.linalg.eigh(mass[singular.argmax()])[1][:, 0]).argmax()]
             raise ValueError(
                 f"link {link.name!r} has no mass or inertia for joint {link.joint_name!r} to "
                 "move, so the mass matrix is singular; give it an inertial, or set armature="
             )
-        return np.linalg.inv(mass)
 
-    def _feedback_gains(self, feedback: Any, mobility: Array) -> Array | None:
-        if feedback is None or feedback is False:
-            return None
-        if feedback is True:
-            # Within a step, damping resists a push as inertia does.
-            mobility = np.linalg.inv(
-                np.linalg.inv(mobility) + 0.4 * self.dt * np.diag(self.damping)
-            )
-            lightest = _lightest(mobility)
-            kd = lightest / (_fastest_decay(mobility, lightest) * self.dt)
-            feedback = 0.2 * kd / self.dt, kd
-        return _checks.gains("feedback", feedback, self.n_joints)
+    def _derived_gains(self, delay: float) -> tuple[Array, Array]:
+        """The stiffest gains that are safe at every posture, for a loop that takes this long."""
+        period, postures, rows = self.dt + 2 * delay, self._postures(64)[None], []
+        for first in range(0, self.batch_size or 1, _GAIN_ROWS):
+            arm = self.select(slice(first, first + _GAIN_ROWS))
+            drag = DAMPING_AS_INERTIA * period * arm._joint_damping()[:, None, None]
+            mobility = np.linalg.inv(arm.mass_matrix(postures) + drag * np.eye(self.n_joints))
+            # The least inertia that each joint meets, with the others free.
+            lightest = 1 / mobility.diagonal(0, 2, 3).max(axis=1)
+            root = np.sqrt(lightest)[:, None, None]
+            decay = np.linalg.eigvalsh(root.swapaxes(2, 3) * mobility * root).max(axis=(1, 2))
+            rows.append(lightest / (decay[:, None] * period))
+        kd = np.concatenate(rows)
+        kd = kd[0] if (kd == kd[0]).all() else kd[..., None] * np.eye(self.n_joints)
+        return 0.2 * kd / period, kd
 
-    def tip(self, q: ArrayLike) -> Array:
-        """The (..., 3) position of the tip (m), or (..., 2) for a planar arm."""
-        q = _checks.coordinates("q", q, self.n_joints)
-        return self._tip(q, self._constants, self._dimensions)
+    def pose(self, q: ArrayLike) -> Array:
+        """The (..., 7) pose of the tip's frame: x, y, z (m), then a quaternion x, y, z, w >= 0.
 
-    def joint_positions(self, q: ArrayLike) -> Array:
-        """The (..., n + 1, d) positions of each joint and of the tip (m), for drawing."""
-        q = _checks.coordinates("q", q, self.n_joints)
-        points = []
-        for j in range(1, self.n_joints + 1):
-            stump = pack(self._links[:j], np.zeros(3), np.zeros((2, 3)), np.zeros((j, 4)))
-            points.append(self._tip(q[..., :j], stump, self._dimensions))
-        return np.stack([*points, self.tip(q)], axis=-2)
+        Parameters
+        ----------
+        q : (..., n) array
+        """
+        return self._locate("pose", q, (7,))
 
     def inverse_kinematics(self, points: ArrayLike, near: ArrayLike | None = None) -> Array:
         """(..., n) joint positions within the limits that put the tip at `points`.
@@ -265,19 +379,26 @@ class Robot(SimulatedArm):
         return kinematics.inverse_kinematics(self, points, near)
 
     def __repr__(self) -> str:
-        return f"<Robot: {self.n_joints} joints, gravity {self.gravity}, payload {self.payload} kg>"
+        load = f"payload {self.payload} kg"
+        if self.batch_size:
+            load = f"parameters for each of {self.batch_size} rollouts"
+        return f"<Robot: {self.n_joints} joints, gravity {self.gravity}, {load}>"
 
 
-def _vector(name: str, value: Any, size: int) -> Array:
-    return _checks.frozen(_checks.broadcast(name, _checks.finite_array(name, value), (size,)))
-
-
-def _lightest(mobility: Array) -> Array:
-    """The least inertia that each joint meets, with the others free."""
-    return 1 / np.diagonal(mobility, axis1=1, axis2=2).max(axis=0)
-
-
-def _fastest_decay(mobility: Array, damping: Array) -> float:
-    """The fastest rate (1/s) at which these joint dampers stop any motion."""
-    root = np.sqrt(damping)
-    return float(np.linalg.eigvalsh(root[:, None] * mobility * root).max())
+def _tip_frame(tip: ArrayLike) -> tuple[Array, int]:
+    """(R, 4, 4) frames, and the dimensions in which the tip moves."""
+    tip = _checks.finite_array("tip", tip)
+    if tip.shape == (4, 4):
+        rotation = tip[:3, :3]
+        if (
+            not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-6)
+            or np.linalg.det(rotation) < 0
+        ):
+            raise ValueError(
+                "the tip's frame must have a rotation in its first three rows and columns"
+            )
+        return tip[None], 3
+    if tip.ndim > 2 or tip.shape[-1:] not in ((2,), (3,)):
+        raise ValueError(f"tip must be a point or a 4 x 4 frame, got shape {tip.shape}")
+    points = by_rollout(tip, 1)
+    return translation(np.pad(points, [(0, 0), (0, 3 - tip.shape[-1])])), tip.shape[-1]

@@ -1,79 +1,87 @@
-"""What the arms simulated by gar's own kernels have in common."""
+"""What the arms that are driven by joint torques have in common."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gar import _checks, _core, _parallel
-from gar._checks import FLOAT32, FLOAT64, Array
-from gar.plants.protocol import rollout_arguments
+from gar import _checks
+from gar._checks import FLOAT64, Array
+from gar.plants.rigid import parameters
+from gar.plants.rigid.batched import BatchedArm
+from gar.plants.rigid.calls import Call, Feedback
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-MAX_SUBSTEPS = 300
+    from gar.plants.rigid.gradients import Pullback
 
-_NO_PAYLOAD = np.zeros(1)
-_CHUNK_WORK = 200_000  # two-link steps: most of a millisecond, which repays starting a thread
+# Within a step, damping resists a push as this share of dt * damping would in inertia.
+DAMPING_AS_INERTIA = 0.4
+_STRONG_DAMPING = 2.78  # time constants in a step, past which a controller must allow for that
 
 
-class SimulatedArm:
-    """Base of `TwoLinkArm` and `Robot`. Arms are immutable, so they are safe to share."""
+class SimulatedArm(BatchedArm):
+    """Base of `TwoLinkArm` and `Robot`."""
 
-    joint_names: tuple[str, ...]
-    joint_types: tuple[str, ...]
-    gravity: str
-    payload: float | Array
-    home: Array
     damping: Array
-    dt: float
-    feedback: Array | None = None
+    feedback_delay: float = 0.0
     torque_limit: Array | None = None
-    thread_safe = True
 
-    batch_size: int | None  # the number of payloads, if there is one per rollout
-
-    _constants: Array
-    _payloads: Array
-    _in_float32: list[Array]
-    _step_work = 1
-    _block = 64  # rollouts that fill the lanes
-    _stable_step = np.inf
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"{name} is read-only: build a new arm, or use with_payload()")
-
-    def _set(self, **attributes: object) -> None:
-        self.__dict__.update(attributes)
-
-    def _set_payload(self, payload: ArrayLike) -> None:
-        masses = _checks.finite_array("payload", payload)
-        if masses.ndim > 1 or not masses.size or (masses < 0).any():
-            raise ValueError(f"payload must be a mass in kg, or one per rollout; got {masses}")
-        self._set(
-            payload=_checks.frozen(masses) if masses.ndim else float(masses),
-            batch_size=masses.size if masses.size > 1 else None,
-            _payloads=_checks.frozen(masses.reshape(-1)),
-            _in_float32=_narrow(self._constants, masses.reshape(-1)),
-        )
+    def _set_feedback(self, gains: Any, delay: float) -> None:
+        delay = _checks.positive("feedback_delay", delay, zero=True)
+        if gains is None or gains is False:
+            if delay:
+                raise ValueError("feedback_delay= needs joint feedback (feedback=)")
+            return
+        self._parameters["gains"] = parameters.gains("feedback", gains, self.n_joints)
+        self._set(feedback_delay=delay)
+        self._count_rollouts()
 
     @property
-    def n_joints(self) -> int:
-        return len(self.joint_names)
+    def feedback(self) -> Array | None:
+        """(kp, kd) as a (2, n) or (2, n, n) array, or (2, B, n, n) if rollouts have their own."""
+        gains, n = self._parameters.get("gains"), self.n_joints
+        if gains is None:
+            return None
+        if gains.shape[-1] > n:
+            gains = gains.reshape(-1, 2, n, n)
+        elif len(gains) > 1:
+            gains = gains[..., None] * np.eye(n)
+        return _checks.frozen(gains[0] if len(gains) == 1 else gains.swapaxes(0, 1))
 
-    def with_payload(self, payload: ArrayLike) -> Self:
-        """The same arm with another point mass at its tip (kg; a scalar or one per rollout)."""
-        arm = copy.copy(self)
-        arm._set_payload(payload)
-        return arm
+    def _sizes(self) -> dict[str, int]:
+        rows = len(self.__dict__.get("_parameters", {}).get("gains", [None]))
+        return super()._sizes() | ({"feedback": rows} if rows > 1 else {})
 
-    def select(self, indices: Any) -> Self:
-        """The arm that these rollouts of a batch see."""
-        return self if self.batch_size is None else self.with_payload(self._payloads[indices])
+    def _joint_damping(self) -> Array:
+        """(R, n) damping of each joint on its own."""
+        return parameters.by_rollout(self.damping, 1)
+
+    def _torque_call(
+        self, q0: Any, torques: Any, dt: float, v0: Any, reference: Any, tip_force: Any, name: str
+    ) -> tuple[Call, bool]:
+        optional = {}
+        if v0 is not None:
+            optional["v0"] = v0
+        if reference is not None:
+            optional["reference"] = reference
+        if tip_force is not None:
+            optional["tip_force"] = tip_force
+        call, batched = self._call(q0, torques, dt, optional, name)
+        gains = self._parameters.get("gains")
+        if gains is None:
+            if reference is not None:
+                raise ValueError("reference= needs an arm with joint feedback (feedback=)")
+            return call, batched
+        if reference is None:
+            call.arrays["q0"] = call.arrays["q0"].copy()
+            call.arrays["reference"] = call.arrays["q0"][..., None, :]
+        delay = min(self.feedback_delay / call.dt, call.steps)
+        delay = round(delay) if abs(delay - round(delay)) < 1e-9 else delay
+        gains = gains.astype(call.arrays["q0"].dtype, copy=False)
+        return call._replace(feedback=Feedback(gains[:, 0], gains[:, 1], delay)), batched
 
     def rollout(
         self,
@@ -83,10 +91,12 @@ class SimulatedArm:
         *,
         v0: ArrayLike | None = None,
         reference: ArrayLike | None = None,
+        tip_force: ArrayLike | None = None,
+        seed: Any = None,
         velocities: bool = False,
         workers: int | None = None,
     ) -> Any:
-        """Simulate a batch by RK4, holding each torque for `dt` seconds.
+        """Simulate a batch by RK4. Torques are never clipped.
 
         Parameters
         ----------
@@ -94,8 +104,14 @@ class SimulatedArm:
             Starting positions and velocities (default: rest).
         torques : (B, T, n) or (T, n) array
             float32 torques select float32 arithmetic.
+        dt : float
+            The time for which each torque is held (s). A long one is divided into substeps.
         reference : (B, T + 1, n) or (T + 1, n) array, optional
             For an arm with joint feedback, the path that it pulls toward (default: `q0`).
+        tip_force : (B, T, d), (T, d) or (d,) array, optional
+            A force on the tip (N), in the base's axes, held over each step.
+        seed : int, Generator or (B,) integers, optional
+            Of the arm's `noise`, for the batch or for each rollout. The default is fresh noise.
         velocities : bool
             Return ``(positions, velocities)``.
         workers : int, optional
@@ -104,32 +120,74 @@ class SimulatedArm:
         Returns
         -------
         (B, T + 1, n) array whose row 0 is the start, or (T + 1, n) if no input is a batch.
-        A rollout that diverges is NaN from there on.
+        A rollout that diverges is NaN from there on, as is a row of a batch that starts as NaN.
         """
-        real = FLOAT32 if getattr(torques, "dtype", None) == FLOAT32 else FLOAT64
-        q0, torques, dt, v0, batched = rollout_arguments(
-            len(self.joint_names), q0, torques, dt, v0, real, self.batch_size
-        )
-        batch, steps, n = torques.shape
-        positions = np.empty((batch, steps + 1, n), real)
-        speeds = np.empty_like(positions) if velocities else None
-        control = None
-        if self.feedback is not None:
-            path = q0[:, None] if reference is None else reference
-            path = _checks.finite("reference", _checks.real_array("reference", path, real))
-            gains = np.vstack([self.feedback, np.full(n, np.inf)]).astype(real)
-            control = _checks.broadcast("reference", path, positions.shape), gains, None, False
-            _checks.finite("torques", torques)
-        elif reference is not None:
-            raise ValueError("reference= needs an arm with joint feedback (feedback=)")
-        if self._simulate(q0, v0, torques, dt, positions, speeds, control, workers):
-            # Bad input always looks like divergence, so only then is it worth a pass to find it.
-            for name, values in ("q0", q0), ("v0", v0), ("torques", torques):
-                if values is not None and not np.isfinite([values.min(), values.max()]).all():
-                    _checks.finite(name, values)
-        if speeds is not None:
-            return (positions, speeds) if batched else (positions[0], speeds[0])
-        return positions if batched else positions[0]
+        call, batched = self._torque_call(q0, torques, dt, v0, reference, tip_force, "torques")
+        outputs = ("positions", "velocities") if velocities else ("positions",)
+        return self._rollout(call, batched, outputs, seed, workers)
+
+    def rollout_vjp(
+        self,
+        q0: ArrayLike,
+        commands: ArrayLike,
+        dt: float,
+        *,
+        v0: ArrayLike | None = None,
+        reference: ArrayLike | None = None,
+        tip_force: ArrayLike | None = None,
+        seed: Any = None,
+        velocities: bool = False,
+        workers: int | None = None,
+    ) -> tuple[Any, Pullback]:
+        """What `rollout` returns, and its pullback, which is exact for the discrete steps.
+
+        Parameters
+        ----------
+        q0, commands, dt, v0, reference, tip_force, seed, velocities, workers
+            As for `rollout`. The reference and the draws of the noise are taken as constants.
+
+        Returns
+        -------
+        positions : array, or with `velocities` a pair
+        pullback : callable
+            Takes a loss's gradient in those, shaped as they are, to its `Gradients` in the inputs.
+
+        Examples
+        --------
+        >>> import gar
+        >>> q, pullback = gar.TwoLinkArm().rollout_vjp([0.5, 1.0], np.zeros((50, 2)), 0.01)
+        >>> pullback(2 * (q - [1.0, 1.0])).commands.shape  # of the squared distance from a goal
+        (50, 2)
+        """
+        call, batched = self._torque_call(q0, commands, dt, v0, reference, tip_force, "commands")
+        outputs = ("positions", "velocities") if velocities else ("positions",)
+        return self._rollout_vjp(call, batched, outputs, seed, workers)
+
+    def linearise(
+        self,
+        q: ArrayLike,
+        v: ArrayLike,
+        commands: ArrayLike,
+        dt: float,
+        *,
+        workers: int | None = None,
+    ) -> tuple[Array, Array]:
+        """The exact derivatives of one step, without joint feedback or noise.
+
+        Parameters
+        ----------
+        q, v, commands : (..., n) arrays
+        dt, workers
+            As for `rollout`.
+
+        Returns
+        -------
+        A : (..., 2n, 2n) array
+            Of the next state (q, v) in the present one.
+        B : (..., 2n, n) array
+            Of the next state in the commands.
+        """
+        return self._linearise(self._states(q, v, "commands", commands), dt, workers)
 
     def track(
         self,
@@ -144,134 +202,63 @@ class SimulatedArm:
     ) -> tuple[Array, Array]:
         """One closed-loop run for feedback-error learning: positions, and the total torques.
 
-        `gains` are (kp, kd) and replace the arm's own. Totals stay within the (2, n) `limits`.
+        Parameters
+        ----------
+        reference, feedforward, dt, v0
+            The (B, T + 1, n) path, from whose first row the run starts, and the rest as for
+            `rollout`. The run has no noise.
+        gains : (kp, kd)
+            These replace the arm's own, and have no delay.
+        limits : (2, n) array
+            Totals stay between these lower and upper limits.
+        by_inertia : bool
+            The gains give accelerations, which the mass matrix turns into torques.
         """
         reference = _checks.finite_array("reference", reference)
-        q0, feedforward, dt, v0, _ = rollout_arguments(
-            self.n_joints, reference[..., 0, :], feedforward, dt, v0, FLOAT64, self.batch_size
+        optional = {"reference": reference} | ({} if v0 is None else {"v0": v0})
+        feedforward = _checks.real_array("feedforward", feedforward, FLOAT64)
+        call, _ = self._call(reference[..., 0, :], feedforward, dt, optional, "feedforward")
+        table = parameters.gains("gains", gains, self.n_joints)
+        lower, upper = np.asarray(limits, FLOAT64)
+        strong = self._parameters["decay_rate"][:, None] * call.dt > _STRONG_DAMPING
+        added = strong * (DAMPING_AS_INERTIA * call.dt * self._joint_damping())
+        feedback = Feedback(
+            table[:, 0], table[:, 1], 0, lower, upper, added if by_inertia else None
         )
-        batch, steps, n = feedforward.shape
-        positions, applied = np.empty((batch, steps + 1, n)), np.empty((batch, steps, n))
-        reference = _checks.broadcast("reference", reference, positions.shape)
-        # Within a step, strong damping resists a push as inertia does.
-        drag = 0.4 * dt * self.damping if dt > self._stable_step else np.zeros(n)
-        table = np.array(np.broadcast_arrays(*gains, np.abs(limits).min(axis=0), drag), float)
-        control = reference, table, applied, by_inertia
-        self._simulate(q0, v0, feedforward, dt, positions, None, control, 1)
-        return positions, applied
+        self._run(call._replace(feedback=feedback), ("positions", "applied"), False, 1)
+        return call.arrays["positions"], call.arrays["applied"]
 
-    def _simulate(
-        self,
-        q0: Array,
-        v0: Array | None,
-        torques: Array,
-        dt: float,
-        positions: Array,
-        speeds: Array | None,
-        control: tuple[Array, Array, Array | None, bool] | None,
-        workers: int | None,
-    ) -> int:
-        """Run the kernel over the batch in chunks, and count the rollouts that diverged."""
-        if positions.itemsize == 8:
-            kernel, constants, payloads = _core.dynamics64, self._constants, self._payloads
-        else:
-            kernel, (constants, payloads) = _core.dynamics32, self._in_float32
-        batch, steps, _ = torques.shape
-        substeps = 1 if dt <= self._stable_step else self._substeps(dt)
-        each = steps * substeps * self._step_work
-        if batch * each <= _CHUNK_WORK:
-            if workers is not None and workers != 1:
-                _parallel.worker_count(workers)
-            feedback = control and kernel.Feedback(*control)
-            return kernel.rollout(
-                constants, payloads, q0, v0, torques, dt, positions, speeds, feedback, substeps
-            )
-        diverged = []
-
-        def run(part: slice) -> None:
-            def cut(array: Any) -> Any:
-                return None if array is None else array[part]
-
-            feedback = control and kernel.Feedback(
-                control[0][part], control[1], cut(control[2]), control[3]
-            )
-            masses = payloads[part] if self.batch_size else payloads
-            arrays = q0[part], cut(v0), torques[part], dt, positions[part], cut(speeds)
-            diverged.append(kernel.rollout(constants, masses, *arrays, feedback, substeps))
-
-        threads = _parallel.worker_count(workers)
-        # Threads that start in one huge page of the output would wait on each other's fault.
-        work = min(max(batch * each // (8 * threads), _CHUNK_WORK // 2), 2**23)
-        size = max(work // (each * self._block), 1) * self._block
-        _parallel.for_each(run, (slice(i, i + size) for i in range(0, batch, size)), threads)
-        return sum(diverged)
-
-    def _substeps(self, dt: float) -> int:
-        """RK4 steps for each torque, where one would be unstable."""
-        count = int(np.ceil(1.4 * dt / self._stable_step))
-        if count > MAX_SUBSTEPS:
-            raise ValueError(
-                f"the damping is so stiff for the lightest joint's inertia that each step of "
-                f"{dt:g} s needs {count} substeps, past the limit of {MAX_SUBSTEPS}; give the "
-                "motors' inertia with armature= (such as 0.01), or lower damping="
-            )
-        return count
+    def _states(self, q: ArrayLike, v: ArrayLike, name: str, given: ArrayLike) -> dict[str, Array]:
+        return {
+            "q": self._state("q", q),
+            "v": self._state("v", v),
+            "given": self._state(name, given),
+        }
 
     def forward_dynamics(self, q: ArrayLike, v: ArrayLike, torques: ArrayLike) -> Array:
-        """Joint accelerations, for arrays of shape (..., n). Joint feedback is left out."""
-        return self._evaluate({"q": q, "v": v, "torques": torques}, inverse=False)
+        """Joint accelerations, with any field and friction, but without joint feedback.
+
+        Parameters
+        ----------
+        q, v, torques : (..., n) arrays
+        """
+        states = self._states(q, v, "torques", torques)
+        return self._evaluate("acceleration", states, (self.n_joints,))
 
     def inverse_dynamics(self, q: ArrayLike, v: ArrayLike, a: ArrayLike) -> Array:
-        """The torques that give accelerations `a`, for arrays of shape (..., n)."""
-        return self._evaluate({"q": q, "v": v, "a": a}, inverse=True)
+        """The torques that give accelerations `a`. A joint that stays still needs no friction.
+
+        Parameters
+        ----------
+        q, v, a : (..., n) arrays
+        """
+        return self._evaluate("torque", self._states(q, v, "a", a), (self.n_joints,))
 
     def mass_matrix(self, q: ArrayLike) -> Array:
-        """The (..., n, n) joint-space inertia, with any armature and payload."""
-        q = _checks.coordinates("q", q, self.n_joints)
-        if self.batch_size and q.ndim == 1:
-            q = q[None]
-        q, rest = q[..., None, :], np.zeros(self.n_joints)
-        pushed = self.inverse_dynamics(q, rest, np.eye(self.n_joints))
-        return pushed - self.inverse_dynamics(q, rest, rest)
+        """The (..., n, n) joint-space inertia, with any armature and payload.
 
-    def _evaluate(self, named: dict[str, ArrayLike], *, inverse: bool) -> Array:
-        n = self.n_joints
-        arrays = [_checks.finite(k, _checks.coordinates(k, x, n)) for k, x in named.items()]
-        depth = max(2, *(array.ndim for array in arrays))
-        masses = self._payloads.reshape(-1, *[1] * (depth - 1) if self.batch_size else [])
-        try:
-            shape = np.broadcast_shapes(masses.shape, *(array.shape for array in arrays))
-        except ValueError:
-            shapes = ", ".join(f"{k} {a.shape}" for k, a in zip(named, arrays, strict=True))
-            raise ValueError(f"shapes do not match: {shapes}, payload {masses.shape}") from None
-        _checks.size_within_limit("the result", shape)
-        masses = np.broadcast_to(masses, (*shape[:-1], 1)).reshape(-1)
-        q, v, given = (np.broadcast_to(array, shape).reshape(-1, n) for array in arrays)
-        out = np.empty(q.shape)
-        self._in_chunks(
-            len(q),
-            lambda part: _core.dynamics64.evaluate(
-                self._constants, masses[part], q[part], v[part], given[part], out[part], inverse
-            ),
-        )
-        return out.reshape(shape)
-
-    def _tip(self, q: Array, constants: Array, dimensions: int) -> Array:
-        rows = q.reshape(-1, q.shape[-1])
-        out = np.empty((len(rows), dimensions))
-        self._in_chunks(
-            len(rows),
-            lambda part: _core.dynamics64.tip(constants, _NO_PAYLOAD, rows[part], out[part]),
-        )
-        return out.reshape(*q.shape[:-1], dimensions)
-
-    def _in_chunks(self, rows: int, work: Callable[[slice], object]) -> None:
-        """Return to the interpreter now and then, so that Ctrl-C is seen."""
-        size = 20 * _CHUNK_WORK // self._step_work
-        for first in range(0, rows, size):
-            work(slice(first, first + size))
-
-
-def _narrow(*arrays: Array) -> list[Array]:
-    with np.errstate(over="ignore"):
-        return [array.astype(FLOAT32) for array in arrays]
+        Parameters
+        ----------
+        q : (..., n) array
+        """
+        return self._evaluate("mass_matrix", {"q": self._state("q", q)}, (self.n_joints,) * 2)

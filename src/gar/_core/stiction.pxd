@@ -1,0 +1,85 @@
+# Coulomb friction that holds. At the start of each RK4 step, every joint is found either to be
+# held, and then comes to rest over the step and stays there, or to slide under a constant force.
+# One that reverses within the step gets the mean of the forces before and after.
+
+from gar._core.layout cimport MAX_JOINTS
+from gar._core.simd cimport (
+    any_less, clamp, clear, copy, fma, fnma, if_less, larger, magnitude, sign, splat, vec,
+)
+from gar._core.triangle cimport factorise, solve, triangle
+
+cdef enum:
+    MAX_SWEEPS = 60
+
+
+cdef struct Grip:
+    # One joint, over one step.
+    vec lock  # an inertia so large that it dictates the acceleration; zero unless held
+    vec stopping  # that acceleration
+    vec force
+    vec reversal  # the force before it reverses, less the force after
+    vec share  # of the step that passes before it reverses
+
+
+cdef inline void choose_grips(
+    Grip* grips, const vec* limit, const vec* mass, const vec* net, const vec* v, vec pace,
+    Py_ssize_t n, vec* scratch,
+) noexcept nogil:
+    # The forces within their limits that leave the least kinetic energy after an Euler step of
+    # 1 / pace, by projected Gauss-Seidel. `scratch` holds a triangle and a square.
+    cdef vec* mobility = scratch + triangle(n)
+    cdef vec force[MAX_JOINTS]
+    cdef vec ending[MAX_JOINTS]  # the velocity after the step, times the pace
+    cdef vec inertia[MAX_JOINTS]
+    cdef vec wanted, change, unsettled, staying, after, before, going = splat(1)
+    cdef Py_ssize_t j, m
+    copy(scratch, mass, triangle(n))
+    factorise(scratch, n)
+    clear(mobility, n * n)
+    for j in range(n):
+        mobility[j * n + j] = splat(1)
+        solve(scratch, mobility + j * n, n)
+        inertia[j] = splat(1) / mobility[j * n + j]
+        force[j] = clamp(fnma(v[j] * pace, inertia[j], -net[j]), -limit[j], limit[j])
+        ending[j] = net[j] + force[j]
+    solve(scratch, ending, n)
+    for j in range(n):
+        ending[j] = fma(v[j], pace, ending[j])
+
+    for _ in range(MAX_SWEEPS):
+        unsettled = splat(0)
+        for j in range(n):
+            wanted = clamp(fnma(ending[j], inertia[j], force[j]), -limit[j], limit[j])
+            change = going * (wanted - force[j])
+            force[j] += change
+            for m in range(n):
+                ending[m] = fma(mobility[j * n + m], change, ending[m])
+            unsettled = larger(fnma(splat(1e-3), limit[j], magnitude(change)), unsettled)
+        # A lane that has settled stops there, however long its neighbours go on.
+        going = if_less(splat(0), unsettled, splat(1), splat(0))
+        if not any_less(splat(0), going):
+            break
+
+    for j in range(n):
+        wanted = fnma(ending[j], inertia[j], force[j])
+        # A joint that friction can stop is held only if friction can then keep it still.
+        staying = fma(v[j] * pace, inertia[j], wanted)
+        wanted = if_less(magnitude(wanted), limit[j], staying, wanted)
+        after = if_less(magnitude(wanted), limit[j], splat(0), sign(wanted) * limit[j])
+        before = if_less(splat(0), magnitude(v[j] * after), -sign(v[j]) * limit[j], after)
+        grips[j].lock = if_less(magnitude(wanted), limit[j], splat(1e24), splat(0))
+        grips[j].stopping = -v[j] * pace
+        grips[j].force = before
+        grips[j].reversal = before - after
+
+
+cdef inline void time_reversal(Grip* grip, vec acceleration) noexcept nogil:
+    # `acceleration` is the joint's under the force that it starts with.
+    cdef vec share = grip.stopping / acceleration
+    grip.share = if_less(splat(0), share, if_less(share, splat(1), share, splat(1)), splat(1))
+    grip.force = fnma(splat(1) - grip.share, grip.reversal, grip.force)
+
+
+cdef inline vec pull_reversal(const Grip* grip, vec acceleration, vec force_bar) noexcept nogil:
+    # The cotangent of `stopping`. That of the acceleration is -share times it.
+    return if_less(grip.share, splat(1), force_bar * grip.reversal / acceleration, splat(0))

@@ -1,0 +1,145 @@
+"""The skeleton that the two-link arm and the muscle arm share: its parameters and kinematics."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gar import _checks
+from gar._checks import Array
+from gar.plants.rigid.batched import BatchedArm
+from gar.plants.rigid.parameters import by_rollout, matrix, parameter
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+# Damping is stiffest where the arm is straight or folded; a field depends on the shoulder too.
+_POSTURES = np.pi / 4 * np.array([(i, j) for i in range(4) for j in (0, 2, 4)])
+
+
+class TwoLinkSkeleton(BatchedArm):
+    """A shoulder and an elbow in a horizontal plane."""
+
+    joint_names = ("shoulder", "elbow")
+    joint_types = ("revolute", "revolute")
+    gravity = "none"
+    home = _checks.frozen(np.array([np.pi / 4, np.pi / 2]))
+
+    lengths: Array
+    masses: Array
+    centres: Array
+    inertias: Array
+    damping: Array
+
+    _RANKS = BatchedArm._RANKS | {  # type: ignore[operator]
+        "lengths": 1,
+        "masses": 1,
+        "centres": 1,
+        "inertias": 1,
+        "damping": 2,
+    }
+    _GEOMETRY = ("lengths",)
+
+    def _set_skeleton(
+        self,
+        links: dict[str, ArrayLike],
+        damping: ArrayLike,
+        field: ArrayLike | None,
+        noise: ArrayLike,
+        muscles: dict[str, Array],
+    ) -> None:
+        """`links` holds the lengths, masses, centres and inertias."""
+        self._set(**{name: parameter(name, value, (2,)) for name, value in links.items()})
+        self._set(damping=matrix("damping", damping, 2))
+        self._set_surroundings(field, noise)
+        lengths, masses, centres, inertias = (
+            by_rollout(x, 1) for x in (self.lengths, self.masses, self.centres, self.inertias)
+        )
+        _checks.positive("lengths", lengths.min())
+        upper = inertias[:, 0] + masses[:, 1] * lengths[:, 0] ** 2
+        coupling = masses[:, 1] * lengths[:, 0] * centres[:, 1]
+        if not (upper * inertias[:, 1] > coupling**2).all():
+            raise ValueError(
+                "these inertias make the mass matrix singular: each is about its joint, so it "
+                "must exceed mass * centre**2"
+            )
+        to_joints = np.array([[1.0, 0], [-1, 1]])  # from the links' spins
+        values = {
+            "lengths": lengths,
+            "inertia": np.column_stack(np.broadcast_arrays(upper, inertias[:, 1])),
+            "coupling": coupling,
+            "viscosity": -to_joints.T @ by_rollout(self.damping, 2) @ to_joints,
+        }
+        if self.field is not None:
+            values |= _field_terms(by_rollout(self.field, 2), lengths, values["viscosity"])
+        per_kilogram = {"inertia": lengths**2, "coupling": lengths.prod(axis=1)}
+        self._set_parameters(values | muscles, per_kilogram)
+        self._set_longest_step(_POSTURES[:3] if self.field is None else _POSTURES)
+
+    def inverse_kinematics(self, points: ArrayLike) -> Array:
+        """The (..., 2) joint angles, with the elbow positive, that put the tip at `points`.
+
+        Parameters
+        ----------
+        points : (..., 2) array
+            In m.
+        """
+        points = _checks.finite("points", _checks.coordinates("points", points, 2))
+        lengths = self.lengths
+        if lengths.ndim == 2:
+            lengths = lengths.reshape(-1, *[1] * (points.ndim - 2), 2)
+            points, lengths = np.broadcast_arrays(points, lengths)
+        x, y, l1, l2 = points[..., 0], points[..., 1], lengths[..., 0], lengths[..., 1]
+        with np.errstate(over="ignore"):
+            cosine = (x * x + y * y - (l1**2 + l2**2)) / (2 * l1 * l2)
+        outside = np.abs(cosine) > 1 + 1e-12
+        if outside.any():
+            index = tuple(int(i) for i in np.argwhere(outside)[0])
+            l1, l2 = np.broadcast_to(lengths, points.shape)[index]
+            raise ValueError(
+                f"unreachable point {points[index].round(4).tolist()} at index {index}: it is "
+                f"{np.hypot(*points[index]):.4g} m from the shoulder, and the arm can reach from "
+                f"{abs(l1 - l2):.4g} to {l1 + l2:.4g} m; check the units and the path's position"
+            )
+        cosine = np.clip(cosine, -1, 1)
+        along, across = l1 + l2 * cosine, l2 * np.sqrt(1 - cosine**2)
+        shoulder = np.arctan2(y * along - x * across, x * along + y * across)
+        return np.stack([shoulder, np.arccos(cosine)], axis=-1)
+
+    def joint_path(self, paths: Array, start: Array) -> Array:
+        """Continuous (B, T + 1, 2) angles along tip paths, on the branch of each start.
+
+        Parameters
+        ----------
+        paths : (B, T + 1, 2) array
+        start : (B, 2) array
+        """
+        q = self.inverse_kinematics(paths)
+        flipped = np.sin(start[:, 1]) < 0
+        if flipped.any():
+            direction = np.arctan2(paths[flipped, :, 1], paths[flipped, :, 0])
+            q[flipped, :, 0] = 2 * direction - q[flipped, :, 0]
+            q[flipped, :, 1] *= -1
+        q[:, 0] = start
+        q[:, 1:] -= 2 * np.pi * np.cumsum(np.rint(np.diff(q, axis=1) / (2 * np.pi)), axis=1)
+        return q
+
+
+def _field_terms(field: Array, lengths: Array, viscosity: Array) -> dict[str, Array]:
+    """The `Field` of _core/two_link.pxd.
+
+    A field is the sum of a part that is the same in every direction, a curl, and a symmetric part
+    with no trace. Only the last depends on where the arm points.
+    """
+    (xx, xy), (yx, yy) = np.moveaxis(field, 0, -1)
+    even, uneven = (xx + yy) / 2, np.hypot(xx - yy, xy + yx) / 2
+    product, squares = lengths.prod(axis=1), lengths**2
+    return {
+        "viscosity": viscosity + (even[:, None] * squares)[..., None] * np.eye(2),
+        "field_even": even * product,
+        "field_curl": (yx - xy) / 2 * product,
+        "field_cross": uneven * product,
+        "field_own": uneven[:, None] * squares,
+        "field_phase": np.arctan2(xy + yx, yy - xx),
+    }
