@@ -10,20 +10,14 @@ import gar
 from gar.plants import kinematics
 
 
-def posed(name):
-    robot = load_arm(name)
-    model = peer.mujoco_model(peer.urdf_path(peer.ARMS[name][0]), robot.joint_names, 0.1, 1.0)
-    return gar.MujocoPlant(model, tip={"UR5": "wrist_3_link", "Panda": "panda_link7"}[name])
-
-
 @pytest.fixture(scope="module")
 def ur5():
-    return posed("UR5")
+    return load_arm("UR5")
 
 
 @pytest.fixture(scope="module")
 def panda():
-    return posed("Panda")
+    return load_arm("Panda")
 
 
 BENT = np.array([0.0, -1.2, 1.4, -1.7, -1.57, 0.0])  # a UR5 far from its singularities
@@ -59,7 +53,7 @@ def test_the_jacobian_is_pinocchios(ur5):
     import pinocchio
 
     model = pinocchio.buildModelFromUrdf(peer.urdf_path(peer.ARMS["UR5"][0]))
-    frame, axes = model.getFrameId("wrist_3_link"), pinocchio.LOCAL_WORLD_ALIGNED
+    frame, axes = model.getFrameId("tool0"), pinocchio.LOCAL_WORLD_ALIGNED
     expected = pinocchio.computeFrameJacobian(model, model.createData(), BENT, frame, axes)
     miss, jacobian = kinematics.miss_and_jacobian(ur5, BENT, ur5.pose(BENT))
     np.testing.assert_allclose(miss, 0, atol=1e-12)
@@ -136,17 +130,35 @@ def test_pose_tasks_have_unit_quaternions_that_keep_their_sign(ur5):
         gar.Tasks(given, 0.01, space="pose")
 
 
-def test_a_ur5_follows_pose_paths(ur5):
+def test_a_mujoco_model_has_inverse_kinematics(ur5):
+    model = peer.mujoco_model(peer.urdf_path(peer.ARMS["UR5"][0]), ur5.joint_names, 0.1, 1.0)
+    plant = gar.MujocoPlant(model, tip="wrist_3_link")
+    np.testing.assert_allclose(
+        plant.inverse_kinematics(plant.pose(BENT), BENT + 0.2), BENT, atol=1e-7
+    )
+    point = plant.tip(BENT)
+    np.testing.assert_allclose(plant.tip(plant.inverse_kinematics(point)), point, atol=1e-6)
+
+
+def test_an_arm_of_five_joints_follows_rounded_poses_but_not_any():
+    arm = load_arm("UR5", lock={"wrist_3_joint": 0.5})
+    q = movements(BENT[:5], 2)
+    poses = arm.pose(q).round(4)
+    np.testing.assert_allclose(kinematics.joint_path(arm, poses, q[:, 0]), q, atol=1e-3)
+    with pytest.raises(ValueError, match="unreachable pose"):
+        kinematics.joint_path(arm, load_arm("UR5").pose(movements(BENT, 2)), q[:, 0])
+
+
+@pytest.mark.parametrize("given_start", [True, False])
+def test_a_ur5_follows_pose_paths(given_start):
     robot = load_arm("UR5", armature=0.1, gravity="compensated", home=BENT)
     library = gar.Learner(robot).fit(gar.random_tasks(robot, 60, seed=0)).library
-    wanted, loaded = ur5.pose(movements(BENT, 3, 100)), robot.with_payload(0.5)
-    tasks = gar.Tasks(wanted, 0.01, space="pose", start=movements(BENT, 3)[:, 0])
-    for task in range(3):
-        search = gar.Search(tasks[task], library, kinematics=ur5, torque_limit=robot.torque_limit)
-        while not search.done:
-            trial = search.ask()
-            search.tell(loaded.rollout(trial.q0, trial.torques, 0.01))
-        q = loaded.rollout(trial.q0, search.result().torques, 0.01)
-        distance, angle = np.sqrt(np.mean(np.square(errors(ur5.pose(q), wanted[task])), axis=1))
-        assert distance < 1e-3
-        assert angle < 5e-3
+    q = movements(BENT, 5, 100)
+    wanted, loaded = robot.pose(q), robot.with_payload(0.5)
+    tasks = gar.Tasks(wanted, 0.01, space="pose", start=q[:, 0] if given_start else None)
+    results = [gar.solve(loaded, tasks[task], library) for task in range(5)]
+    replay = [loaded.rollout(r.trajectories[0, 0], r.torques[0], 0.01) for r in results]
+    misses = np.reshape(errors(robot.pose(replay), wanted), (2, 5, -1))
+    distance, angle = np.sqrt(np.square(misses).mean(axis=2))
+    assert distance.max() < 1e-3
+    assert angle.max() < 5e-3

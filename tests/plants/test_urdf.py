@@ -109,7 +109,8 @@ def test_a_locked_branch_keeps_its_mass(load):
         (plus(attach("a", "fixed"), attach("b", "fixed", xyz="1 0 0")), "ambiguous"),
         (PENDULUM.replace("0 1 0", "0 0 0"), "zero length"),
         (PENDULUM.replace("revolute", "floating"), "'pivot' is a floating joint"),
-        (PENDULUM.replace("<axis", '<mimic joint="x"/><axis'), "mimic"),
+        (PENDULUM.replace("<axis", '<mimic joint="x"/><axis'), "mimics 'x'.*lock="),
+        (PENDULUM.replace("<axis", '<mimic joint="pivot"/><axis'), "mimics it in turn"),
         (PENDULUM.replace("revolute", "fixed"), "no moving joint"),
     ],
 )
@@ -169,11 +170,37 @@ def test_a_floating_base_is_passed_by_the_root_that_is_offered(load):
 
 
 def test_a_mimic_joint_is_held_where_its_locked_leader_puts_it(load):
-    follower = attach("b", "prismatic", "a", INERTIAL).replace(
+    second = attach("b", "prismatic", "a", INERTIAL).replace(
         "</joint>", '<mimic joint="to_a" multiplier="2" offset="0.1"/></joint>'
     )
-    robot = load(plus(attach("a", "prismatic"), follower), lock={"to_a": 0.3})
+    robot = load(plus(attach("a", "prismatic"), second), lock={"to_a": 0.3})
     np.testing.assert_allclose(robot.tip([0.0]), [0.3 + 0.7, 0, -2])
+
+
+def follower(name, parent, mimic):
+    return attach(name, "revolute", parent, INERTIAL).replace(
+        "</joint>", f'<axis xyz="0 1 0"/><mimic {mimic}/></joint>'
+    )
+
+
+def test_mimic_joints_follow_their_leader_and_each_other(load):
+    first = follower("a", "rod", 'joint="pivot" multiplier="-2" offset="0.1"')
+    robot = load(plus(first, follower("b", "a", 'joint="to_a" multiplier="0.5" offset="0.2"')))
+    assert robot.joint_names == ("pivot",)
+    angles = np.cumsum([0.3, -0.5, -0.05])
+    expected = [-np.sin(angles[:2]).sum(), 0, -np.cos(angles[:2]).sum()]
+    turn = [0, np.sin(angles[2] / 2), 0, np.cos(angles[2] / 2)]
+    np.testing.assert_allclose(robot.pose([0.3]), expected + turn, atol=1e-12)
+
+
+def test_a_follower_stands_in_for_a_leader_off_the_chain(load):
+    first = follower("a", "base", 'joint="pivot" multiplier="-2" offset="0.1"')
+    robot = load(plus(first, follower("b", "a", 'joint="pivot" offset="0.2"')), tip="b")
+    assert (robot.joint_names, robot.torque_limit, robot.velocity_limit) == (("to_a",), 15, 10)
+    np.testing.assert_allclose(robot.joint_limits[:, 0], [-3.9, 2.1])
+    pivot = 0.3
+    assert robot.pose([0.1 - 2 * pivot])[4] == pytest.approx(np.sin((0.3 - pivot) / 2), abs=1e-12)
+    assert robot.pose([0.1])[4] == pytest.approx(np.sin(0.15))
 
 
 def test_a_jaw_of_any_name_is_known_by_the_tool_frame_before_it(load):

@@ -8,6 +8,7 @@ import numpy as np
 import pinocchio
 import pytest
 from peers.robot import urdf_path
+from scipy.spatial.transform import Rotation
 
 import gar
 from gar.plants.rigid.urdf import URDFError
@@ -42,7 +43,10 @@ def assert_agrees_with_pinocchio(robot, path, tip, root=None, lock=None):
         frame = data.oMf[model.getFrameId(tip, pinocchio.BODY)]
         if root is not None:
             frame = data.oMf[model.getFrameId(root, pinocchio.BODY)].actInv(frame)
-        np.testing.assert_allclose(robot.tip(q), frame.translation, atol=1e-9)
+        pose = robot.pose(q)
+        np.testing.assert_allclose(pose[:3], frame.translation, atol=1e-9)
+        turn = Rotation.from_quat(pose[3:]).as_matrix()
+        np.testing.assert_allclose(turn, frame.rotation, atol=1e-9)
 
 
 def load(path, **options):

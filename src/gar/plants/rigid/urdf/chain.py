@@ -7,10 +7,10 @@ import dataclasses
 import numpy as np
 
 from gar._checks import Array
-from gar.plants.rigid.links import Body, Link
+from gar.plants.rigid.links import Body, Link, Mimic
 from gar.plants.rigid.urdf import elements
 from gar.plants.rigid.urdf.document import URDFError
-from gar.plants.rigid.urdf.tree import Tree
+from gar.plants.rigid.urdf.tree import Drive, Tree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,13 +40,41 @@ def chain_to(tree: Tree, tip: str) -> Chain:
                 f"joint {joint.get('name')!r} is a {joint.get('type')} joint, which gar cannot "
                 f"drive; start beyond it with root={name!r}"
             )
-        if tree.drive(joint).leader != joint.get("name"):
-            raise URDFError(
-                f"joint {joint.get('name')!r} is a mimic joint; hold it with "
-                f"lock={{{joint.get('name')!r}: 0}}"
-            )
         pose = poses[tree.parent[name]] @ elements.joint_pose(joint)
         poses = tree.poses(name, following)
         parts = (elements.link_body(tree.links[part]).placed(at) for part, at in poses.items())
         links.append(elements.moving_link(name, joint, pose, sum(parts, Body())))
-    return Chain(links, poses[tip], to_root[:3, 2])
+    return Chain(_coupled(tree, links), poses[tip], to_root[:3, 2])
+
+
+def _coupled(tree: Tree, links: list[Link]) -> list[Link]:
+    """Tie mimic joints to their leaders. The first follower stands in for one off the chain."""
+    drives = {link.joint_name: tree.drive(tree.joints[link.joint_name]) for link in links}
+    coordinate = {name: name for name, drive in drives.items() if drive.leader == name}
+    coupled = []
+    for link in links:
+        own = drives[link.joint_name]
+        name = coordinate.setdefault(own.leader, link.joint_name)
+        if name != link.joint_name:
+            ratio = own.multiplier / drives[name].multiplier
+            mimic = Mimic(name, ratio, own.offset - ratio * drives[name].offset)
+            link = dataclasses.replace(link, mimic=mimic)
+        elif name != own.leader:
+            link = _with_leaders_limits(tree, link, own)
+        coupled.append(link)
+    return coupled
+
+
+def _with_leaders_limits(tree: Tree, link: Link, drive: Drive) -> Link:
+    joint = tree.joints.get(drive.leader)
+    if joint is None or joint.get("type") not in elements.MOVING:
+        raise URDFError(
+            f"joint {link.joint_name!r} mimics {drive.leader!r}, which is not a revolute or "
+            f"prismatic joint of the robot; hold it with lock={{{link.joint_name!r}: 0}}"
+        )
+    leader = elements.moving_link(link.name, joint, link.pose, link.body)
+    lower, upper = sorted(drive.multiplier * end + drive.offset for end in leader.limits)
+    gear = abs(drive.multiplier)
+    return dataclasses.replace(
+        link, limits=(lower, upper), effort=leader.effort / gear, velocity=leader.velocity * gear
+    )
