@@ -17,8 +17,12 @@ from sklearn.metrics import log_loss, roc_auc_score
 from threadpoolctl import threadpool_limits
 from timing import table
 
-from gar.experiments import classification_studies as studies
-from gar.experiments.classification_data import draw_labels, make_parallel_bars, make_signed_tasks
+from gar.experiments.papers import classification_studies as studies
+from gar.experiments.papers.classification_data import (
+    draw_labels,
+    make_parallel_bars,
+    make_signed_tasks,
+)
 from gar.multitask import MultitaskClassifier, NeighborhoodClassifier
 
 GAR, FOREST = "**gar**", "Random forest, group one-hot"

@@ -81,7 +81,7 @@ def overhead(jobs=500):
     """With the work replaced by an empty row, what is left is the machinery's own time."""
     places = {"this process": nullcontext(), "2 local": local_cores(2), "2 Dask": dask_workers(2)}
     for name, place in places.items():
-        with place as executor, patch("gar.experiments.sweeps.learn_and_solve", no_work):
+        with place as executor, patch("gar.experiments.sweeps.run.learn_and_solve", no_work):
             timed_sweep(grid_of(20, 1), executor)
             seconds, _ = timed_sweep(grid_of(jobs, 1), executor)
         print(f"{name:>12}: {1000 * seconds / jobs:.2f} ms a job")

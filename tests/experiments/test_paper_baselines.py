@@ -11,7 +11,7 @@ from sklearn.decomposition import TruncatedSVD
 
 import gar
 from gar.experiments import SpringMass
-from gar.experiments.spring_mass import EFFORT
+from gar.experiments.papers.spring_mass import EFFORT
 from gar.pca import pca_library
 
 ARM, CHAIN = gar.TwoLinkArm(), SpringMass()

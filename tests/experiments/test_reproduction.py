@@ -1,5 +1,6 @@
 """Verdicts, the report, and `gar reproduce`."""
 
+import html as markup
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -15,13 +16,14 @@ from gar.experiments import (
     EXPERIMENTS,
     Experiment,
     choose,
-    classification_studies,
     grid,
-    motor_studies,
     reproduce,
     write_report,
 )
-from gar.experiments.claims import FAILS, HOLDS, UNDECIDED, bounded, leads, verdict
+from gar.experiments.papers import classification, classification_studies, motor, motor_studies
+from gar.experiments.papers.claims import FAILS, HOLDS, UNDECIDED, bounded, leads, verdict
+from gar.experiments.papers.report import sections
+from gar.experiments.papers.sources import NOTES, PAPERS
 from gar.solvers.problem import DEFAULT_TRIALS
 
 
@@ -40,11 +42,11 @@ class Numbers(Experiment):
         return grid(draw_number, seed=self.seeds)
 
     def claims(self, tables):
-        values = tables["main"].by_seed("value")
+        values = tables["main"].value.to_numpy()
         return [bounded(f"Above {bound}", "value", values, above=bound) for bound in (0, 200)]
 
     def draw(self, tables, figure):
-        figure.subplots().plot(tables["main"].column("value"))
+        figure.subplots().plot(tables["main"].value)
 
 
 def test_verdicts_are_scipys_paired_t_test():
@@ -86,7 +88,9 @@ def test_every_motor_experiment_runs_and_refreshes_a_page(tmp_path, monkeypatch,
     monkeypatch.setattr(motor_studies, "TEST_TASKS", 8)
     monkeypatch.setitem(DEFAULT_TRIALS, "policy-gradient", 200)
     page = tmp_path / "page.md"
-    page.write_text("Before\n<!-- claims -->\nstale\n<!-- /claims -->\nAfter\n")
+    kept = "<!-- group classification -->\nNot run now\n<!-- /group -->"
+    old = f"stale\n<!-- group motor -->\nstale\n<!-- /group -->\n{kept}"
+    page.write_text(f"Before\n<!-- claims -->\n{old}\n<!-- /claims -->\nAfter\n")
     options = f"motor --seeds 2 --workers 1 --json --out {tmp_path} --page {page}"
     assert main(["reproduce", *options.split()]) == 0
     claims = json.loads(capsys.readouterr().out)["claims"]
@@ -96,6 +100,13 @@ def test_every_motor_experiment_runs_and_refreshes_a_page(tmp_path, monkeypatch,
     assert re.fullmatch("Before\n.*After\n", text, re.DOTALL)
     assert "stale" not in text
     assert "nan" not in text
+    assert text.index("GAR+AR") < text.index(kept)
+    report = markup.unescape((tmp_path / "report.html").read_text("utf-8"))
+    for caveat in *NOTES, *PAPERS["motor"].caveats, PAPERS["motor"].choices[1][2]:
+        assert caveat in report
+        assert caveat in " ".join(text.split())
+    assert all("tuned here" in claim["remarks"] for claim in claims if claim["source"] == "gar")
+    assert report.count("<small>our threshold") == text.count("; our threshold") == 6
     assert all(claim["evidence"] in text for claim in claims)
     assert {path.name for path in tmp_path.glob("img/*")} == {f"papers-{n}.png" for n in names}
     errors = pd.read_csv(tmp_path / "four-systems.csv").groupby("system").rmse.mean()
@@ -106,15 +117,52 @@ def test_wdbc_runs_without_a_data_folder():
     experiments, skipped = choose(["classification"], seeds=2)
     assert set(skipped) == {"landmine", "landmine-groups"}
     for found in reproduce(experiments):
-        assert found.tables["main"].unique("dataset") == ["wdbc"]
-        assert found.tables["main"].column("accuracy").mean() > 0.8
+        assert found.tables["main"].rows[0]["dataset"] == "wdbc"
+        assert found.tables["main"].frame.accuracy.mean() > 0.8
         assert found.claims
+
+
+def test_the_data_folder_only_adds_to_what_the_plain_command_finds(data, monkeypatch):
+    monkeypatch.setattr(classification_studies, "UCI_LABELS", (10,))
+    plain, full = (reproduce(choose(["uci-transductive"], 2, d)[0]) for d in (None, data))
+    assert plain[0].claims == [claim for claim in full[0].claims if not claim.needs_data]
+    assert sections(plain)[0].tally == sections(full)[0].tally[:2] != sections(full)[0].tally
+
+
+def made_table(measure, value, **axes):
+    """Every combination of the axes for eight seeds, with a little noise."""
+    table = pd.MultiIndex.from_product([*axes.values(), range(8)], names=[*axes, "seed"])
+    table = table.to_frame(index=False)
+    return table.assign(
+        **{measure: value(table) + np.random.default_rng(0).normal(0, 1e-3, len(table))}
+    )
+
+
+@pytest.mark.parametrize(("at_random", "expected"), [(80, FAILS), (60, HOLDS)])
+def test_active_sequences_must_beat_random_ones(at_random, expected):
+    table = made_table("spanned", lambda _: 68, learner=["capacity 100"])
+    [claim] = motor.Primitives().claims({"main": table.assign(spanned_at_random=at_random)})
+    assert claim.verdict == expected
+
+
+@pytest.mark.parametrize(("controls_gain", "expected"), [(0.03, FAILS), (0.01, HOLDS)])
+def test_unlabelled_rows_must_lift_it_above_the_controls(controls_gain, expected):
+    base = "PNBC, base classifier"
+    table = made_table(
+        "accuracy",
+        lambda t: 0.7 + (t.n_unlabelled > 0) * np.where(t.method == base, 0.02, controls_gain),
+        method=[base, "gar default", "PNBC, no walk", "logistic GRF", "logistic regression"],
+        n_labels=[10, 30],
+        n_unlabelled=[0, 120],
+    )
+    claims = classification.Inductive(8).claims_of_set(table)
+    assert [claim.verdict for claim in claims if "unlabelled" in claim.statement] == [expected]
 
 
 def test_landmine_experiments_run(data, monkeypatch):
     monkeypatch.setattr(classification_studies, "LANDMINE_LABELS", (20,))
     accuracy, groups = reproduce(choose(["landmine", "landmine-groups"], 2, data)[0])
-    assert len(accuracy.claims) == 4
+    assert len(accuracy.claims) == 5
     assert groups.claims[0].verdict != FAILS
     assert len(groups.tables["main"].rows) == 2 * 2 * 19**2
 

@@ -1,6 +1,7 @@
 """Sweeps in one process: the table, resuming, identity and mistakes."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,8 +11,9 @@ import pytest
 
 import gar
 from gar.cli import main
-from gar.experiments import Job, Study, run_jobs, sweep, sweeps
-from gar.experiments.store import open_store
+from gar.experiments import Job, Study, run_jobs, sweep
+from gar.experiments.sweeps import run, version
+from gar.experiments.sweeps.store import open_store
 
 SMALL = {"capacity": 20, "train_tasks": 30, "test_tasks": 6}
 URDF = """<robot name="r"><link name="base"/><link name="rod"><inertial><origin xyz="0.2 0 0"/>
@@ -50,8 +52,24 @@ def test_a_changed_study_gives_the_table_of_a_fresh_one(tmp_path, monkeypatch):
     assert counts(seed=[2, 1], payload=0) == (1, 1)
     assert counts(seed=1, test_tasks=7) == (1, 0)
     assert counts(seed=1, tol=1e-4) == (1, 0)
-    monkeypatch.setattr(sweeps, "code_version", lambda: "another")
+    monkeypatch.setattr(run, "code_version", lambda: "another")
     assert counts(seed=1) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("folder", "pattern"), [("SOURCES", "*.pyx"), ("SOURCES", "*.pxd"), ("KERNELS", "*.so")]
+)
+def test_a_changed_kernel_is_not_resumed(tmp_path, monkeypatch, folder, pattern):
+    copy = shutil.copytree(
+        getattr(version, folder), tmp_path / "copy", ignore=shutil.ignore_patterns("*.p", "*.pyc")
+    )
+    monkeypatch.setattr(version, folder, copy)
+    for name in "code_version", "build_version":
+        monkeypatch.setattr(run, name, getattr(version, name).__wrapped__)  # not cached
+    assert [sweep(Study(**SMALL), tmp_path).ran for _ in range(2)] == [1, 0]
+    with next(copy.rglob(pattern)).open("ab") as file:
+        file.write(b"\n")
+    assert sweep(Study(**SMALL), tmp_path).ran == 1
 
 
 def test_a_urdf_counts_by_its_content_and_travels_with_the_job(tmp_path):
@@ -84,7 +102,7 @@ def test_a_job_that_raises_is_recorded_and_the_rest_go_on(tmp_path, monkeypatch,
 
 
 def test_a_worker_with_other_code_refuses_the_job():
-    _, _, job = next(sweeps._jobs(Study(**SMALL)))
+    _, _, job = next(run._jobs(Study(**SMALL)))
     [(_, finished)] = run_jobs([(0, Job(job.function, {**job.arguments, "code": "0.0.1"}))])
     assert "but the sweep has 0.0.1" in finished.error
 

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from gar.experiments.classification_data import draw_labels, make_signed_tasks
+from gar.experiments.papers.classification_data import draw_labels, make_signed_tasks
 from gar.multitask import MultitaskClassifier, NeighborhoodClassifier, plot_hinton
 
 SHARING = ["auto", "features", "symmetric", "ordered", "pooled", "none"]

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, make_blobs
 
-from gar.experiments import classification_rivals as rivals
-from gar.experiments import classification_studies as studies
-from gar.experiments.classification_data import (
+from gar.experiments.papers import classification_rivals as rivals
+from gar.experiments.papers import classification_studies as studies
+from gar.experiments.papers.classification_data import (
     FOLIATED_FIELDS,
     draw_labels,
     load_uci,

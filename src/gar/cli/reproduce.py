@@ -33,18 +33,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FOLDER",
         help="holds pima.csv, ionosphere.csv and landmine19.csv.gz",
     )
-    parser.add_argument("--seeds", type=int, help="repeats (default: 10 to 50, by experiment)")
+    parser.add_argument("--seeds", type=int, help="repeats (default: 8 to 50, by experiment)")
     parser.add_argument("--workers", type=int, help="local processes (default: one for each core)")
     parser.add_argument(
         "--page",
         type=Path,
         metavar="FILE.md",
-        help="also refresh the claims and figures of this Markdown page",
+        help="also refresh the groups that were run on this Markdown page",
     )
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
-    from gar.experiments import choose, local_cores, report, reproduce
+    from gar.experiments import choose, local_cores, reproduce
+    from gar.experiments.papers import report
 
     experiments, skipped = choose(arguments.names, arguments.seeds, arguments.data)
     if arguments.page:
@@ -62,11 +63,14 @@ def run(arguments: argparse.Namespace) -> Outcome:
     for found in findings:
         lines.append(found.experiment.title)
         for claim in found.claims:
-            lines += [f"  {claim.verdict:14} {claim.statement}", f"  {'':14} {claim.evidence}"]
+            by = "; ".join([claim.source, *claim.remarks])
+            lines.append(f"  {claim.verdict:14} {claim.statement} ({by})")
+            lines.append(f"  {'':14} {claim.evidence}")
     lines += [f"Not run: {name}. {reason}" for name, reason in skipped.items()]
     claims = report.claim_rows(findings)
+    tally = [line for section in report.sections(findings) for line in section.tally]
     return Outcome(
-        "\n".join([*lines, "", report.tally(findings), f"Wrote {path}"]),
+        "\n".join([*lines, "", *tally, f"Wrote {path}"]),
         {"report": str(path), "claims": claims, "skipped": skipped, "errors": errors},
         "; ".join(f"a job of {name} raised {error}" for name, error in errors.items()) or None,
     )

@@ -1,14 +1,14 @@
 """The experiments of the two papers, and sweeps. Both are grids of seeded, independent jobs."""
 
-from gar.experiments.claims import Claim
 from gar.experiments.executors import dask_cluster, local_cores
-from gar.experiments.experiment import Experiment
 from gar.experiments.jobs import Job, grid, run_jobs
-from gar.experiments.report import write_report
-from gar.experiments.reproduction import EXPERIMENTS, Findings, choose, reproduce
-from gar.experiments.spring_mass import SpringMass
-from gar.experiments.study import Study
-from gar.experiments.sweeps import SweepResult, sweep
+from gar.experiments.papers.claims import Claim
+from gar.experiments.papers.experiment import Experiment
+from gar.experiments.papers.report import write_report
+from gar.experiments.papers.reproduction import EXPERIMENTS, Findings, choose, reproduce
+from gar.experiments.papers.spring_mass import SpringMass
+from gar.experiments.sweeps.run import SweepResult, sweep
+from gar.experiments.sweeps.study import Study
 
 __all__ = [
     "EXPERIMENTS",

@@ -22,6 +22,11 @@ def local_cores(workers: int | None = None) -> Iterator[Executor | None]:
     """A process for each usable core, or None if there is one. They end with the block, at once.
 
     The processes are spawned, so a script needs the ``if __name__ == "__main__":`` guard.
+
+    Parameters
+    ----------
+    workers : int, optional
+        How many processes, in place of one for each core.
     """
     count = _parallel.worker_count(workers)
     if count == 1:
@@ -57,7 +62,13 @@ def _start_worker(lifeline: Connection) -> None:
 
 @contextlib.contextmanager
 def dask_cluster(address: str) -> Iterator[tuple[Executor, int]]:
-    """An executor on the Dask scheduler at `address`, and the threads that it has now."""
+    """An executor on the Dask scheduler at `address`, and the threads that it has now.
+
+    Parameters
+    ----------
+    address : str
+        Such as ``tcp://HOST:8786``.
+    """
     distributed = require("distributed", extra="dask")
     if not address.strip():
         raise ValueError("the scheduler's address is empty; it looks like tcp://HOST:8786")

@@ -33,7 +33,15 @@ class Job:
 
 
 def grid(function: Callable[..., list[Row]], **axes: Iterable[Any]) -> Iterator[Job]:
-    """A job for each combination of the axes' values. The last axis varies fastest."""
+    """A job for each combination of the axes' values. The last axis varies fastest.
+
+    Parameters
+    ----------
+    function : callable
+        Takes one value of each axis by name, and returns a list of rows, each a dict.
+    **axes : iterables
+        The values of each argument.
+    """
     for values in itertools.product(*axes.values()):
         yield Job(function, dict(zip(axes, values, strict=True)))
 
@@ -43,7 +51,14 @@ def run_jobs(
 ) -> Iterator[tuple[Key, Finished]]:
     """Yield each job's key and outcome as it finishes. With no executor they run here, in turn.
 
-    At most `in_flight` jobs are drawn from `jobs` and unfinished at once, so memory is flat.
+    Parameters
+    ----------
+    jobs : iterable of (key, Job)
+        Any hashable value serves as a key.
+    executor : concurrent.futures.Executor, optional
+        Where they run.
+    in_flight : int
+        The most jobs that are drawn from `jobs` and unfinished at once, so memory is flat.
     """
     in_flight = _checks.count("in_flight", in_flight)
     if executor is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -15,9 +14,10 @@ import numpy as np
 import gar
 from gar._files import PathLike
 from gar.experiments.jobs import IN_FLIGHT, Finished, Job, Row, run_jobs
-from gar.experiments.store import open_store
-from gar.experiments.study import DEFAULT, Study, StudyPlant, digest
-from gar.experiments.tables import write_csv
+from gar.experiments.sweeps.store import open_store
+from gar.experiments.sweeps.study import DEFAULT, Study, StudyPlant, digest
+from gar.experiments.sweeps.version import build_version, code_version
+from gar.io import write_table
 
 MEASURES = ("primitives", "taught", "tasks", "solved", "mean_rmse", "mean_trials", "median_trials")
 _BATCH = 1024  # tasks held at a time
@@ -49,6 +49,10 @@ def sweep(
 
     Parameters
     ----------
+    study : Study or path
+        The grid, or its TOML file.
+    out : path
+        The folder for the stored jobs and the table.
     executor : concurrent.futures.Executor, optional
         The default is to run the jobs in this process.
     in_flight : int
@@ -86,7 +90,8 @@ def sweep(
             ran, failed = ran + 1, failed + bool(finished.error)
             first_error = first_error or finished.error
             advance(1)
-        write_csv(table, [*study.axes, *MEASURES, "error"], rows())
+        columns = [*study.axes, *MEASURES, "error"]
+        write_table(table, columns, (map(row.get, columns) for row in rows()))
     return SweepResult(table, ran, len(study) - ran, failed, first_error)
 
 
@@ -94,16 +99,8 @@ def _jobs(study: Study) -> Iterator[tuple[Row, str, Job]]:
     for point in study.points():
         plant = study.plants[point["plant"]]
         arguments = point | study.settings | {"code": code_version()}
-        key = digest(arguments | {"plant": plant.digest})
+        key = digest(arguments | {"plant": plant.digest, "build": build_version()})
         yield point, key, Job(learn_and_solve, arguments | {"plant": plant})
-
-
-@functools.cache
-def code_version() -> str:
-    """The version and a digest of the Python source, which changes between releases too."""
-    root = Path(gar.__file__).parent
-    sources = {p.relative_to(root).as_posix(): p.read_text("utf-8") for p in root.rglob("*.py")}
-    return f"{gar.__version__}+{digest(sources)[:12]}"
 
 
 def learn_and_solve(

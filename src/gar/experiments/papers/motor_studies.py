@@ -6,7 +6,7 @@ import numpy as np
 
 from gar._checks import Array
 from gar.experiments.jobs import Row
-from gar.experiments.spring_mass import EFFORT, SpringMass
+from gar.experiments.papers.spring_mass import EFFORT, SpringMass
 from gar.learner import Learner
 from gar.library import Library
 from gar.pca import pca_library

@@ -8,8 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gar.experiments import classification_rivals as rivals
-from gar.experiments.classification_data import DataFolder, draw_labels, load_landmine, load_uci
+from gar.experiments.papers import classification_rivals as rivals
+from gar.experiments.papers.classification_data import (
+    DataFolder,
+    draw_labels,
+    load_landmine,
+    load_uci,
+)
 from gar.multitask import MultitaskClassifier, NeighborhoodClassifier
 
 # isort: split
@@ -53,6 +58,7 @@ def uci_job(dataset: str, n_labels: int, seed: int, data: DataFolder = None) -> 
         "gar default, no walk": NeighborhoodClassifier(n_steps=0).fit(X, y).transduction_,
         "PNBC, mixture": pnbc.transduction_,
         "PNBC, base classifier": pnbc.predict(X),
+        "PNBC, no walk": NeighborhoodClassifier.paper(n_steps=0).fit(X, y).transduction_,
         "Szummer-Jaakkola": rivals.markov_walk(X, y),
         "GRF": rivals.gaussian_field(X, y),
         "logistic GRF": rivals.logistic_gaussian_field(X, y, X),
@@ -88,6 +94,7 @@ def uci_inductive_job(dataset: str, n_labels: int, seed: int, data: DataFolder =
         predictions = {
             DEFAULT: NeighborhoodClassifier().fit(*known).predict(new),
             "PNBC, base classifier": NeighborhoodClassifier.paper().fit(*known).predict(new),
+            "PNBC, no walk": NeighborhoodClassifier.paper(n_steps=0).fit(*known).predict(new),
             "logistic GRF": rivals.logistic_gaussian_field(*known, new),
             "logistic regression": rivals.logistic_regression(*known, new),
         }

@@ -16,7 +16,14 @@ EFFORT = 1e-4  # m^2/N^2
 class SpringMass(LinearPlant):
     """Equal masses in a row, each with its own force, tied to each other and the first to a wall.
 
-    Each tie is a spring (N/m) and a damper (N s/m).
+    Parameters
+    ----------
+    count : int
+        How many masses.
+    mass : float
+        Of each, in kg.
+    stiffness, damping : float
+        Of each tie, in N/m and N s/m.
 
     Examples
     --------
@@ -37,11 +44,27 @@ class SpringMass(LinearPlant):
         super().__init__(np.full(count, mass), damping * ties, stiffness * ties)
 
     def random_tasks(self, count: int, seed: object = None) -> Tasks:
-        """One-second movements between random positions within half a metre of rest."""
+        """One-second movements between random positions within half a metre of rest.
+
+        Parameters
+        ----------
+        count : int
+            How many.
+        seed : optional
+            As in `gar.random_tasks`.
+        """
         return random_tasks(self, count, seed, span=1.0)
 
     def optimum(self, tasks: Tasks, effort: float = EFFORT) -> tuple[Array, Array]:
-        """The (B, T, n) forces that minimise each task's `Result.cost`, and those (B,) costs."""
+        """The (B, T, n) forces that minimise each task's `Result.cost`, and those (B,) costs.
+
+        Parameters
+        ----------
+        tasks : Tasks
+            Equally long, in joint space.
+        effort : float
+            The weight of squared force, as in `gar.solve`.
+        """
         effort = _checks.positive("effort", effort)
         if tasks.space != "joint" or tasks.steps.min() != tasks.steps.max():
             raise ValueError("the optimum needs equally long tasks in joint space")

@@ -2,23 +2,41 @@
 
 from __future__ import annotations
 
+import abc
 import importlib
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from gar._checks import Array
 from gar._extras import require
-from gar.experiments import classification_data as datasets
-from gar.experiments.claims import Claim, leads
-from gar.experiments.experiment import Experiment, Tables
-from gar.experiments.figures import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, curves, legend
 from gar.experiments.jobs import Job, grid
-from gar.experiments.tables import Table
+from gar.experiments.papers import classification_data as datasets
+from gar.experiments.papers.claims import BY_GAR, Claim, leads
+from gar.experiments.papers.experiment import Experiment, Tables
+from gar.experiments.papers.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    RED,
+    SKY,
+    curves,
+    legend,
+)
+from gar.experiments.papers.seeds import by_seed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 _DEFAULT, _MIXTURE, _BASE = "gar default", "PNBC, mixture", "PNBC, base classifier"
+# What the same labels give with no help from a graph.
+_CONTROLS = "PNBC, no walk", "logistic regression"
 _MULTITASK = "semi-supervised multitask"
 _NAMES = {"pima": "Pima", "ionosphere": "Ionosphere", "wdbc": "WDBC"}
 _RIVAL_STYLES = {
@@ -32,6 +50,7 @@ _UCI_STYLES = {
     _DEFAULT: (INK, "-"),
     _MIXTURE: (BLUE, "-"),
     _BASE: (SKY, "-"),
+    "PNBC, no walk": (SKY, ":"),
     "logistic regression": (GREY, "--"),
     **_RIVAL_STYLES,
 }
@@ -46,19 +65,19 @@ class ClassificationExperiment(Experiment):
     def studies(self) -> Any:
         """The jobs' module, imported late because it needs scikit-learn."""
         require("sklearn", extra="multitask")
-        return importlib.import_module("gar.experiments.classification_studies")
+        return importlib.import_module("gar.experiments.papers.classification_studies")
 
     def lead(
-        self, statement: str, table: Table, method: str, rivals: Iterable[str], **options: Any
+        self, statement: str, table: DataFrame, method: str, rivals: Iterable[str], **options: Any
     ) -> Claim:
-        others = {rival: table.by_seed(self.column, method=rival) for rival in rivals}
-        ours = table.by_seed(self.column, method=method)
+        others = {rival: by_seed(table, self.column, method=rival) for rival in rivals}
+        ours = by_seed(table, self.column, method=method)
         return leads(statement, self.label, ours, others, **options)
 
-    def default_leads(self, table: Table, setting: str = "") -> Claim:
-        others = [method for method in table.unique("method") if not method.startswith(_DEFAULT)]
+    def default_leads(self, table: DataFrame, setting: str = "") -> Claim:
+        others = [method for method in table.method.unique() if not method.startswith(_DEFAULT)]
         statement = f"gar's default leads every other method{setting}"
-        return self.lead(statement, table, _DEFAULT, others, source="gar")
+        return self.lead(statement, table, _DEFAULT, others, **BY_GAR)
 
 
 class UciExperiment(ClassificationExperiment):
@@ -67,16 +86,31 @@ class UciExperiment(ClassificationExperiment):
 
     @property
     def datasets(self) -> list[str]:
-        return ["wdbc"] if self.data is None else list(datasets.UCI_DATASETS)
+        return ["wdbc"] if self.data is None else ["wdbc", "pima", "ionosphere"]
 
     def check(self) -> None:
         for dataset in self.datasets:
             datasets.load_uci(dataset, self.data)
 
+    def claims(self, tables: Tables) -> list[Claim]:
+        """Each set is judged alone, so a run without the data folder gives the same for WDBC."""
+        return [
+            replace(
+                claim, statement=f"{_NAMES[name]}: {claim.statement}", needs_data=name != "wdbc"
+            )
+            for name, part in tables["main"].groupby("dataset", sort=False)
+            for claim in self.claims_of_set(part)
+        ]
+
+    @abc.abstractmethod
+    def claims_of_set(self, table: DataFrame) -> list[Claim]: ...
+
 
 class Transductive(UciExperiment):
     """Accuracy on the unlabelled rows that were in training. PNBC has the paper's settings. Pima
-    and Ionosphere are included when a data folder is given. The paper's Figure 1."""
+    and Ionosphere are included when a data folder is given. The paper's Figure 1. scikit-learn's
+    LabelSpreading is run but not drawn. On Ionosphere its rbf weights underflow on outlying rows,
+    which then get the first class, and there that class holds the outliers."""
 
     name, title = "uci-transductive", "UCI sets, transductive"
     default_seeds = 20
@@ -86,22 +120,20 @@ class Transductive(UciExperiment):
         axes = {"dataset": self.datasets, "n_labels": self.studies.UCI_LABELS, "seed": self.seeds}
         return grid(self.studies.uci_job, data=[self.data], **axes)
 
-    def claims(self, tables: Tables) -> list[Claim]:
-        main = tables["main"]
-        parts = {_NAMES[name]: part for (name,), part in main.groups("dataset").items()}
+    def claims_of_set(self, table: DataFrame) -> list[Claim]:
+        rivals = [*_RIVAL_STYLES, *_CONTROLS]
+        walk = "the default's walk helps it"
         return [
-            *(
-                self.lead(f"PNBC beats the paper's rivals on {name}", part, _MIXTURE, _RIVAL_STYLES)
-                for name, part in parts.items()
-            ),
-            self.lead("The mixture beats the base classifier", main, _MIXTURE, [_BASE]),
-            self.default_leads(main, ", averaged over the sets"),
+            self.lead("PNBC beats its rivals, and itself with no walk", table, _MIXTURE, rivals),
+            self.lead("the mixture beats the base classifier", table, _MIXTURE, [_BASE]),
+            self.default_leads(table),
+            self.lead(walk, table, _DEFAULT, [f"{_DEFAULT}, no walk"], **BY_GAR),
         ]
 
     def draw(self, tables: Tables, figure: Figure) -> None:
         axes = figure.subplots(1, len(self.datasets), squeeze=False)[0]
         for ax, dataset in zip(axes, self.datasets, strict=True):
-            part = tables["main"].where(dataset=dataset)
+            part = tables["main"][tables["main"].dataset == dataset]
             curves(ax, part, "n_labels", "accuracy", "method", _UCI_STYLES, xlabel="Labels")
             ax.set(title=_NAMES[dataset])
         axes[0].set(ylabel="Accuracy")
@@ -120,36 +152,38 @@ class Inductive(UciExperiment):
         axes = {"dataset": self.datasets, "n_labels": labels, "seed": self.seeds}
         return grid(self.studies.uci_inductive_job, data=[self.data], **axes)
 
-    def claims(self, tables: Tables) -> list[Claim]:
-        main, rival = tables["main"], "logistic GRF"
-        full = main.where(n_unlabelled=max(main.unique("n_unlabelled")))
-        few, *_, many = full.unique("n_labels")
+    def claims_of_set(self, table: DataFrame) -> list[Claim]:
+        full, rival = table[table.n_unlabelled == table.n_unlabelled.max()], "logistic GRF"
+        few, many = table.n_labels.min(), table.n_labels.max()
 
         def advantage(n_labels: int) -> Array:
-            part = full.where(n_labels=n_labels)
-            return part.by_seed("accuracy", method=_BASE) - part.by_seed("accuracy", method=rival)
+            ours = by_seed(full, "accuracy", method=_BASE, n_labels=n_labels)
+            return ours - by_seed(full, "accuracy", method=rival, n_labels=n_labels)
 
-        none = {"none": main.by_seed("accuracy", method=_BASE, n_unlabelled=0)}
+        zero = np.zeros(len(self.seeds))
+        # Unlabelled rows also improve the scaling of the features, which helps any method. And a
+        # walk among labelled rows alone does harm, so a rise from there proves nothing.
+        controls = {name: by_seed(full, "accuracy", method=name) for name in _CONTROLS}
+        controls["no unlabelled rows"] = by_seed(table, "accuracy", method=_BASE, n_unlabelled=0)
+        helped = "unlabelled rows help it, and lift it above methods that use no graph"
         return [
             self.lead("PNBC beats logistic GRF on new rows", full, _BASE, [rival]),
             leads(
-                "Its advantage is greater with fewer labels",
+                "it has an advantage over logistic GRF that is greater with fewer labels",
                 f"advantage with {few} labels",
                 advantage(few),
-                {f"{many} labels": advantage(many)},
+                {f"{many} labels": advantage(many), "no advantage": zero},
             ),
-            leads(
-                "Unlabelled rows help it", "accuracy", full.by_seed("accuracy", method=_BASE), none
-            ),
-            self.default_leads(full, " on new rows"),
+            leads(helped, "accuracy", by_seed(full, "accuracy", method=_BASE), controls),
+            self.default_leads(full),
         ]
 
     def draw(self, tables: Tables, figure: Figure) -> None:
-        parts = tables["main"].groups("dataset", "n_labels")
+        parts = tables["main"].groupby(["dataset", "n_labels"], sort=False)
         rows = len(self.datasets)
         figure.set_figheight(1.2 + 1.7 * rows)
         axes = figure.subplots(rows, len(parts) // rows, sharex=True, sharey="row", squeeze=False)
-        for ax, ((dataset, n_labels), part) in zip(axes.flat, parts.items(), strict=True):
+        for ax, ((dataset, n_labels), part) in zip(axes.flat, parts, strict=True):
             curves(ax, part, "n_unlabelled", "accuracy", "method", _UCI_STYLES, ylabel="Accuracy")
             ax.set(title=f"{_NAMES[dataset]}, {n_labels} labels", xlabel="Unlabelled rows")
             ax.label_outer()
@@ -177,17 +211,23 @@ class Landmine(LandmineExperiment):
         return grid(self.studies.landmine_job, n_labels=labels, seed=self.seeds, data=[self.data])
 
     def claims(self, tables: Tables) -> list[Claim]:
-        few = tables["main"].where(n_labels=range(81))
+        few = tables["main"].query("n_labels <= 80")
         others = [name for name in self.studies.LANDMINE_SYSTEMS if name != _MULTITASK]
         comparisons = {
             "Semi-supervised multitask leads the six systems up to 80 labels": others,
-            "Sharing between tasks helps": ["semi-supervised single-task"],
+            "Sharing between tasks beats both no sharing and pooling": [
+                "semi-supervised single-task",
+                "semi-supervised pooled",
+            ],
             "Unlabelled rows help multitask learning": ["supervised multitask"],
         }
-        return [
+        helped, alone = "Unlabelled rows help gar's default", self.studies.DEFAULT_LABELLED_ONLY
+        claims = [
             *(self.lead(text, few, _MULTITASK, rivals) for text, rivals in comparisons.items()),
             self.default_leads(few, " up to 80 labels"),
+            self.lead(helped, few, _DEFAULT, [alone], **BY_GAR),
         ]
+        return [replace(claim, needs_data=True) for claim in claims]
 
     def draw(self, tables: Tables, figure: Figure) -> None:
         ax, systems = figure.subplots(), self.studies.LANDMINE_SYSTEMS
@@ -201,7 +241,8 @@ class Landmine(LandmineExperiment):
 
 class LandmineGroups(LandmineExperiment):
     """Similarity of the fields' classifiers with 140 labels each, as the area of a square. Fields
-    1 to 10 are foliated, and the rest are bare. The paper's Figure 3b."""
+    1 to 10 are foliated, and the rest are bare. The paper's Figure 3b. gar's default also sees
+    which fields' rows look alike, so its groups do not come from the labels alone."""
 
     name, title = "landmine-groups", "Which fields share"
     measures = ("similarity",)
@@ -211,25 +252,23 @@ class LandmineGroups(LandmineExperiment):
         return grid(job, n_labels=[140], seed=self.seeds, data=[self.data])
 
     def claims(self, tables: Tables) -> list[Claim]:
-        main = tables["main"].where(method=_MULTITASK)
-        pairs = Table(row for row in main.rows if row["field"] != row["other_field"])
-        foliated = set(datasets.FOLIATED_FIELDS)
-        bare = set(main.unique("field")) - foliated
-        within = {
-            f"two {name} ones": pairs.by_seed("similarity", field=group, other_field=group)
-            for name, group in (("foliated", foliated), ("bare", bare))
-        }
-        between = pairs.by_seed("similarity", field=foliated, other_field=bare)
+        main = tables["main"]
+        pairs = main[(main.method == _MULTITASK) & (main.field != main.other_field)]
+        foliated = pairs[["field", "other_field"]].isin(datasets.FOLIATED_FIELDS).sum(axis=1)
+        bare, between, both = (by_seed(pairs[foliated == n], "similarity") for n in range(3))
+        within = {"two foliated ones": both, "two bare ones": bare}
         label = "similarity of a foliated and a bare field"
-        return [leads("The fields form two groups", label, between, within, lower=True)]
+        return [
+            leads("The fields form two groups", label, between, within, lower=True, needs_data=True)
+        ]
 
     def draw(self, tables: Tables, figure: Figure) -> None:
         from gar.multitask import plot_hinton
 
-        methods, fields = tables["main"].groups("method"), tables["main"].unique("field")
-        for ax, ((method,), part) in zip(figure.subplots(1, 2), methods.items(), strict=True):
-            similarity = part.column("similarity").reshape(-1, len(fields), len(fields))
-            plot_hinton(similarity.mean(axis=0), fields, ax=ax)
+        methods = tables["main"].groupby("method", sort=False)
+        for ax, (method, part) in zip(figure.subplots(1, 2), methods, strict=True):
+            similarity = part.pivot_table("similarity", "field", "other_field")
+            plot_hinton(similarity, similarity.index, ax=ax)
             ax.set(title=method, xlabel="Field", ylabel="Field")
             ax.tick_params(labelsize=7)
             ax.grid(False)

@@ -3,20 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from gar.experiments import motor_studies as studies
-from gar.experiments.claims import Claim, bounded, leads
-from gar.experiments.experiment import Experiment, Tables
-from gar.experiments.figures import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY, curves, dots, legend
+import numpy as np
+
 from gar.experiments.jobs import Job, grid
-from gar.experiments.motor_studies import CAPACITY, DEFAULT, LEARNERS, PAPER, PAYLOADS, SYSTEMS
-from gar.experiments.tables import Estimate, Table
+from gar.experiments.papers import motor_studies as studies
+from gar.experiments.papers.claims import BY_GAR, Claim, bounded, leads
+from gar.experiments.papers.experiment import Experiment, Tables
+from gar.experiments.papers.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    RED,
+    SKY,
+    curves,
+    dots,
+    legend,
+)
+from gar.experiments.papers.motor_studies import (
+    CAPACITY,
+    DEFAULT,
+    LEARNERS,
+    PAPER,
+    PAYLOADS,
+    SYSTEMS,
+)
+from gar.experiments.papers.seeds import by_seed
 from gar.plants import TwoLinkArm
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 _LINES = [
     (BLUE, "-"),
@@ -37,26 +57,30 @@ _BASELINES = [system for system in SYSTEMS if system not in (PAPER, DEFAULT)]
 
 def _beats(
     statement: str,
-    table: Table,
+    table: DataFrame,
     measure: str,
     label: str,
     system: str = PAPER,
     rivals: Iterable[str] = _BASELINES,
     **options: Any,
 ) -> Claim:
-    others = {rival: table.by_seed(measure, system=rival) for rival in rivals}
-    ours = table.by_seed(measure, system=system)
+    others = {rival: by_seed(table, measure, system=rival) for rival in rivals}
+    ours = by_seed(table, measure, system=system)
     return leads(statement, label, ours, others, lower=True, **options)
 
 
-def _ranking(table: Table, setting: str, label: str = "RMSE (rad)") -> list[Claim]:
+def _of_the_paper(table: DataFrame) -> DataFrame:
+    return table[table.learner == _PAPER_LEARNER]
+
+
+def _ranking(table: DataFrame, setting: str, label: str = "RMSE (rad)") -> list[Claim]:
     """The paper does not say how long each system searched, so its claim is tested both ways."""
     best = f"{setting}GAR+AR has the least error of the four systems"
     default = f"{setting}gar's default has less error than all four"
     return [
         _beats(f"{best}, each run to its end", table, "rmse", label),
         _beats(f"{best}, for equal trials", table, "equal_rmse", label),
-        _beats(default, table, "rmse", label, DEFAULT, [PAPER, *_BASELINES], source="gar"),
+        _beats(default, table, "rmse", label, DEFAULT, [PAPER, *_BASELINES], **BY_GAR),
     ]
 
 
@@ -81,7 +105,7 @@ class FourSystems(MotorExperiment):
         fewer = "gar's default stops after fewer trials than all four"
         return [
             *_ranking(main, ""),
-            _beats(fewer, main, "trials", "trials", DEFAULT, [PAPER, *_BASELINES], source="gar"),
+            _beats(fewer, main, "trials", "trials", DEFAULT, [PAPER, *_BASELINES], **BY_GAR),
         ]
 
     def draw(self, tables: Tables, figure: Figure) -> None:
@@ -101,12 +125,23 @@ class Cartesian(FourSystems):
     space, label = "cartesian", "RMSE (m)"
 
     def claims(self, tables: Tables) -> list[Claim]:
-        curve = tables["curves"].where(system=PAPER)
-        early = {"5 trials": curve.by_seed("rmse", trial=5)}
-        final = tables["main"].by_seed("rmse", system=PAPER)
-        works = "GAR+AR ends below the 0.02 m at which a Cartesian task would be taught"
+        main = tables["main"]
+        # The best error so far falls under any search, so a search that ignores the sequences'
+        # responses is the control.
+        controls = {
+            "5 trials": by_seed(tables["curves"], "rmse", system=PAPER, trial=5),
+            "as many trials of GAR+PG": by_seed(main, "equal_rmse", system="GAR+PG"),
+        }
+        final = by_seed(main, "rmse", system=PAPER)
+        works = "GAR+AR works there: it ends below the teaching threshold, 0.02 m"
         return [
-            leads("Cartesian error falls with iterations", self.label, final, early, lower=True),
+            leads(
+                "Cartesian error falls with iterations, and faster than by policy gradient",
+                self.label,
+                final,
+                controls,
+                lower=True,
+            ),
             bounded(works, self.label, final, below=0.02),
             _ranking(tables["main"], "On Cartesian tasks, ", self.label)[-1],
         ]
@@ -122,11 +157,9 @@ class Payloads(MotorExperiment):
         return grid(studies.systems_job, payloads=[PAYLOADS], seed=self.seeds)
 
     def claims(self, tables: Tables) -> list[Claim]:
-        heaviest = tables["main"].by_seed("rmse", system=PAPER, payload=PAYLOADS[-1])
-        works = (
-            f"With {PAYLOADS[-1]:g} kg, GAR+AR still ends below the teaching threshold, 0.05 rad"
-        )
-        loaded = tables["main"].where(payload=set(PAYLOADS[1:]))
+        heaviest = by_seed(tables["main"], "rmse", system=PAPER, payload=PAYLOADS[-1])
+        works = f"With {PAYLOADS[-1]:g} kg, GAR+AR still works: it ends below 0.05 rad"
+        loaded = tables["main"].query("payload > 0")
         return [
             bounded(works, "RMSE (rad)", heaviest, below=0.05),
             *_ranking(loaded, "With payloads, "),
@@ -157,22 +190,21 @@ class Primitives(MotorExperiment):
         return grid(studies.primitives_job, learner=[_PAPER_LEARNER, DEFAULT], seed=self.seeds)
 
     def claims(self, tables: Tables) -> list[Claim]:
-        own = tables["main"].where(learner=_PAPER_LEARNER)
-        most = "The three most active sequences represent the tasks: they span most of their travel"
-        claim = bounded(most, "% of joint travel", own.by_seed("spanned"), above=50)
-        random = Estimate.of(own.by_seed("spanned_at_random"))
-        return [replace(claim, evidence=f"{claim.evidence}; three random ones span {random}")]
+        own = _of_the_paper(tables["main"])
+        control = {"three random ones": by_seed(own, "spanned_at_random")}
+        statement = "The three most active sequences represent the tasks"
+        return [leads(statement, "% of joint travel spanned", by_seed(own, "spanned"), control)]
 
     def draw(self, tables: Tables, figure: Figure) -> None:
         arm, axes = TwoLinkArm(), figure.subplots(1, 2, sharex=True, sharey=True)
         titles = {_PAPER_LEARNER: "The paper's learner", DEFAULT: "gar's default learner"}
         for ax, (learner, title) in zip(axes, titles.items(), strict=True):
             ax.plot(*arm.joint_positions(arm.home).T, "o-", color="#ccd2d9", linewidth=5, ms=8)
-            paths = tables["paths"].where(learner=learner).groups("rank", "sign")
-            for (rank, sign), path in paths.items():
+            paths = tables["paths"][tables["paths"].learner == learner]
+            for (rank, sign), path in paths.groupby(["rank", "sign"], sort=False):
                 line, label = ("-o", f"rank {rank}") if sign > 0 else ("--o", None)
-                colour, x, y = (BLUE, ORANGE, GREEN)[rank - 1], path.column("x"), path.column("y")
-                ax.plot(x, y, line, color=colour, markevery=[-1], ms=4, label=label)
+                colour = (BLUE, ORANGE, GREEN)[rank - 1]
+                ax.plot(path.x, path.y, line, color=colour, markevery=[-1], ms=4, label=label)
             ax.set(aspect="equal", title=title, xlabel="x (m)")
         axes[0].set(ylabel="y (m)")
         legend(figure, axes[0])
@@ -190,19 +222,29 @@ class Teaching(MotorExperiment):
 
     def claims(self, tables: Tables) -> list[Claim]:
         main = tables["main"]
-        own, end = main.where(learner=_PAPER_LEARNER), studies.TRAINING_TASKS
-        first = {"the first 50": own.by_seed("taught", tasks_seen=studies.BLOCK)}
-        last = own.by_seed("taught", tasks_seen=range(end - 499, end + 1))
+        own = _of_the_paper(main)
+        # An empty library must be taught, so the first block alone would make this hold.
+        seen, later = own.tasks_seen, own[own.tasks_seen > studies.BLOCK]
+        first = {
+            "the first 50": by_seed(own, "taught", tasks_seen=studies.BLOCK),
+            "tasks 51 to 550": by_seed(later[later.tasks_seen <= studies.BLOCK + 500], "taught"),
+        }
+        last = by_seed(own[seen > seen.max() - 500], "taught")
         small, *large = (name for name in LEARNERS if name != DEFAULT)
         return [
             leads(
-                "The need for teaching falls", "% of the last 500 tasks", last, first, lower=True
+                "The need for teaching falls, and not only while the library is nearly empty",
+                "% of the last 500 tasks",
+                last,
+                first,
+                lower=True,
+                our_threshold=True,
             ),
             leads(
                 "Capacity 50 needs more teaching than 100 or 200",
                 "% of all tasks",
-                main.by_seed("taught", learner=small),
-                {name: main.by_seed("taught", learner=name) for name in large},
+                by_seed(main, "taught", learner=small),
+                {name: by_seed(main, "taught", learner=name) for name in large},
             ),
         ]
 
@@ -230,12 +272,18 @@ class Activation(MotorExperiment):
         return grid(studies.activation_job, learner=LEARNERS, seed=self.seeds)
 
     def claims(self, tables: Tables) -> list[Claim]:
-        own = tables["main"].where(learner=_PAPER_LEARNER)
-        spanned = {"the dimensions holding 99.9% of their power": own.by_seed("dimensions")}
+        own = _of_the_paper(tables["main"])
+        spanned = {"the dimensions holding 99.9% of their power": by_seed(own, "dimensions")}
         sparse = "It is sparsely used: a new task takes under a quarter of it"
         return [
-            leads("The library is overcomplete", "sequences", own.by_seed("sequences"), spanned),
-            bounded(sparse, "% used", own.by_seed("used"), below=25),
+            leads(
+                "The library is overcomplete",
+                "sequences",
+                by_seed(own, "sequences"),
+                spanned,
+                our_threshold=True,
+            ),
+            bounded(sparse, "% used", by_seed(own, "used"), below=25),
         ]
 
     def draw(self, tables: Tables, figure: Figure) -> None:
@@ -262,21 +310,13 @@ class KnownOptimum(MotorExperiment):
     def claims(self, tables: Tables) -> list[Claim]:
         main, gradient = tables["main"], ["GAR+PG", "PCA+PG"]
         matching = "GAR+AR reaches its final cost in fewer calls than policy gradient does"
-        near = "With the {} library, gar's solver is within 1% of every optimum in 10 trials"
-        worst = {
-            "taught" if kind == "default" else kind: main.by_seed(
-                "worst_excess_in_ten", system=name
-            )
-            for name, (kind, method) in studies.CHAIN_SYSTEMS.items()
-            if method == "newton"
-        }
+        near = "With any of the libraries, gar's solver is within 1% of every optimum in 10 trials"
+        ours = [name for name, (_, method) in studies.CHAIN_SYSTEMS.items() if method == "newton"]
+        worst = np.max([by_seed(main, "worst_excess_in_ten", system=name) for name in ours], axis=0)
         return [
             _beats("GAR+AR stops after the fewest calls of the four", main, "calls", "calls"),
             _beats(matching, main, "calls_to_match", "calls", rivals=gradient),
-            *(
-                bounded(near.format(kind), "% above, at worst", excess, below=1, source="gar")
-                for kind, excess in worst.items()
-            ),
+            bounded(near, "% above, at worst", worst, below=1, **BY_GAR),
         ]
 
     def draw(self, tables: Tables, figure: Figure) -> None:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gar._extras import require
-from gar.experiments.tables import Estimate, Table
+from gar.experiments.papers.seeds import Estimate, by_seed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, SKY, GREEN, ORANGE, RED, PURPLE = (
@@ -57,15 +58,15 @@ def render(draw: Callable[[Figure], None], height: float) -> bytes:
 
 
 def curves(
-    ax: Axes, table: Table, x: str, y: str, series: str, styles: Styles, **labels: Any
+    ax: Axes, table: DataFrame, x: str, y: str, series: str, styles: Styles, **labels: Any
 ) -> None:
     """A line for each styled series: the mean over seeds, with its standard error."""
-    parts = table.groups(series)
-    shown = [name for name in styles if (name,) in parts]
+    shown = [name for name in styles if (table[series] == name).any()]
     for place, name in enumerate(shown):
-        (colour, line), points = styles[name], parts[name,].groups(x)
-        mean, error = np.transpose([Estimate.of(part.by_seed(y)) for part in points.values()])
-        along = np.ravel(list(points))
+        colour, line = styles[name]
+        points = table[table[series] == name].groupby([x, "seed"])[y].mean().groupby(x)
+        mean, error = points.mean(), points.sem()
+        along = mean.index.to_numpy()
         look: Any = {"color": colour, "linestyle": line, "label": name}
         if len(along) > 8:
             ax.plot(along, mean, **look)
@@ -79,10 +80,12 @@ def curves(
     ax.set(**labels)
 
 
-def dots(ax: Axes, table: Table, measure: str, series: str, styles: Styles, **labels: Any) -> None:
+def dots(
+    ax: Axes, table: DataFrame, measure: str, series: str, styles: Styles, **labels: Any
+) -> None:
     """A row for each styled series: its mean over seeds, with a bar of one standard error."""
     for row, (name, (colour, _)) in enumerate(styles.items()):
-        mean, error = Estimate.of(table.by_seed(measure, **{series: name}))
+        mean, error = Estimate.of(by_seed(table, measure, **{series: name}))
         ax.errorbar(mean, row, xerr=error, fmt="o", color=colour, markersize=4, capsize=2)
     ax.set_yticks(range(len(styles)), list(styles))
     ax.set(ylim=(len(styles) - 0.5, -0.5), **labels)

@@ -5,17 +5,20 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from typing import TYPE_CHECKING
 
 from gar import _checks
 from gar._extras import require
 from gar._files import PathLike
-from gar.experiments import classification, figures, motor
-from gar.experiments.claims import Claim
-from gar.experiments.experiment import Experiment, Tables
-from gar.experiments.jobs import Finished, run_jobs
-from gar.experiments.tables import Table
+from gar.experiments.jobs import Finished, Row, run_jobs
+from gar.experiments.papers import classification, figures, motor
+from gar.experiments.papers.claims import Claim
+from gar.experiments.papers.experiment import Experiment
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 EXPERIMENTS: tuple[type[Experiment], ...] = (
     motor.FourSystems,
@@ -33,11 +36,22 @@ EXPERIMENTS: tuple[type[Experiment], ...] = (
 
 
 @dataclasses.dataclass(frozen=True)
+class Table:
+    """The `rows` that jobs returned, and the same as a pandas `frame`."""
+
+    rows: list[Row]
+
+    @functools.cached_property
+    def frame(self) -> DataFrame:
+        return require("pandas", extra="cli").DataFrame(self.rows)
+
+
+@dataclasses.dataclass(frozen=True)
 class Findings:
     """What one experiment found. If any of its jobs raised, it holds only their `errors`."""
 
     experiment: Experiment
-    tables: Tables = dataclasses.field(default_factory=dict)
+    tables: Mapping[str, Table] = dataclasses.field(default_factory=dict)
     claims: Sequence[Claim] = ()
     png: bytes = b""
     errors: Sequence[str] = ()
@@ -49,6 +63,15 @@ def choose(
     """The experiments or groups with these names, or all, and why any were left out.
 
     One that lacks its data or scikit-learn is left out of a group, and refused if named itself.
+
+    Parameters
+    ----------
+    names : sequence of str
+        Names of `EXPERIMENTS`, "motor" or "classification".
+    seeds : int, optional
+        How many times to repeat each, in place of its own default.
+    data : path, optional
+        The folder of the data sets that do not ship with gar.
     """
     known = [*dict.fromkeys(kind.group for kind in EXPERIMENTS), *(k.name for k in EXPERIMENTS)]
     wanted = {_checks.choice("an experiment's name", name, known) for name in names}
@@ -77,9 +100,17 @@ def reproduce(
 ) -> list[Findings]:
     """Run every job of the experiments, in this process or on `executor`, and judge the claims.
 
-    `progress` is called with 1 as each job finishes.
+    Parameters
+    ----------
+    experiments : sequence of Experiment
+        As from `choose`.
+    executor : concurrent.futures.Executor, optional
+        Where the jobs run.
+    progress : callable, optional
+        Called with 1 as each job finishes.
     """
-    require("matplotlib", extra="cli")
+    for module in "matplotlib", "pandas", "jinja2":  # now, and not after minutes of work
+        require(module, extra="cli")
     jobs = (
         ((which, order), job)
         for which, experiment in enumerate(experiments)
@@ -104,5 +135,6 @@ def _findings(experiment: Experiment, outcomes: list[Finished]) -> Findings:
     for finished in outcomes:
         for row in map(dict, finished.rows):
             tables[row.pop("table", "main")].rows.append(row)
-    png = figures.render(functools.partial(experiment.draw, tables), experiment.height)
-    return Findings(experiment, dict(tables), experiment.claims(tables), png)
+    frames = {name: table.frame for name, table in tables.items()}
+    png = figures.render(functools.partial(experiment.draw, frames), experiment.height)
+    return Findings(experiment, dict(tables), experiment.claims(frames), png)

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from gar import _checks
 from gar._files import PathLike
-from gar.experiments.claims import Claim
 from gar.experiments.jobs import Job
-from gar.experiments.tables import Table
+from gar.experiments.papers.claims import Claim
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-Tables: TypeAlias = Mapping[str, Table]
+Tables: TypeAlias = Mapping[str, "DataFrame"]
 
 
 class Experiment(abc.ABC):
     """A grid of jobs, and the claims and figure that follow from their rows.
 
-    A row names its table under the key "table", or else belongs to "main". The class's docstring
-    is the figure's caption.
+    A row names its table under the key "table", or else belongs to "main". `claims` and `draw`
+    get each table as a pandas frame. The class's docstring is the figure's caption.
 
     Parameters
     ----------
@@ -43,6 +43,10 @@ class Experiment(abc.ABC):
         count = self.default_seeds if seeds is None else seeds
         self.seeds = range(_checks.count("seeds", count, least=2, most=100_000))
         self.data = data
+
+    @property
+    def caption(self) -> str:
+        return f"{' '.join((self.__doc__ or '').split())} Over {len(self.seeds)} seeds."
 
     def check(self) -> None:  # noqa: B027
         """Raise FileNotFoundError if its data is missing, before any job runs."""
