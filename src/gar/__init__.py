@@ -1,16 +1,18 @@
-"""Find the torques that make an arm follow a new movement in a few trials."""
+"""Get a machine to follow a new movement in a few trials."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 from gar._core import INSTRUCTION_SET
-from gar.learner import Learner
+from gar.errors import MeasurementError, PlantMismatchError, TargetError
+from gar.learning import Learner, pca_library
 from gar.library import Library
-from gar.pca import pca_library
+from gar.limits import Limits
 from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, MuscleArm, Plant, Robot, TwoLinkArm
 from gar.sampling import centre_out_tasks, random_tasks
-from gar.solvers import Result, Search, Trial, solve
+from gar.solvers import Result, Search, Status, solve
 from gar.tasks import Tasks
+from gar.trials import Trial
 
 if TYPE_CHECKING:
     from gar.io import read_tasks
@@ -21,13 +23,18 @@ __all__ = [
     "FunctionPlant",
     "Learner",
     "Library",
+    "Limits",
     "LinearPlant",
+    "MeasurementError",
     "MujocoPlant",
     "MuscleArm",
     "Plant",
+    "PlantMismatchError",
     "Result",
     "Robot",
     "Search",
+    "Status",
+    "TargetError",
     "Tasks",
     "Trial",
     "TwoLinkArm",

@@ -110,3 +110,8 @@ def read_archive(path: PathLike, kind: str, version: int) -> Iterator[dict[str, 
             f"{name} has format version {found}, newer than the {version} that this gar reads; "
             "upgrade gar"
         )
+
+
+def section(arrays: Mapping[str, Array], prefix: str) -> dict[str, Array]:
+    """The arrays whose names start with `prefix`, without it."""
+    return {k.removeprefix(prefix): x for k, x in arrays.items() if k.startswith(prefix)}

@@ -19,19 +19,22 @@ def _load(kernel: str) -> Any:
 
 
 if TYPE_CHECKING:
-    from gar._core import correction, dynamics, response, trials
+    from gar._core import dynamics, filters, model, planning, steps, trials
 
     dynamics32 = dynamics64 = dynamics
 else:
     dynamics32, dynamics64 = _load("dynamics32"), _load("dynamics64")
-    correction, response, trials = map(_load, ("correction", "response", "trials"))
+    filters, model, planning = map(_load, ("filters", "model", "planning"))
+    steps, trials = map(_load, ("steps", "trials"))
 
 __all__ = [
     "INSTRUCTION_SET",
-    "correction",
     "dynamics32",
     "dynamics64",
+    "filters",
     "instruction_sets",
-    "response",
+    "model",
+    "planning",
+    "steps",
     "trials",
 ]

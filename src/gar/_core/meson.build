@@ -40,6 +40,7 @@ headers = files(
   'chain.pxd',
   'chain_pullback.pxd',
   'control.pxd',
+  'dense.pxd',
   'friction.pxd',
   'integrator.pxd',
   'lanes.pxd',
@@ -64,9 +65,11 @@ headers = files(
 kernels = {
   'dynamics64': ['dynamics', 'double', 8, dynamics_args],
   'dynamics32': ['dynamics', 'float', 4, dynamics_args],
-  'correction': ['correction', 'double', 8, []],
+  'filters': ['filters', 'double', 8, []],
+  'model': ['model', 'double', 8, []],
+  'planning': ['planning', 'double', 8, []],
+  'steps': ['steps', 'double', 8, []],
   'trials': ['trials', 'double', 8, []],
-  'response': ['response', 'double', 8, []],
 }
 
 py.extension_module(

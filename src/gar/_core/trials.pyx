@@ -11,6 +11,8 @@ from libc.string cimport memcpy
 from gar._core.lanes cimport HAS_FMA
 from gar._core.sums cimport dot, gap_product
 
+import numpy as np
+
 
 cdef inline void _copy(double* target, const double* source, Py_ssize_t size) noexcept nogil:
     memcpy(target, source, size * sizeof(double))
@@ -21,18 +23,18 @@ cdef class Scoreboard:
     """The best trial of each task so far. `best` is an object that holds the arrays."""
 
     cdef const double[:, :, ::1] targets
-    cdef double[:, :, ::1] torques, trajectories, points
+    cdef double[:, :, ::1] commands, trajectories, points
     cdef double[:, ::1] coefficients
     cdef double[::1] cost, rmse
     cdef Py_ssize_t[::1] trials
     cdef signed char[::1] halted
     cdef double effort
-    cdef Py_ssize_t size, torque_size
+    cdef Py_ssize_t size, command_size, path_size
     cdef bint cartesian
 
     def __init__(self, targets, best, double effort, bint cartesian):
         self.targets = targets
-        self.torques = best.torques
+        self.commands = best.commands
         self.trajectories = best.trajectories
         self.points = best.points if cartesian else best.trajectories
         self.coefficients = best.coefficients
@@ -43,10 +45,11 @@ cdef class Scoreboard:
         self.effort = effort
         self.cartesian = cartesian
         self.size = (self.targets.shape[1] - 1) * self.targets.shape[2]
-        self.torque_size = self.torques.shape[1] * self.torques.shape[2]
+        self.command_size = self.commands.shape[1] * self.commands.shape[2]
+        self.path_size = self.trajectories.shape[1] * self.trajectories.shape[2]
 
     def score(
-        self, const Py_ssize_t[::1] active, const double[:, :, ::1] torques,
+        self, const Py_ssize_t[::1] active, const double[:, :, ::1] commands,
         const double[:, :, ::1] points, double[:, ::1] scores,
     ):
         """Fill the rows of `scores` with costs and RMSEs, which are infinite if a trial failed."""
@@ -58,17 +61,17 @@ cdef class Scoreboard:
                 reached = &points[i, 1, 0]
                 squares = gap_product(reached, reached, &self.targets[active[i], 1, 0], self.size)
                 if self.effort:
-                    work = self.effort * dot(&torques[i, 0, 0], &torques[i, 0, 0], self.torque_size)
+                    work = self.effort * dot(&commands[i, 0, 0], &commands[i, 0, 0], self.command_size)
                 if not isfinite(squares + work):
                     squares, work = INFINITY, 0
                 scores[0, i] = (squares + work) / self.size
                 scores[1, i] = sqrt(squares / self.size)
 
     def record(
-        self, const Py_ssize_t[::1] active, const double[:, :, ::1] torques,
+        self, const Py_ssize_t[::1] active, const double[:, :, ::1] commands,
         const double[:, ::1] coefficients, const double[:, :, ::1] positions,
         const double[:, :, ::1] points, const double[:, ::1] scores,
-        double tol, Py_ssize_t[::1] remaining,
+        const double[::1] tol, Py_ssize_t[::1] remaining,
     ):
         """Keep the trials that are the best yet. Lists and counts the tasks that go on."""
         cdef Py_ssize_t i, b, count = 0
@@ -78,17 +81,33 @@ cdef class Scoreboard:
                 if scores[0, i] < self.cost[b] or self.trials[b] == 0:
                     self.cost[b] = scores[0, i]
                     self.rmse[b] = scores[1, i]
-                    _copy(&self.torques[b, 0, 0], &torques[i, 0, 0], self.torque_size)
-                    _copy(&self.coefficients[b, 0], &coefficients[i, 0], coefficients.shape[1])
-                    _copy(&self.trajectories[b, 0, 0], &positions[i, 0, 0],
-                          self.torque_size + positions.shape[2])
+                    _copy(&self.commands[b, 0, 0], &commands[i, 0, 0], self.command_size)
+                    if coefficients is not None:
+                        _copy(&self.coefficients[b, 0], &coefficients[i, 0], coefficients.shape[1])
+                    _copy(&self.trajectories[b, 0, 0], &positions[i, 0, 0], self.path_size)
                     if self.cartesian:
                         _copy(&self.points[b, 0, 0], &points[i, 0, 0], self.size + points.shape[2])
                 self.trials[b] += 1
-                if not (self.halted[b] or self.rmse[b] <= tol):
+                if not (self.halted[b] or self.rmse[b] <= tol[b]):
                     remaining[count] = b
                     count += 1
         return count
+
+
+def worst_misses(const double[:, :, ::1] points, const double[:, :, ::1] targets):
+    """The (B, d) largest error of each coordinate after the start, or NaN if the trial failed."""
+    cdef Py_ssize_t b, t, j, last = points.shape[1] - 1
+    result = np.empty((points.shape[0], points.shape[2]))
+    cdef double[:, ::1] out = result
+    cdef double worst
+    with nogil:
+        for b in range(points.shape[0]):
+            for j in range(points.shape[2]):
+                worst = fabs(points[b, last, j] - targets[b, last, j])
+                for t in range(1, last):
+                    worst = max(worst, fabs(points[b, t, j] - targets[b, t, j]))
+                out[b, j] = worst
+    return result
 
 
 cdef enum:
@@ -151,7 +170,7 @@ cdef class LineSearches:
     cdef Scoreboard best
     cdef const double[:, :, ::1] sequences
     cdef const float[:, :, ::1] response_table, sequence_table
-    cdef const double[::1] norms, limit
+    cdef const double[::1] norms
     cdef double[:, ::1] lines
     cdef double[::1] scratch
     cdef float[:, ::1] correlations
@@ -160,7 +179,7 @@ cdef class LineSearches:
     cdef signed char stalled
 
     def __init__(
-        self, Scoreboard best, atoms, state, limit, scratch, most, patience, least_gain,
+        self, Scoreboard best, atoms, lines, correlations, scratch, most, patience, least_gain,
         stalled,
     ):
         self.best = best
@@ -168,9 +187,8 @@ cdef class LineSearches:
         self.response_table = atoms.response_table
         self.sequence_table = atoms.sequence_table
         self.norms = atoms.norms
-        self.lines = state.lines
-        self.correlations = state.correlations
-        self.limit = limit
+        self.lines = lines
+        self.correlations = correlations
         self.scratch = scratch
         self.most = most
         self.patience = patience
@@ -178,28 +196,26 @@ cdef class LineSearches:
         self.stalled = stalled
 
     def propose(
-        self, const Py_ssize_t[::1] active, double[:, :, ::1] torques, double[:, ::1] coefficients
+        self, const Py_ssize_t[::1] active, double[:, :, ::1] commands, double[:, ::1] coefficients
     ):
         cdef Py_ssize_t i, b, k, t
-        cdef double step, value
+        cdef double step
         cdef const double* aggregate
         cdef const double* sequence
-        cdef const double* limit = &self.limit[0]
         cdef double* out
         with nogil:
             for i in range(active.shape[0]):
                 b = active[i]
                 k, step = <Py_ssize_t>self.lines[b, PRIMITIVE], self.lines[b, STEP]
-                aggregate, sequence = &self.best.torques[b, 0, 0], &self.sequences[k, 0, 0]
-                out = &torques[i, 0, 0]
-                for t in range(self.best.torque_size):
-                    value = aggregate[t] + step * sequence[t]
-                    out[t] = max(min(value, limit[t]), -limit[t])
+                aggregate, sequence = &self.best.commands[b, 0, 0], &self.sequences[k, 0, 0]
+                out = &commands[i, 0, 0]
+                for t in range(self.best.command_size):
+                    out[t] = aggregate[t] + step * sequence[t]
                 _copy(&coefficients[i, 0], &self.best.coefficients[b, 0], coefficients.shape[1])
                 coefficients[i, k] += step
 
     def observe(
-        self, const Py_ssize_t[::1] active, const double[:, :, ::1] torques,
+        self, const Py_ssize_t[::1] active, const double[:, :, ::1] commands,
         const double[:, ::1] coefficients, const double[:, :, ::1] points,
         const double[:, ::1] scores, const double[:, :, :, ::1] pullback,
     ):
@@ -219,14 +235,14 @@ cdef class LineSearches:
                         self.best.halted[b] = self.stalled
                     continue
                 if self.best.trials[b] and not line[REFINING] and self._refine(
-                    b, &torques[i, 0, 0], &points[i, 1, 0], cost
+                    b, &commands[i, 0, 0], &points[i, 1, 0], cost
                 ):
                     continue
                 cost = min(cost, self.best.cost[b])
                 if not self.best.trials[b] or cost < (1 - self.least_gain) * line[COST_BEFORE]:
                     line[STALLS] = 0
                     self._rank(
-                        b, &torques[i, 0, 0] if better else &self.best.torques[b, 0, 0],
+                        b, &commands[i, 0, 0] if better else &self.best.commands[b, 0, 0],
                         &points[i, 1, 0] if better else &self.best.points[b, 1, 0], pullback,
                     )
                 else:
@@ -235,17 +251,17 @@ cdef class LineSearches:
                 self._take_next(b, &coefficients[i, 0] if better else &self.best.coefficients[b, 0])
 
     cdef bint _refine(
-        self, Py_ssize_t b, const double* torques, const double* points, double cost
+        self, Py_ssize_t b, const double* commands, const double* points, double cost
     ) noexcept nogil:
         # The secant through the aggregate and this trial gives the best step along the line.
         cdef const double* before = &self.best.points[b, 1, 0]
-        cdef const double* aggregate = &self.best.torques[b, 0, 0]
+        cdef const double* aggregate = &self.best.commands[b, 0, 0]
         cdef double* line = &self.lines[b, 0]
         cdef Py_ssize_t size = self.best.size
         cdef double curve = gap_product(points, points, before, size)
         if self.best.effort:
             curve += self.best.effort * gap_product(
-                torques, torques, aggregate, self.best.torque_size
+                commands, commands, aggregate, self.best.command_size
             )
         if not curve > 0:
             return False
@@ -261,12 +277,12 @@ cdef class LineSearches:
         return True
 
     cdef void _rank(
-        self, Py_ssize_t b, const double* torques, const double* points,
+        self, Py_ssize_t b, const double* commands, const double* points,
         const double[:, :, :, ::1] pullback,
     ) noexcept nogil:
         # Correlates every primitive with the descent direction of the cost.
         cdef Py_ssize_t k, t, j, d, count = self.correlations.shape[1]
-        cdef Py_ssize_t size = self.best.torque_size, n = self.best.torques.shape[2]
+        cdef Py_ssize_t n = self.best.trajectories.shape[2], size = self.best.path_size - n
         cdef Py_ssize_t width = self.best.targets.shape[2]
         cdef const double* target = &self.best.targets[b, 1, 0]
         cdef double* descent = &self.scratch[0]
@@ -287,7 +303,8 @@ cdef class LineSearches:
         _correlate(scores, &self.response_table[0, 0, 0], count, descent, size, 1)
         if self.best.effort:
             _correlate(
-                scores, &self.sequence_table[0, 0, 0], count, torques, size, -self.best.effort
+                scores, &self.sequence_table[0, 0, 0], count, commands, self.best.command_size,
+                -self.best.effort,
             )
 
     cdef void _take_next(self, Py_ssize_t b, const double* coefficients) noexcept nogil:

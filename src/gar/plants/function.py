@@ -9,18 +9,27 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
-from gar.plants.protocol import checked_rollout_arguments, keywords
+from gar.limits import Limits
+from gar.plants.description import COMMANDS, takes
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
 class FunctionPlant:
-    """Adapts ``function(q0, torques, dt)``, which runs one rollout, to batches.
+    """Adapts ``function(q0, commands, dt)``, which runs one rollout, to batches.
 
-    The function gets an (n,) start and (T, n) torques. It returns (T + 1, n) positions with the
-    start as row 0, or the (T, n) positions after each step. It needs a `v0` keyword only for
-    moving starts, and is never called from two threads at once.
+    Parameters
+    ----------
+    function : callable
+        It gets an (n,) start and (T, m) commands. It returns (T + 1, n) positions with the start
+        as row 0, or the (T, n) positions after each step. It needs a `v0` keyword only for moving
+        starts, and is never called from two threads at once.
+    command : "torque", "position", "velocity" or "signal"
+    limits : Limits, optional
+        Command limits with a value for each command also tell how many there are.
+    torque_limit : float or (n,) array, optional
+        The short form of symmetric command limits.
 
     Examples
     --------
@@ -31,31 +40,70 @@ class FunctionPlant:
     """
 
     def __init__(
-        self, function: Callable[..., Any], *, torque_limit: ArrayLike | None = None
+        self,
+        function: Callable[..., Any],
+        *,
+        command: str = "torque",
+        limits: Limits | None = None,
+        torque_limit: ArrayLike | None = None,
     ) -> None:
         if not callable(function):
             raise TypeError(f"function must be callable, got {type(function).__name__}")
-        self.function = function
-        self.torque_limit = torque_limit
+        self.function, self.command = function, _checks.choice("command", command, COMMANDS)
+        self.limits, self.torque_limit = Limits.given(limits, torque_limit), torque_limit
+        self.joint_limits, self.velocity_limit = self.limits.position, self.limits.velocity
+        self._logs_after_steps = False
 
     def rollout(
-        self, q0: ArrayLike, torques: ArrayLike, dt: float, *, v0: ArrayLike | None = None
+        self, q0: ArrayLike, commands: ArrayLike, dt: float, *, v0: ArrayLike | None = None
     ) -> Array:
         """(B, T + 1, n) positions, or (T + 1, n) if no input is a batch."""
-        q0, torques, dt, v0, batched = checked_rollout_arguments(None, q0, torques, dt, v0)
-        if v0 is not None and not keywords(self.function) & {"v0", "**"}:
+        starts, sent = (
+            np.atleast_1d(_checks.finite_array("q0", q0)),
+            _checks.real_array("commands", commands),
+        )
+        dt = _checks.positive("dt", dt)
+        if starts.ndim > 2 or sent.ndim not in (2, 3) or not sent.size:
+            raise ValueError(
+                "q0 must have shape (batch, joints) and commands (batch, steps, commands), or both "
+                f"without the batch; got {starts.shape} and {sent.shape}"
+            )
+        if v0 is not None and not takes(self.function, "v0"):
             raise TypeError("a moving start needs a v0= keyword on the plant's function")
-        batch, steps, n = torques.shape
+        batched, n, steps = starts.ndim == 2 or sent.ndim == 3, starts.shape[-1], sent.shape[-2]
+        batch = max(len(np.atleast_2d(starts)), len(sent) if sent.ndim == 3 else 1)
+        starts = _checks.broadcast("q0", starts, (batch, n))
+        sent = _checks.broadcast(
+            "commands", _checks.finite("commands", sent), (batch, *sent.shape[-2:])
+        )
+        speeds = (
+            None
+            if v0 is None
+            else _checks.broadcast("v0", _checks.finite_array("v0", v0), (batch, n))
+        )
         q = np.empty((batch, steps + 1, n))
-        q[:, 0] = q0
+        q[:, 0] = starts
         for b in range(batch):
-            options = {} if v0 is None else {"v0": v0[b].copy()}
-            returned = self.function(q0[b].copy(), torques[b].copy(), dt, **options)
+            options = {} if speeds is None else {"v0": speeds[b].copy()}
+            returned = self.function(starts[b].copy(), sent[b].copy(), dt, **options)
             path = _checks.real_array("what the function returned", returned)
             if path.shape not in ((steps, n), (steps + 1, n)):
                 raise ValueError(
                     f"the function must return shape {(steps + 1, n)} or {(steps, n)}, "
                     f"got {path.shape}"
                 )
+            if len(path) == steps:
+                self._require_logs_after_steps(path, starts[b], sent[b])
             q[b, -len(path) :] = path
         return q if batched else q[0]
+
+    def _require_logs_after_steps(self, path: Array, q0: Array, commands: Array) -> None:
+        """T rows that begin exactly at the start may be those before each step, and not after."""
+        self._logs_after_steps |= bool((path[0] != q0).any())
+        pushed = (commands[0] != (q0 if self.command == "position" else 0)).any()
+        if not self._logs_after_steps and pushed and len(path) > 1 and (path[1] != q0).any():
+            raise ValueError(
+                f"the function returned {len(path)} rows of which the first is the start, so it "
+                "seems to log before each step; return the position after the last step too, "
+                f"{len(path) + 1} rows in all"
+            )

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -12,23 +10,28 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
+from gar.plants.description import describe, is_built_in, keywords, takes
 
 
 class Plant(Protocol):
-    """Anything that turns torques into movements. Only `rollout` is required.
+    """Anything that turns commands into movements. Only `rollout` is required.
 
     Optional members, each used only when a task or option needs it:
 
+    - ``command``: "torque" (the default), "position", "velocity" or "signal";
+    - ``command_limits`` (2, m) or ``torque_limit``, ``joint_limits`` (2, n), ``velocity_limit``
+      (n,), or a whole ``limits``;
+    - ``n_joints``, ``joint_names``, ``joint_types`` and ``gravity``;
+    - ``feedback``, the (kp, kd) of a joint controller, with a ``reference=`` keyword on `rollout`,
+      and its ``feedback_delay`` in seconds;
     - a ``v0=`` keyword on `rollout`, for moving starts;
     - ``tip(q)`` and ``inverse_kinematics(points)``, for Cartesian tasks;
     - ``select(indices)``, if the plant has parameters for each task;
-    - ``torque_limit``, ``n_joints``, ``joint_names``, ``joint_types`` and ``gravity``;
-    - ``feedback``, the (kp, kd) of a joint controller, with a ``reference=`` keyword on `rollout`;
     - ``thread_safe = True``, if `rollout` may run in several threads at once.
     """
 
-    def rollout(self, q0: Any, torques: Any, dt: float) -> Any:
-        """Map (B, n) starts and (B, T, n) torques to (B, T + 1, n) joint positions."""
+    def rollout(self, q0: Any, commands: Any, dt: float, /) -> Any:
+        """Map (B, n) starts and (B, T, m) commands to (B, T + 1, n) joint positions."""
 
 
 def rollout_arguments(
@@ -98,20 +101,6 @@ def blank_after(positions: Array, bad: Array) -> Array:
     return positions
 
 
-def keywords(function: Any) -> frozenset[str]:
-    """The names of a callable's parameters, with "**" if it takes any other."""
-    if inspect.ismethod(function):
-        return _method_keywords(function.__func__)
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # compiled code with no signature
-        return frozenset({"**"})
-    return frozenset("**" if p.kind is p.VAR_KEYWORD else p.name for p in parameters)
-
-
-_method_keywords = functools.lru_cache(maxsize=64)(keywords)
-
-
 class Runner:
     """Runs trials on a plant, after checking that it has what the tasks need."""
 
@@ -120,25 +109,26 @@ class Runner:
     ) -> None:
         if not callable(getattr(plant, "rollout", None)):
             raise TypeError(
-                f"the {role} needs a rollout(q0, torques, dt) method, which "
+                f"the {role} needs a rollout(q0, commands, dt) method, which "
                 f"{type(plant).__name__} lacks; wrap a plain function in gar.FunctionPlant"
             )
-        names = keywords(plant.rollout)
-        if moving_start and not names & {"v0", "**"}:
-            raise TypeError(f"a moving start needs a v0= keyword on the {role}'s rollout")
+        if moving_start and not takes(plant.rollout, "v0"):
+            raise TypeError(
+                f"a moving start needs a v0= keyword on the {role}'s rollout; if the machine starts "
+                'at rest, read the movements with initial="rest"'
+            )
         if getattr(plant, "batch_size", None) not in (None, n_tasks):
             raise ValueError(
-                f"the {role} has {plant.batch_size} payloads, but there are {n_tasks} tasks"
+                f"the {role} has parameters for {plant.batch_size} rollouts, but there are "
+                f"{n_tasks} tasks"
             )
-        self.plant = plant
-        self.role = role
-        self._n_tasks = n_tasks
-        self._ours = type(plant).__module__.startswith("gar.") and "rollout" not in vars(plant)
+        self.plant, self.role, self._n_tasks = plant, role, n_tasks
+        self.description, self.limits = describe(plant)
+        self._ours = is_built_in(plant)
         self.thread_safe = bool(getattr(plant, "thread_safe", False))
         # Its callers already spread a thread-safe plant's work over the cores.
-        self._has_feedback = feedback_gains(plant) is not None
         self._options: dict[str, Any] = (
-            {"workers": 1} if self.thread_safe and "workers" in names else {}
+            {"workers": 1} if self.thread_safe and "workers" in keywords(plant.rollout) else {}
         )
 
     def select(self, indices: Array) -> Any:
@@ -147,19 +137,19 @@ class Runner:
     def bind(
         self, indices: Array, q0: Array, dt: float, v0: Array | None = None
     ) -> Callable[[Array, Array | None], Array]:
-        """The function that runs torques, and any reference, on these tasks from these starts."""
+        """The function that runs commands, and any reference, on these tasks from these starts."""
         rollout = self.select(indices).rollout
         options = self._options if v0 is None else self._options | {"v0": v0}
 
-        def trial(torques: Array, reference: Array | None) -> Array:
-            given = options | {"reference": reference} if self._has_feedback else options
+        def trial(commands: Array, reference: Array | None) -> Array:
+            given = options if reference is None else options | {"reference": reference}
             if self._ours:
-                return rollout(q0, torques, dt, **given)
+                return rollout(q0, commands, dt, **given)
             try:
-                # A user's plant may change its arguments in place.
-                returned = rollout(q0.copy(), torques.copy(), dt, **copy.deepcopy(given))
+                # A user's plant may change its arguments in place, and reuse what it returns.
+                returned = rollout(q0.copy(), commands.copy(), dt, **copy.deepcopy(given))
                 name = f"what the {self.role}'s rollout returned"
-                return movements(name, returned, torques.shape)
+                return movements(name, returned, (*commands.shape[:2], q0.shape[1])).copy()
             except ValueError as error:
                 if len(indices) == self._n_tasks or hasattr(self.plant, "select"):
                     raise
@@ -171,9 +161,9 @@ class Runner:
         return trial
 
 
-def movements(name: str, value: Any, torque_shape: tuple[int, ...]) -> Array:
-    """The joint positions that torques of this shape produced, as a contiguous batch."""
-    batch, steps, n = torque_shape
+def movements(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    """The positions of (batch, steps, joints) trials, as a contiguous batch."""
+    batch, steps, n = shape
     array = _checks.real_array(name, value)
     if batch == 1 and array.ndim == 2:
         array = array[None]
@@ -183,9 +173,3 @@ def movements(name: str, value: Any, torque_shape: tuple[int, ...]) -> Array:
             f"got {np.shape(value)}"
         )
     return np.ascontiguousarray(array)
-
-
-def feedback_gains(plant: Any) -> Any:
-    """The (kp, kd) that a plant declares, if its rollout also takes a reference to follow."""
-    gains = getattr(plant, "feedback", None)
-    return gains if gains is not None and keywords(plant.rollout) & {"reference", "**"} else None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import abc
-from types import SimpleNamespace
+import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,54 +12,88 @@ import numpy as np
 from gar import _core
 from gar._checks import Array
 from gar.library import Library
-from gar.solvers.problem import Options, Problem
-from gar.solvers.result import Stop
+from gar.solvers.options import Options
+from gar.solvers.problem import Problem
+from gar.trials import Record
 
-CAUTIOUS_REACH = 0.2
+CAUTIOUS_REACH = 0.2  # the share of the movement that a cautious first trial attempts
 
 
 class Proposal(NamedTuple):
-    """One trial of each unfinished task."""
+    """One trial of some tasks. It may end before they do."""
 
-    torques: Array
-    coefficients: Array
+    commands: Array
+    coefficients: Array | None = None
     reference: Array | None = None  # for the plant's own feedback, if it has any
+    goal: Array | None = None  # the movement that it is meant to make
+
+
+@dataclasses.dataclass
+class Best:
+    """Each task's best trial so far. A method gives up on a task by writing a status's code."""
+
+    commands: Array
+    trajectories: Array
+    points: Array  # the trajectories, in the space of the targets
+    reference: Array | None
+    coefficients: Array
+    cost: Array
+    rmse: Array
+    trials: Array
+    halted: Array
 
 
 class Solver(abc.ABC):
-    """A method. All that changes is held as arrays in `state` and `best`, so it can be saved.
+    """A method. Its state follows from the trials that it has observed, so none of it is saved."""
 
-    It gives up on a task by writing the reason into `best.halted`.
-    """
+    combines_primitives = True
+    given_start = False  # whether the first trial is the user's
 
-    def __init__(self, problem: Problem, library: Library, options: Options) -> None:
-        self.problem, self.library, self.options = problem, library, options
-        batch, steps, n = problem.shape
-        self.state = SimpleNamespace()
-        self.best = SimpleNamespace(
-            torques=np.zeros((batch, steps, n)),
-            trajectories=np.zeros((batch, steps + 1, n)),
-            coefficients=np.zeros((batch, self.coefficient_count())),
-            cost=np.full(batch, np.inf),
-            rmse=np.full(batch, np.inf),
-            trials=np.zeros(batch, np.intp),
-            halted=np.zeros(batch, np.int8),
+    def __init__(self, problem: Problem, library: Library, options: Options, tol: Array) -> None:
+        self.problem, self.library, self.options, self.tol = problem, library, options, tol
+        if self.combines_primitives and not len(library):
+            raise ValueError("the library is empty: fill it with Learner.fit or Library.add")
+        batch, plant = len(problem), options.plant
+        trajectories = np.empty(problem.path.shape)
+        self.best = Best(
+            np.empty((batch, problem.steps, plant.n_commands)),
+            trajectories,
+            trajectories if problem.space == "joint" else np.empty(problem.targets.shape),
+            None if plant.feedback is None else np.empty(problem.path.shape),
+            np.zeros((batch, len(library) * self.combines_primitives)),
+            np.full(batch, np.inf),
+            np.full(batch, np.inf),
+            np.zeros(batch, np.intp),
+            np.zeros(batch, np.int8),
         )
-        cartesian = problem.kinematics is not None
-        if cartesian:
-            self.best.points = np.zeros(problem.targets.shape)
-        if options.feedback is not None:
-            self.best.reference = np.zeros(problem.path.shape)
+        self.records: dict[int, list[Record]] = {}  # by task, in a search that learns
         self.scoreboard = _core.trials.Scoreboard(
-            problem.targets, self.best, options.effort, cartesian
+            problem.targets, self.best, options.effort, problem.space != "joint"
         )
 
-    def coefficient_count(self) -> int:
-        return len(self.library)
+    @functools.cached_property
+    def commands_before(self) -> Array:
+        """The (B, m) commands in force when a trial starts, or NaN where they are not known."""
+        plant, problem = self.options.plant, self.problem
+        if plant.command in ("position", "velocity"):
+            return problem.path[:, 0] if plant.command == "position" else problem.v0
+        unloaded = plant.command == "torque" and plant.gravity in ("none", "compensated")
+        return np.full((len(problem), plant.n_commands), 0.0 if unloaded else np.nan)
+
+    def rows(self, tasks: Array) -> Array | slice:
+        """An index of these tasks that spares a copy if they are all of them."""
+        return slice(None) if len(tasks) == len(self.best.cost) else tasks
+
+    def totals(self, proposal: Proposal, positions: Array) -> Array:
+        """A trial's commands, with whatever joint feedback added to them."""
+        if proposal.reference is None:
+            return proposal.commands
+        lag = proposal.reference - positions
+        return proposal.commands + self.options.plant.feedback_effort(lag, self.problem.dt)
 
     @abc.abstractmethod
     def propose(self, active: Array) -> Proposal:
-        """The next trial of these tasks, within the torque limit."""
+        """The next trial of these tasks."""
 
     @abc.abstractmethod
     def expected(self, active: Array, proposal: Proposal) -> Array:
@@ -70,13 +105,12 @@ class Solver(abc.ABC):
     ) -> None:
         """Learn from a trial before it enters `best`. `scores` holds its costs and RMSEs."""
 
-    def prime(self, best: SimpleNamespace, rows: Array) -> None:  # noqa: B027
-        """Start from these rows of the best trials of an earlier search, if that helps."""
+    def observe_repeat(self, active: Array, proposal: Proposal, positions: Array) -> None:  # noqa: B027
+        """Learn from a repeat of the best trial, if that helps."""
 
-    def check_state(self) -> None:  # noqa: B027
-        """Refuse a restored state that a kernel could not safely use."""
+    def prime(self, active: Array, proposal: Proposal, positions: Array) -> None:  # noqa: B027
+        """Start from a trial on a model of the plant, if that helps."""
 
-    def explain(self, stops: Array) -> Array:
-        """Replace any general reason for failing with a more particular one."""
-        at_limit = (np.abs(self.best.torques) >= 0.99 * self.options.limit).any(axis=(1, 2))
-        return np.where(at_limit & (stops >= Stop.OUT_OF_TRIALS), Stop.TORQUE_LIMIT, stops)
+    def explain(self, codes: Array) -> Array:
+        """Replace the status "out of trials" with a cause, where there is evidence of one."""
+        return codes

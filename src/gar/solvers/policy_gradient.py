@@ -14,13 +14,14 @@ import numpy as np
 
 from gar._checks import Array
 from gar.library import Library
-from gar.solvers.additive import Atoms, holding_torques, shifted_best
-from gar.solvers.base import CAUTIOUS_REACH, Proposal, Solver
-from gar.solvers.problem import Options, Problem
-from gar.solvers.result import Stop
+from gar.solvers.base import CAUTIOUS_REACH, Proposal
+from gar.solvers.options import Options
+from gar.solvers.primitives import Atoms, Combiner
+from gar.solvers.problem import Problem
+from gar.solvers.result import Status
 
 # Chosen by coordinate search, over GAR and PCA libraries, on tasks that no experiment uses.
-RIDGE = 0.3  # of a unit response's power: whitening further asks for violent torques
+RIDGE = 0.3  # of a unit response's power: whitening further asks for violent commands
 CUTOFF = 1e-4
 RATE, LEAST_RATE = 0.2, 0.01
 GROWTH, CUT = 1.03, 0.9
@@ -29,91 +30,85 @@ LONGEST_STEP = 0.1  # of the movement
 SETTLING_TRIALS = 500
 
 
-class PolicyGradient(Solver):
-    def __init__(self, problem: Problem, library: Library, options: Options) -> None:
-        super().__init__(problem, library, options)
+class PolicyGradient(Combiner):
+    def __init__(self, problem: Problem, library: Library, options: Options, tol: Array) -> None:
+        super().__init__(problem, library, options, tol)
         if options.max_primitives is not None:
             raise ValueError("policy gradient uses every primitive, so it takes no max_primitives")
-        batch, steps, _ = problem.shape
-        self._atoms = Atoms.of(library, steps, problem.dt, options.effort)
+        batch, steps = len(problem), problem.steps
         self._axes = library.derived(
             ("policy", steps, problem.dt, options.effort),
-            lambda: _policy_axes(self._atoms, options.effort),
+            lambda: _policy_axes(self.atoms, options.effort),
         )
         self._drawn = -1, self._axes  # the latest orthogonal set, which follows from its number
-        self._base = np.broadcast_to(holding_torques(library, problem, options), problem.shape)
+        self._base = self.best.commands.copy()
+        self._round = 0
         # Turns a difference of costs into one of squared errors in joint space.
         self._cost_scale = np.full(batch, float(problem.targets[0, 1:].size))
         if (jacobians := problem.jacobians()) is not None:
             self._cost_scale /= np.square(jacobians).sum(axis=2).mean(axis=(1, 2)) + 1e-12
-        state = self.state
-        # Coefficients, then the torques that they make, which saves a matrix product each trial.
-        state.mean = np.hstack([self.best.coefficients, self._base.reshape(batch, -1)])
-        state.rate = np.full(batch, RATE)
-        state.first_cost, state.last_cost, state.checkpoint = np.full((3, batch), np.inf)
-        travel = np.linalg.norm(problem.path - problem.path[:, :1], axis=(1, 2)) + 1e-3
-        state.longest = LONGEST_STEP * travel * (CAUTIOUS_REACH if options.cautious else 1.0)
-        state.stride = 0.1 * state.longest
+        # Coefficients, then the commands that they make, which saves a matrix product each trial.
+        self._mean = np.hstack([self.best.coefficients, self._base.reshape(batch, -1)])
+        self._rate = np.full(batch, RATE)
+        self._first_cost, self._last_cost, self._checkpoint = np.full((3, batch), np.inf)
+        travel = (
+            np.linalg.norm(problem.path - problem.path[:, :1], axis=(1, 2)) + 0.1 * tol + 1e-300
+        )
+        self._longest = LONGEST_STEP * travel * (CAUTIOUS_REACH if options.cautious else 1.0)
+        self._stride = 0.1 * self._longest
 
-    def _direction(self, active: Array) -> tuple[int, Array]:
+    def _direction(self) -> tuple[int, Array]:
         """The number of the coming trial, and its pair's perturbation, shared by all tasks."""
-        trial, rank = int(self.best.trials[active[0]]), len(self._axes)
+        trial, rank = self._round, len(self._axes)
         draw, row = divmod(trial // 2, rank)
         if draw != self._drawn[0]:
             normal = np.random.default_rng([self.options.seed, draw]).standard_normal((rank, rank))
             self._drawn = draw, np.linalg.qr(normal)[0].T @ self._axes
         return trial, self._drawn[1][row]
 
-    def _rows(self, active: Array) -> Array | slice:
-        return slice(None) if len(active) == len(self._base) else active
-
     def propose(self, active: Array) -> Proposal:
-        trial, direction = self._direction(active)
-        spread = (-1) ** trial * SPREAD * self.state.stride[active]
-        mean, count = self.state.mean[self._rows(active)], len(self.library)
+        trial, direction = self._direction()
+        spread = (-1) ** trial * SPREAD * self._stride[active]
+        mean, count = self._mean[self.rows(active)], len(self.library)
         coefficients = _moved(mean[:, :count], spread, direction[:count])
-        torques = _moved(mean[:, count:], spread, direction[count:])
-        torques, limit = torques.reshape(-1, *self.problem.shape[1:]), self.options.limit
-        if limit.min() < np.inf:
-            np.clip(torques, -limit, limit, out=torques)
-        reference = None if self.options.feedback is None else self.problem.path[active]
-        return Proposal(torques, coefficients, reference)
-
-    def expected(self, active: Array, proposal: Proposal) -> Array:
-        return shifted_best(self, self._atoms, active, proposal)
+        commands = _moved(mean[:, count:], spread, direction[count:])
+        return self.proposal(active, commands.reshape(-1, *self._base.shape[1:]), coefficients)
 
     def observe(
         self, active: Array, proposal: Proposal, positions: Array, points: Array, scores: Array
     ) -> None:
-        state, best, rows = self.state, self.best, self._rows(active)
-        trial, direction = self._direction(active)
+        best, rows = self.best, self.rows(active)
+        trial, direction = self._direction()
+        self._round += 1
         if trial % 2 == 0:
-            state.first_cost[rows] = scores[0]
+            self._first_cost[rows] = scores[0]
             return
-        first, second = state.first_cost[rows], scores[0]
+        first, second = self._first_cost[rows], scores[0]
         cost = first / 2 + second / 2
         sound = cost < np.inf
-        rate = state.rate[rows] * np.where(cost < state.last_cost[rows], GROWTH, CUT)
-        state.rate[rows], state.last_cost[rows] = np.maximum(rate, LEAST_RATE), cost
-        longest, stride = state.longest[rows], state.stride[rows]
+        rate = self._rate[rows] * np.where(cost < self._last_cost[rows], GROWTH, CUT)
+        self._rate[rows], self._last_cost[rows] = np.maximum(rate, LEAST_RATE), cost
+        longest, stride = self._longest[rows], self._stride[rows]
         with np.errstate(all="ignore"):
             descent = (second - first) * self._cost_scale[rows] / (2 * SPREAD * stride)
             step = np.where(sound, np.clip(rate * descent, -longest, longest), 0)
-        state.mean[rows] += np.einsum("b,k->bk", step, direction)
-        state.stride[rows] += 0.05 * (np.abs(step) + 1e-6 * longest - stride)
+        self._mean[rows] += np.einsum("b,k->bk", step, direction)
+        self._stride[rows] += 0.05 * (np.abs(step) + 1e-6 * longest - stride)
         for task in active[~sound]:
             self._back_off(task)
         if self.options.effort and trial % SETTLING_TRIALS == SETTLING_TRIALS - 1:
-            best.halted[active[best.cost[active] > 0.999 * state.checkpoint[active]]] = Stop.SETTLED
-            state.checkpoint[active] = best.cost[active]
+            best.halted[active[best.cost[active] > 0.999 * self._checkpoint[active]]] = (
+                Status.SETTLED.code
+            )
+            self._checkpoint[active] = best.cost[active]
 
     def _back_off(self, task: int) -> None:
         """After a trial that diverged or was aborted, go halfway back to the best one."""
-        mean, count = self.state.mean[task], len(self.library)
+        mean, count = self._mean[task], len(self.library)
         mean[:count] = (mean[:count] + self.best.coefficients[task]) / 2
-        torques = self._base[task] + np.tensordot(mean[:count], self._atoms.sequences, 1)
-        mean[count:] = torques.ravel()
-        self.state.stride[task] = max(self.state.stride[task] / 2, 1e-6 * self.state.longest[task])
+        commands = self._base[task] + np.tensordot(mean[:count], self.atoms.sequences, 1)
+        mean[count:] = commands.ravel()
+        self._stride[task] = max(self._stride[task] / 2, 1e-6 * self._longest[task])
 
 
 def _moved(means: Array, distances: Array, direction: Array) -> Array:
@@ -123,9 +118,9 @@ def _moved(means: Array, distances: Array, direction: Array) -> Array:
 
 
 def _policy_axes(atoms: Atoms, effort: float) -> Array:
-    """The square root of the policy's covariance: rows of coefficients, then their torques."""
+    """The square root of the policy's covariance: rows of coefficients, then their commands."""
     sequences = atoms.sequences.reshape(len(atoms.norms), -1)
-    effects = np.hstack([atoms.responses.reshape(sequences.shape), np.sqrt(effort) * sequences])
+    effects = np.hstack([atoms.responses.reshape(len(sequences), -1), np.sqrt(effort) * sequences])
     turn, sizes, _ = np.linalg.svd(effects / atoms.norms[:, None], full_matrices=False)
     rank = max(1, int(np.sum(sizes**2 > CUTOFF)))
     coefficients = (turn / np.sqrt(sizes**2 + RIDGE)).T[:rank] / atoms.norms

@@ -1,127 +1,52 @@
-"""The checked inputs of a search."""
+"""Equally long tasks, as movements in joint space."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 
-from gar import _checks
+from gar import _checks, _core
 from gar._checks import Array
-from gar.library import Library
 from gar.plants import kinematics as kin
-from gar.plants.protocol import feedback_gains
+from gar.plants.description import Description
 from gar.tasks import DEFAULT_TOLERANCE, Tasks
 
-DEFAULT_TRIALS = {"newton": 20, "additive": 1500, "policy-gradient": 5000}
 _START_GAP = 0.005  # m
+_TOLERATED_SHARE = 0.05  # of a movement: the default tolerance is never more, whatever the unit
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
-    method: str
-    tol: float
-    max_trials: int
-    limit: Array
-    max_primitives: int | None = None
-    effort: float = 0.0
-    feedback: Array | None = None
-    cautious: bool = False
-    seed: int = 0
-    teaching: bool = False  # combine splines instead of the library's sequences
-
-
-def check_options(
-    tasks: Tasks,
-    library: Library,
-    plant: Any,
-    *,
-    method: str,
-    tol: float | None,
-    max_trials: int | None,
-    torque_limit: Any,
-    max_primitives: int | None = None,
-    effort: float = 0.0,
-    feedback: Any = None,
-    cautious: bool = False,
-    seed: int = 0,
-) -> Options:
-    """Validate a search once. `plant` is whatever is known of it, and may be None."""
-    n = check_structure(tasks, library, plant)
-    method = _checks.choice("method", method, DEFAULT_TRIALS)
-    if max_trials is None:
-        max_trials = DEFAULT_TRIALS[method]
-    if max_primitives is not None:
-        max_primitives = _checks.count("max_primitives", max_primitives)
-    if feedback is None and hasattr(plant, "rollout"):
-        feedback = feedback_gains(plant)
-    if feedback is not None and cautious and method != "newton":
-        raise ValueError("only the newton method can start cautiously under joint feedback")
-    return Options(
-        method,
-        DEFAULT_TOLERANCE[tasks.space] if tol is None else _checks.positive("tol", tol, zero=True),
-        _checks.count("max_trials", max_trials),
-        _check_limit(plant, torque_limit, n),
-        max_primitives,
-        _checks.positive("effort", effort, zero=True),
-        None if feedback is None else _checks.gains("feedback", feedback, n),
-        bool(cautious),
-        _checks.count("seed", seed, 0, 2**63 - 1),
-    )
-
-
-def check_structure(tasks: Tasks, library: Library, plant: Any) -> int:
-    """The number of joints, on which the tasks, the library and the plant must agree."""
+def joint_count(tasks: Tasks, stated: int, fallback: int, kinematics: Any) -> int:
+    """The number of joints, after a check that the plant has what the tasks need."""
     if not isinstance(tasks, Tasks):
         raise TypeError(f"tasks must be gar.Tasks(targets, dt), got {type(tasks).__name__}")
-    if not isinstance(library, Library):
-        raise TypeError(f"library must be a gar.Library, got {type(library).__name__}")
-    if tasks.space == "cartesian":
-        if not hasattr(plant, "tip"):
+    if tasks.space != "joint":
+        method = "pose" if tasks.space == "pose" else "tip"
+        if not hasattr(kinematics, method):
             raise TypeError(
-                "Cartesian tasks need a tip method, on the plant or on Search's kinematics="
+                f"{tasks.space} tasks need a {method} method, on the plant or on Search's kinematics="
             )
-        if tasks.start is None and not hasattr(plant, "inverse_kinematics"):
+        if (
+            method == "tip"
+            and tasks.start is None
+            and not hasattr(kinematics, "inverse_kinematics")
+        ):
             raise TypeError("Cartesian tasks need start=, or an inverse_kinematics method")
-    if tasks.space == "pose" and not hasattr(plant, "pose"):
-        raise TypeError("pose tasks need a pose method, on the plant or on Search's kinematics=")
-    stated = getattr(plant, "n_joints", None)
-    if stated is not None:
-        library.require_joints(stated, "the plant has", plant)
-    if tasks.start is not None:
-        n = tasks.start.shape[1]
-        if stated not in (None, n):
-            raise ValueError(f"the tasks have {n} joints, but the plant has {stated}")
-        library.require_joints(n, "the tasks have")
-    else:
-        n = stated or library.n_joints or _starts(tasks[:1], plant).shape[1]
+    if tasks.start is None:
+        n = stated or fallback or _starts(tasks[:1], kinematics).shape[1]
+    elif stated not in (0, n := tasks.start.shape[1]):
+        raise ValueError(f"the tasks have {n} joints, but the plant has {stated}")
     if tasks.v0 is not None:
         _checks.coordinates("v0", tasks.v0, n)
     if tasks.space == "cartesian":
-        width = kin.tips(plant, np.zeros((1, 1, n))).shape[2]
+        width = kin.tips(kinematics, np.zeros((1, 1, n))).shape[2]
         if width != tasks.targets.shape[2]:
             raise ValueError(
                 f"the targets have {tasks.targets.shape[2]} coordinates, but the tip has {width}"
             )
     return n
-
-
-def _check_limit(plant: Any, given: Any, n: int) -> Array:
-    if given is None:
-        given = getattr(plant, "torque_limit", None)
-        if given is None:
-            return np.full(n, np.inf)
-        zero = np.flatnonzero(_checks.per_joint("torque_limit", given, n, infinite=True) == 0)
-        if zero.size:
-            name = getattr(plant, "joint_names", range(n))[zero[0]]
-            raise ValueError(
-                f"the plant states an effort limit of zero for joint {name!r}; pass torque_limit="
-            )
-    limit = _checks.per_joint("torque_limit", given, n, infinite=True)
-    if not limit.any():
-        raise ValueError("torque_limit must be positive for at least one joint")
-    return limit
 
 
 def _starts(tasks: Tasks, kinematics: Any) -> Array:
@@ -139,55 +64,74 @@ def _starts(tasks: Tasks, kinematics: Any) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """Equally long tasks. `path` is each one's movement in joint space."""
+    """`wanted` holds the movements as the user gave them, and `path` in joint space."""
 
-    targets: Array
+    wanted: Array
     path: Array
     v0: Array
     dt: float
-    kinematics: Any = None  # None for joint-space tasks
-    poses: Array | None = None  # if given, `points` are misses, and `targets` zero
+    space: str = "joint"
+    kinematics: Any = None
 
     @classmethod
     def of(cls, tasks: Tasks, kinematics: Any) -> Problem:
-        path = targets = np.ascontiguousarray(tasks.targets)
-        if tasks.space == "joint":
-            kinematics = None
-        else:
-            path = kin.joint_path(kinematics, targets, _starts(tasks, kinematics))
-        v0 = np.zeros(path[:, 0].shape) if tasks.v0 is None else tasks.v0
-        if tasks.space == "pose":
-            return cls(np.zeros((*path.shape[:2], 6)), path, v0, tasks.dt, kinematics, targets)
-        return cls(targets, path, v0, tasks.dt, kinematics)
+        path = wanted = np.ascontiguousarray(tasks.targets)
+        if tasks.space != "joint":
+            path = np.ascontiguousarray(
+                kin.joint_path(kinematics, wanted, _starts(tasks, kinematics))
+            )
+        v0 = np.zeros(path[:, 0].shape) if tasks.v0 is None else np.ascontiguousarray(tasks.v0)
+        return cls(wanted, path, v0, tasks.dt, tasks.space, None if path is wanted else kinematics)
+
+    def __len__(self) -> int:
+        return len(self.path)
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        """That of the torques."""
-        batch, rows, n = self.path.shape
-        return batch, rows - 1, n
+    def steps(self) -> int:
+        return self.path.shape[1] - 1
 
     def __getitem__(self, rows: Any) -> Problem:
         path = self.path[rows]
-        targets = path if self.kinematics is None else self.targets[rows]
-        poses = None if self.poses is None else self.poses[rows]
-        return Problem(targets, path, self.v0[rows], self.dt, self.kinematics, poses)
+        wanted = path if self.space == "joint" else self.wanted[rows]
+        return Problem(wanted, path, self.v0[rows], self.dt, self.space, self.kinematics)
 
-    def points(self, q: Array) -> Array:
-        """Joint positions in the space of the targets."""
-        if self.kinematics is None:
+    @functools.cached_property
+    def targets(self) -> Array:
+        """What `points` should be. For poses those are misses, so it is zero."""
+        return np.zeros((*self.path.shape[:2], 6)) if self.space == "pose" else self.wanted
+
+    @functools.cached_property
+    def box(self) -> Array:
+        """The (2, B, n) least and greatest position of each joint."""
+        return _core.filters.ranges(self.path)
+
+    @functools.cached_property
+    def sizes(self) -> Array:
+        """(B,): how far each movement's liveliest joint travels."""
+        return functools.reduce(np.maximum, (self.box[1] - self.box[0]).T)
+
+    def default_tolerance(self, plant: Description) -> Array:
+        sliding = self.space == "joint" and "prismatic" in plant.joint_types
+        most, sizes = DEFAULT_TOLERANCE["cartesian" if sliding else self.space], self.sizes
+        if self.space == "cartesian":
+            sizes = np.ptp(self.wanted, axis=1).max(axis=1)
+        return np.where(sizes > 0, np.minimum(most, _TOLERATED_SHARE * sizes), most)
+
+    def points(self, q: Array, rows: Array | slice = slice(None)) -> Array:
+        """These tasks' joint positions in the space of the targets."""
+        if self.space == "joint":
             return q
         good = np.isfinite(q).all(axis=2, keepdims=True)
-        if self.poses is not None:
-            misses = kin.miss(self.kinematics, np.where(good, q, 0), self.poses)
-            return np.where(good, misses, np.nan)
-        return np.where(good, kin.tips(self.kinematics, np.where(good, q, 0)), np.nan)
+        q = np.where(good, q, 0)
+        if self.space == "pose":
+            return np.where(good, kin.miss(self.kinematics, q, self.wanted[rows]), np.nan)
+        return np.where(good, kin.tips(self.kinematics, q), np.nan)
 
     def rmse(self, q: Array) -> Array:
         return np.sqrt(np.square(self.points(q) - self.targets)[:, 1:].mean(axis=(1, 2)))
 
-    def jacobians(self) -> Array | None:
-        """The (B, T, d, n) tip Jacobians after each step of a Cartesian task."""
-        if self.kinematics is None:
+    def jacobians(self, rows: Array | slice = slice(1, None)) -> Array | None:
+        """The (B, T, d, n) Jacobians of `points` at these rows of the path; None in joint space."""
+        if self.space == "joint":
             return None
-        targets = self.targets if self.poses is None else self.poses
-        return kin.miss_and_jacobian(self.kinematics, self.path[:, 1:], targets[:, 1:])[1]
+        return kin.miss_and_jacobian(self.kinematics, self.path[:, rows], self.wanted[:, rows])[1]

@@ -9,68 +9,63 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gar import _checks, _files
-from gar._checks import Array
 from gar._files import PathLike
 from gar._matching import matched
 from gar._parallel import single_threaded_blas
 from gar.library import Library
-from gar.plants.kinematics import tips
+from gar.limits import Limits
+from gar.plants.description import Description, describe, gain_matrices
 from gar.plants.protocol import Plant, movements
-from gar.solvers.base import Proposal
-from gar.solvers.problem import Problem, check_options
+from gar.solvers import measurements, search_file
+from gar.solvers.judge import stray_limits
+from gar.solvers.options import check_options
+from gar.solvers.problem import Problem
 from gar.solvers.result import Result
-from gar.solvers.run import Run
-from gar.solvers.solve import model_runner
+from gar.solvers.run import Round, Run
+from gar.solvers.search_file import Saved
+from gar.solvers.solve import checked_commands, model_runner
 from gar.tasks import Tasks
+from gar.trials import Trial
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-FORMAT_VERSION = 1
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Trial:
-    """What to run next, with a row for each unfinished task.
-
-    `expected` is the (A, T + 1, n) movement that the solver expects of `torques`. `reference` is
-    the path to give the plant's joint controller, or None if the search has no `feedback`.
-    """
-
-    indices: Array
-    q0: Array
-    v0: Array
-    dt: float
-    torques: Array
-    expected: Array
-    reference: Array | None
-
 
 class Search:
-    """Ask for torques, run them yourself, and tell what the joints did.
-
-    Options are those of `solve`, and:
+    """Ask for commands, run them yourself, and tell what the joints did.
 
     Parameters
     ----------
-    torque_limit : float or (n,) array
-        Required, and may be infinite. No trial exceeds it.
-    cautious : bool
-        Start with a fifth of the movement, and grow as the plant does what was expected.
-    kinematics : object, optional
-        With `tip`, and `inverse_kinematics` unless the tasks have a start. For Cartesian tasks.
+    tasks : Tasks
+        All equally long.
+    library : Library or None
+        It is not changed. `search.library` is a copy with all that the trials taught.
+    command : "torque", "position", "velocity" or "signal", optional
+        The default is the library's, or "torque".
+    limits : Limits, optional
+        The commands must be bounded: by `command`, which may be infinite, or for setpoints by
+        `position` or `velocity`.
+    torque_limit : float or (n,) array, optional
+        The short form of symmetric command limits.
     feedback : (kp, kd), optional
         The gains of the plant's own joint controller, which is then given `Trial.reference`.
+    cautious : bool
+        With a library, start with a fifth of the movement, and grow as the plant does what was
+        expected.
+    kinematics : object, optional
+        With `tip` or `pose`, for tasks in those spaces. What else it states, such as its joints'
+        names and limits, counts as the plant's.
+    method, tol, max_trials, max_primitives, effort, co_contraction, first_commands, model, seed
+        As in `gar.solve`. The seed is also that of any probes.
 
     Examples
     --------
     >>> import gar
     >>> arm = gar.TwoLinkArm()
-    >>> library = gar.Learner(arm).fit(gar.random_tasks(arm, 100, seed=0)).library
-    >>> search = Search(gar.random_tasks(arm, 1, seed=1), library, torque_limit=20.0)
+    >>> search = Search(gar.random_tasks(arm, 1, seed=1), None, torque_limit=20.0)
     >>> while not search.done:
     ...     trial = search.ask()
-    ...     search.tell(arm.rollout(trial.q0, trial.torques, trial.dt))
+    ...     search.tell(arm.rollout(trial.q0, trial.commands, trial.dt))
     >>> search.result().converged
     array([ True])
     """
@@ -78,147 +73,182 @@ class Search:
     def __init__(
         self,
         tasks: Tasks,
-        library: Library,
+        library: Library | None = None,
         *,
-        torque_limit: ArrayLike,
+        command: str | None = None,
+        limits: Limits | None = None,
+        torque_limit: ArrayLike | None = None,
+        feedback: tuple[ArrayLike, ArrayLike] | None = None,
+        cautious: bool = True,
+        kinematics: Any = None,
         method: str = "newton",
         tol: float | None = None,
         max_trials: int | None = None,
         max_primitives: int | None = None,
         effort: float = 0.0,
+        co_contraction: float = 0.0,
+        first_commands: ArrayLike | None = None,
         model: Plant | None = None,
         seed: int = 0,
-        cautious: bool = True,
-        kinematics: Any = None,
-        feedback: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> None:
-        if torque_limit is None:
-            raise ValueError("Search needs a torque_limit; pass float('inf') for none")
-        tasks = matched(tasks, model if kinematics is None else kinematics, library)
+        if not isinstance(tasks, Tasks):
+            raise TypeError(f"tasks must be gar.Tasks(targets, dt), got {type(tasks).__name__}")
+        stated, own_limits = describe(kinematics)
+        if library is None:
+            library = Library(command=command or stated.command)
+        elif not isinstance(library, Library):
+            raise TypeError(f"library must be a gar.Library or None, got {type(library).__name__}")
+        command, limits = command or library.command, Limits.given(limits, torque_limit)
+        if limits.command is None and getattr(limits, command, None) is None:
+            other = f" or {command}=" * (command in ("position", "velocity"))
+            raise TypeError(
+                f"Search needs its commands bounded: pass limits=gar.Limits(command={other}...), "
+                "or torque_limit=, which may be float('inf')"
+            )
+        # Whatever `kinematics` is, the trials will run on another machine.
+        gains = stated.feedback if feedback is None else gain_matrices(feedback, stated.n_joints)
+        known = {name: getattr(stated, name) for name in ("n_joints", "joint_names", "joint_types")}
+        plant = Description(command, feedback=gains, **known)
+        tasks = matched(tasks, kinematics, library)
         options = check_options(
             tasks,
             library,
+            plant,
+            limits.over(dataclasses.replace(own_limits, command=None)),
             kinematics,
             method=method,
             tol=tol,
             max_trials=max_trials,
-            torque_limit=torque_limit,
             max_primitives=max_primitives,
             effort=effort,
-            feedback=feedback,
-            cautious=cautious,
+            co_contraction=co_contraction,
             seed=seed,
+            learning=True,
+            cautious=cautious,
         )
+        options = dataclasses.replace(options, plant=options.plant.filled_from(library.plant))
         if tasks.steps.min() != tasks.steps.max():
             raise ValueError(
                 "a trial is one array, so a Search needs equally long tasks; start one for each "
                 "of tasks.chunks(len(tasks))"
             )
-        self._pending: Proposal | None = None
+        problem, indices = Problem.of(tasks, kinematics), np.arange(len(tasks))
+        options.bounds.require_feasible(problem.path, tasks.dt, indices, options.plant.joint_names)
+        first = checked_commands(first_commands, tasks, options)
+        self._replay(Saved(problem, options, library.copy(), first))
+        if (runner := model_runner(model, tasks, options)) is not None:
+            with single_threaded_blas():
+                self._saved.rehearsal = self._run.rehearse_on(runner, indices, None)
+
+    def _replay(self, saved: Saved) -> None:
+        """The solver's state is whatever the logged trials make it."""
+        self._saved = saved
         with single_threaded_blas():
-            self._run = Run(Problem.of(tasks, kinematics), library.copy(), options)
-            if (runner := model_runner(model, tasks, library)) is not None:
-                self._run.rehearse_on(runner, np.arange(len(tasks)), None)
+            self._run = run = Run(saved.problem, saved.library, saved.options, saved.first_commands)
+            if saved.rehearsal is not None:
+                run.solver.prime(*saved.rehearsal)
+            if saved.inherited is not None:
+                run.inherit(*saved.inherited)
+            for trial in saved.rounds:
+                run.resume(trial.tasks)
+                run.observe(*trial)
+            if saved.pending is not None:
+                run.resume(saved.pending[0])
 
     @property
     def done(self) -> bool:
+        """Whether every task is solved, or given up."""
         return not len(self._run.active)
+
+    @property
+    def library(self) -> Library:
+        """A copy of the library, with all that these trials taught."""
+        return self._run.taught(self._saved.library.copy())
 
     def ask(self) -> Trial:
         """The next trial. Asking again before `tell` gives the same one."""
         if self.done:
             raise RuntimeError("the search is done; read its result()")
-        run, active = self._run, self._run.active
+        saved, problem = self._saved, self._saved.problem
         with single_threaded_blas():
-            self._pending = self._pending or run.propose()
-            expected = run.solver.expected(active, self._pending)
+            tasks, proposal = saved.pending = saved.pending or self._run.propose()
+            expected = self._run.expected(tasks, proposal)
         return Trial(
-            active.copy(),
-            run.problem.path[active, 0],
-            run.problem.v0[active],
-            run.problem.dt,
-            self._pending.torques.copy(),
-            expected,
-            copy.copy(self._pending.reference),
+            tasks.copy(),
+            problem.path[tasks, 0],
+            problem.v0[tasks],
+            problem.dt,
+            proposal.commands.copy(),
+            expected.copy(),
+            copy.copy(proposal.reference),
+            saved.options.plant.command,
         )
 
     def tell(self, positions: ArrayLike, aborted: ArrayLike = False) -> None:
-        """Report the (A, T + 1, n) joint positions of the trial, with the start as row 0.
+        """Report what the joints did in the trial.
 
-        A task whose row holds NaN, or is marked in `aborted`, backs off.
+        What is plainly a mistake raises `MeasurementError`, and changes nothing. A trial that
+        strays past `Limits.stray` counts as aborted there.
+
+        Parameters
+        ----------
+        positions : (A, T + 1, n) array
+            With the start as row 0. NaN marks where a trial was aborted; what came before is used.
+        aborted : bool or (A,) mask
+            Trials that were stopped, though their positions go on.
         """
-        if self._pending is None:
+        saved, run = self._saved, self._run
+        if saved.pending is None:
             raise RuntimeError("tell() needs a trial from ask() first")
-        measured = movements("positions", positions, self._pending.torques.shape).copy()
-        mask = np.asarray(aborted)
+        tasks, proposal = saved.pending
+        plant, mask = saved.options.plant, np.asarray(aborted)
+        measured = movements("positions", positions, (*proposal.commands.shape[:2], plant.n_joints))
         if mask.dtype != bool:
             raise TypeError(f"aborted must be a mask of booleans, got {mask.dtype}")
-        measured[_checks.broadcast("aborted", mask, (len(measured),)), 1:] = np.nan
+        mask = _checks.broadcast("aborted", mask, (len(tasks),))
+        sound = np.logical_and.accumulate(
+            (np.abs(measured) < _checks.MAX_MAGNITUDE).all(axis=2), axis=1
+        )
+        measured = np.where(sound[:, :, None], measured, np.nan)
         with single_threaded_blas():
-            self._run.observe(self._pending, measured)
-        self._pending = None
+            expected, stray = run.expected(tasks, proposal).copy(), stray_limits(run.solver)[tasks]
+            expected[:, 0] = saved.problem.path[tasks, 0]
+            measured[mask] = measurements.before_abort(measured[mask], expected[mask], stray[mask])
+            measurements.require_plausible(
+                measured, expected, stray, tasks, saved.problem.dt, plant.joint_names
+            )
+            trial = Round(tasks, proposal, run.without_strays(tasks, measured))
+            run.observe(*trial)
+        saved.rounds.append(trial)
+        saved.pending = None
 
     def result(self) -> Result:
         """The best trial of each task so far."""
-        if not self._run.rounds:
+        if not self._run.solver.best.trials.any():
             raise RuntimeError("there is no result before the first trial")
         with single_threaded_blas():
-            return copy.deepcopy(self._run.result())
+            result = self._run.result()
+        return dataclasses.replace(result, **{k: copy.copy(x) for k, x in vars(result).items()})
 
     def save(self, path: PathLike) -> None:
-        """Write the search with its tasks and library, at any point, even between ask and tell."""
-        _files.write_archive(path, "search", FORMAT_VERSION, self._to_arrays())
+        """Write the tasks, settings, library and trials, at any point, even between ask and tell."""
+        _files.write_archive(path, "search", search_file.FORMAT_VERSION, self._saved.to_arrays())
 
     @classmethod
     def load(cls, path: PathLike, *, kinematics: Any = None) -> Search:
-        """Resume a saved search. Cartesian tasks need their `kinematics` again."""
-        with _files.read_archive(path, "search", FORMAT_VERSION) as arrays:
-            if not (arrays["cartesian"] and kinematics is None):
-                return cls._from_arrays(arrays, kinematics)
-        raise TypeError("this search has Cartesian tasks, so it needs kinematics=")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        arrays = {name: np.array(value) for name, value in self._to_arrays().items()}
-        return self._from_arrays, (arrays, self._run.problem.kinematics)
-
-    def _to_arrays(self) -> dict[str, Any]:
-        run, problem = self._run, self._run.problem
-        arrays = run.to_arrays() | run.solver.library.to_arrays("library.")
-        arrays |= {name: getattr(problem, name) for name in ("targets", "path", "v0", "dt")}
-        arrays |= {f"options.{name}": value for name, value in vars(run.options).items()}
-        if self._pending is not None:
-            arrays |= {f"pending.{name}": value for name, value in self._pending._asdict().items()}
-        arrays["cartesian"] = problem.kinematics is not None
-        return {name: value for name, value in arrays.items() if value is not None}
+        """Resume a saved search. Cartesian and pose tasks need their `kinematics` again."""
+        with _files.read_archive(path, "search", search_file.FORMAT_VERSION) as arrays:
+            if arrays["format_version"] == 1:
+                arrays = search_file.from_format_1(arrays)
+            if arrays["space"] == "joint" or kinematics is not None:
+                return cls._from_saved(Saved.from_arrays(arrays, kinematics))
+        raise TypeError(f"this search has {arrays['space']} tasks, so it needs kinematics=")
 
     @classmethod
-    def _from_arrays(cls, arrays: dict[str, Array], kinematics: Any) -> Search:
-        def section(prefix: str) -> dict[str, Any]:
-            return {
-                name.removeprefix(prefix): value if value.ndim else value.item()
-                for name, value in arrays.items()
-                if name.startswith(prefix)
-            }
-
-        path = Tasks(arrays["path"], float(arrays["dt"]), v0=arrays["v0"])
-        problem = Problem.of(path, None)
-        library = Library.from_arrays(arrays, "library.")
-        saved = section("options.")
-        saved["torque_limit"] = saved.pop("limit")
-        del saved["teaching"]
-        options = check_options(path, library, None, **saved)
-        if arrays["cartesian"]:
-            shape = tips(kinematics, problem.path).shape
-            targets = np.array(_checks.broadcast("targets", arrays["targets"], shape), float)
-            problem = dataclasses.replace(problem, targets=targets, kinematics=kinematics)
+    def _from_saved(cls, saved: Saved) -> Search:
         search = object.__new__(cls)
-        with single_threaded_blas():
-            search._run = Run(problem, library, options)
-        search._run.restore(arrays)
-        search._pending = Proposal(**pending) if (pending := section("pending.")) else None
-        if search._pending is not None:
-            best, rows = search._run.solver.best, search._run.active
-            for name, values in pending.items():
-                if values.shape != getattr(best, name)[rows].shape:
-                    raise ValueError(f"pending.{name} does not fit the search")
+        search._replay(saved)
         return search
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_saved, (dataclasses.replace(self._saved, rounds=[*self._saved.rounds]),)

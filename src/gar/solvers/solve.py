@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from gar import _checks, _parallel
 from gar._checks import Array
 from gar._matching import matched
 from gar.library import Library
+from gar.limits import Limits
 from gar.plants.protocol import Plant, Runner
-from gar.solvers.problem import Problem, check_options
+from gar.solvers.assembly import Assembly, as_slice, keeping_trials
+from gar.solvers.options import Options, check_options
+from gar.solvers.problem import Problem
 from gar.solvers.result import Result
 from gar.solvers.run import Run
 from gar.tasks import Tasks
@@ -23,7 +23,7 @@ from gar.tasks import Tasks
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_CHUNK_VALUES = 100_000  # torques in one trial of a chunk
+_CHUNK_VALUES = 50_000  # commands in one trial of a chunk
 
 
 def solve(
@@ -34,33 +34,49 @@ def solve(
     method: str = "newton",
     tol: float | None = None,
     max_trials: int | None = None,
+    limits: Limits | None = None,
     torque_limit: ArrayLike | None = None,
     max_primitives: int | None = None,
     effort: float = 0.0,
+    co_contraction: float = 0.0,
+    first_commands: ArrayLike | None = None,
     model: Plant | None = None,
     seed: int = 0,
     workers: int | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> Result:
-    """Find torques that make `plant` follow each task, by open-loop trials.
+    """Find commands that make `plant` follow each task, all at once and each by itself.
+
+    It never changes the library. `Learner.solve` learns from every trial, and needs none. If the
+    plant raises an error or Ctrl-C is pressed, the exception's `result` holds the trials so far.
 
     Parameters
     ----------
+    plant : Plant
+    tasks : Tasks
+    library : Library
     method : "newton", "additive" or "policy-gradient"
     tol : float, optional
-        The RMSE at which a task is solved. The default is 0.01 rad, or 0.002 m.
+        The RMSE at which a task is solved. The default is 0.01 rad or 2 mm, and at most a
+        twentieth of the movement.
     max_trials : int, optional
         For each task. The methods' defaults are 20, 1500 and 5000.
+    limits : Limits, optional
+        Each one that is given replaces the plant's own.
     torque_limit : float or (n,) array, optional
-        No trial exceeds it. The default is the plant's own, if it states one.
+        The short form of symmetric command limits.
     max_primitives : int, optional
-        Combine at most this many, chosen greedily.
+        Send only combinations of at most this many primitives, chosen greedily.
     effort : float
-        Weight of squared torque in the cost. If positive, the search ends when the cost settles.
+        Weight of squared commands in the cost. If positive, the search ends when the cost settles.
+    co_contraction : float
+        With more commands than joints, the share of their range that they keep nearest to.
+    first_commands : (B, T, m) or (T, m) array, optional
+        What to send in the first trial.
     model : plant, optional
         An approximation of the plant. Its rollouts are not trials.
     seed : int
-        For the perturbations of policy gradient. The other methods draw nothing.
+        For the perturbations of policy gradient.
     workers : int, optional
         Threads; the results do not depend on it. The default is every usable core for plants
         with ``thread_safe = True``, and one otherwise.
@@ -76,54 +92,89 @@ def solve(
     >>> bool(result.converged.all())
     True
     """
-    tasks = matched(tasks, plant, library)
+    runner, tasks = connect(plant, tasks, library)
     options = check_options(
         tasks,
         library,
+        runner.description,
+        Limits.given(limits, torque_limit).over(runner.limits),
         plant,
         method=method,
         tol=tol,
         max_trials=max_trials,
-        torque_limit=torque_limit,
         max_primitives=max_primitives,
         effort=effort,
+        co_contraction=co_contraction,
         seed=seed,
     )
-    runner = Runner(plant, len(tasks), moving_start=tasks.v0 is not None)
-    stand_in = model_runner(model, tasks, library)
+    library = library.copy()
+    first = checked_commands(first_commands, tasks, options)
+    stand_in = model_runner(model, tasks, options)
     threads = thread_count(workers, runner, stand_in)
-    stop = threading.Event()
+    chunks = list(tasks.chunks(chunk_size(tasks, options.plant.n_commands, threads)))
+    stop, whole = threading.Event(), Assembly(tasks, library, options)
 
-    def solve_chunk(indices: Array | None) -> Result:
-        part = tasks if indices is None else tasks[_as_slice(indices)]
-        indices = np.arange(len(tasks)) if indices is None else indices
-        run = Run(Problem.of(part, plant), library, options)
-        if stand_in is not None:
-            run.rehearse_on(stand_in, indices, stop)
-        result = run.finish_on(runner, indices, stop).result()
+    def solve_chunk(job: tuple[Array, Problem | None]) -> None:
+        indices, problem = job
+        problem = Problem.of(tasks[as_slice(indices)], plant) if problem is None else problem
+        run = Run(
+            problem, library, options, None if first is None else first[indices, : problem.steps]
+        )
+        try:
+            if stand_in is not None:
+                run.rehearse_on(stand_in, indices, stop)
+            run.finish_on(runner, indices, stop)
+        finally:
+            whole.fill(indices, run.result())
         if progress is not None:
             progress(len(indices))
-        return result
 
-    size = chunk_size(tasks, len(options.limit), threads)
     with _parallel.single_threaded_blas():
-        if len(tasks) <= size and tasks.steps.min() == tasks.steps.max():
-            return solve_chunk(None)
-        whole = _Assembly(tasks, len(options.limit), len(library), options.feedback is not None)
-        _parallel.for_each(
-            lambda indices: whole.fill(indices, solve_chunk(indices)),
-            tasks.chunks(size),
-            threads,
-            stop,
-        )
+        jobs = zip(chunks, feasible_problems(tasks, chunks, plant, options), strict=True)
+        with keeping_trials(whole):
+            _parallel.for_each(solve_chunk, jobs, threads, stop)
     return whole.result()
 
 
-def model_runner(model: Any, tasks: Tasks, library: Library) -> Runner | None:
+def connect(plant: Plant, tasks: Tasks, library: Library) -> tuple[Runner, Tasks]:
+    """The plant's runner, and the tasks with their joints in the plant's order."""
+    if not isinstance(tasks, Tasks):
+        raise TypeError(f"tasks must be gar.Tasks(targets, dt), got {type(tasks).__name__}")
+    tasks = matched(tasks, plant, library)
+    return Runner(plant, len(tasks), moving_start=tasks.v0 is not None), tasks
+
+
+def feasible_problems(
+    tasks: Tasks, chunks: list[Array], kinematics: Any, options: Options
+) -> list[Any]:
+    """Each chunk's problem, once all are known to keep the limits; None where there are none."""
+    if not options.bounds.binds_motion:
+        return [None] * len(chunks)
+    problems = [Problem.of(tasks[as_slice(indices)], kinematics) for indices in chunks]
+    for indices, problem in zip(chunks, problems, strict=True):
+        options.bounds.require_feasible(problem.path, tasks.dt, indices, options.plant.joint_names)
+    return problems
+
+
+def checked_commands(commands: ArrayLike | None, tasks: Tasks, options: Options) -> Array | None:
+    if commands is None:
+        return None
+    shape = len(tasks), tasks.targets.shape[1] - 1, options.plant.n_commands
+    return _checks.broadcast(
+        "first_commands", _checks.finite_array("first_commands", commands), shape
+    )
+
+
+def model_runner(model: Any, tasks: Tasks, options: Options) -> Runner | None:
     if model is None:
         return None
-    library.require_joints(getattr(model, "n_joints", library.n_joints), "the model has", model)
-    return Runner(model, len(tasks), moving_start=tasks.v0 is not None, role="model")
+    runner = Runner(model, len(tasks), moving_start=tasks.v0 is not None, role="model")
+    if runner.description.n_joints not in (0, options.plant.n_joints):
+        raise ValueError(
+            f"the model has {runner.description.n_joints} joints, but the plant has "
+            f"{options.plant.n_joints}"
+        )
+    return runner
 
 
 def thread_count(workers: int | None, *runners: Runner | None) -> int:
@@ -133,60 +184,11 @@ def thread_count(workers: int | None, *runners: Runner | None) -> int:
     return _parallel.worker_count(workers)
 
 
-def chunk_size(tasks: Tasks, n_joints: int, threads: int) -> int:
+def chunk_size(tasks: Tasks, width: int, threads: int) -> int:
     """Tasks in a chunk: enough to hide Python's overhead, and few enough to stay in cache."""
-    most = max(_CHUNK_VALUES // (tasks.targets.shape[1] * n_joints), 1)
+    most = max(_CHUNK_VALUES // (tasks.targets.shape[1] * width), 1)
     parts = math.ceil(len(tasks) / most)
     if len(tasks) > 0.6 * most:
         # Smaller chunks would spend their time passing the GIL back and forth.
         parts = min(math.ceil(parts / threads) * threads, math.ceil(2 * len(tasks) / most))
     return math.ceil(len(tasks) / parts)
-
-
-def _as_slice(indices: Array) -> Array | slice:
-    """Ascending indices as a slice if they have no gap, which spares copies and the GIL."""
-    first, last = indices[0], indices[-1]
-    return slice(first, last + 1) if last - first + 1 == len(indices) else indices
-
-
-class _Assembly:
-    """Collects the results of chunks into one."""
-
-    def __init__(self, tasks: Tasks, n: int, primitives: int, feedback: bool) -> None:
-        batch, rows, width = tasks.targets.shape
-        _checks.size_within_limit("the coefficients", (batch, primitives))
-        self._errors: list[tuple[Array, Array]] = []
-        self._whole = Result(
-            torques=np.empty((batch, rows - 1, n)),
-            trajectories=np.empty((batch, rows, n)),
-            coefficients=np.empty((batch, primitives)),
-            rmse=np.empty(batch),
-            max_error=np.empty((batch, width)),
-            cost=np.empty(batch),
-            trials=np.empty(batch, np.intp),
-            converged=np.empty(batch, bool),
-            reason=np.empty(batch, object),
-            steps=np.empty(batch, int),
-            errors=np.empty((batch, 0)),
-            reference=np.empty((batch, rows, n)) if feedback else None,
-            dt=tasks.dt,
-            space=tasks.space,
-        )
-
-    def fill(self, indices: Array, part: Result) -> None:
-        self._errors.append((indices, part.errors))
-        rows = _as_slice(indices)
-        for name, values in vars(part).items():
-            if not isinstance(values, np.ndarray) or name == "errors":
-                continue
-            whole = getattr(self._whole, name)
-            if values.ndim == 3:
-                whole[rows, values.shape[1] :] = np.nan
-                whole = whole[:, : values.shape[1]]
-            whole[rows] = values
-
-    def result(self) -> Result:
-        errors = np.full((len(self._whole), self._whole.trials.max()), np.nan)
-        for indices, part in self._errors:
-            errors[indices, : part.shape[1]] = part
-        return dataclasses.replace(self._whole, errors=errors)

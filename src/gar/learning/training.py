@@ -1,0 +1,172 @@
+"""One block of training: try each task with the library, and teach those that it misses."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+
+import numpy as np
+
+from gar._checks import Array
+from gar.learning.feedback import Lesson, feedback_error_learning
+from gar.library import Library
+from gar.plants.protocol import Runner
+from gar.plants.rigid.simulated import SimulatedArm
+from gar.solvers.options import Options
+from gar.solvers.primitives import project
+from gar.solvers.problem import Problem
+from gar.solvers.run import Run
+from gar.tasks import Tasks
+from gar.trials import Record
+
+AIM = 0.1  # of the default tolerance: what teaching aims for
+_PAPER_THRESHOLD = {"joint": 5.0, "cartesian": 10.0, "pose": 10.0}  # in default tolerances
+_TEACHING_TRIALS = 12, 24  # with a library, and from nothing
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class History:
+    """One entry for each task that a learner has seen, in order.
+
+    Attributes
+    ----------
+    rmse : the error that the library reached unaided; for `Learner.solve`, in the first trial
+    taught : whether the task went on to be taught
+    admitted : whether teaching succeeded, so that its sequence became a primitive
+    trials : all rollouts spent on the task, with teaching and probes
+    """
+
+    rmse: Array
+    taught: Array
+    admitted: Array
+    trials: Array
+
+    @classmethod
+    def blank(cls, count: int) -> History:
+        flags = np.zeros((2, count), bool)
+        return cls(np.full(count, np.inf), flags[0], flags[1], np.zeros(count, int))
+
+    def __len__(self) -> int:
+        return len(self.rmse)
+
+
+class Block:
+    """Consecutive tasks, none of which depends on another. It gathers what each used and taught."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        tasks: Tasks,
+        indices: Array,
+        options: Options,
+        teacher: str,
+        alone: bool,
+    ) -> None:
+        self.runner, self.tasks, self.indices = runner, tasks, indices
+        self.options, self.teacher, self.alone = options, teacher, alone
+        self.history = History.blank(len(tasks))
+        self.usage: dict[int, Array] = {}
+        self.lessons: dict[int, list[Record]] = {}
+        self.stop = threading.Event()
+        self.free_places = 0  # this many of the first tasks are taught even if solved
+
+    def attempt(self, rows: Array, library: Library) -> None:
+        """Try these equally long tasks with the library, and teach those that need it."""
+        runner, options, history = self.runner, self.options, self.history
+        problem = Problem.of(self.tasks[rows], runner.plant)
+        usable = problem.default_tolerance(options.plant)
+        share = AIM if options.method == "newton" else _PAPER_THRESHOLD[problem.space]
+        threshold = share * usable if options.tol is None else np.full(len(rows), options.tol)
+        aim = np.minimum(threshold, AIM * usable)
+        if self.teacher == "trials" and options.method == "newton":
+            first = self._teach_by_trials(rows, problem, library, aim, usable, threshold)
+            history.rmse[rows] = np.fmin.reduce(
+                first[:, : options.max_trials], axis=1, initial=np.inf
+            )
+            return
+        solved = np.zeros(len(rows), bool)
+        if len(library):
+            run = Run(problem, library, options, tol=threshold)
+            best = run.finish_on(runner, self.indices[rows], self.stop).solver.best
+            history.rmse[rows], history.trials[rows] = best.rmse, best.trials
+            solved = best.rmse <= threshold
+            self._credit(rows, run, solved)
+        if (
+            picked := np.flatnonzero(~solved | (rows < self.free_places))
+        ).size and not self.stop.is_set():
+            teach = self._teach_by_trials if self.teacher == "trials" else self._teach_by_feedback
+            teach(rows[picked], problem[picked], library, aim[picked], usable[picked])
+
+    def _credit(self, rows: Array, run: Run, solved: Array) -> None:
+        solver, library = run.solver, run.solver.library
+        if solved.any() and len(library):
+            weights = solver.best.coefficients[solved]
+            if not solver.combines_primitives:
+                weights = project(library, run.best_totals()[solved], run.problem.dt)
+            self.usage.update(zip(rows[solved], np.abs(weights), strict=True))
+
+    def _teach_by_trials(
+        self,
+        rows: Array,
+        problem: Problem,
+        library: Library,
+        aim: Array,
+        usable: Array,
+        threshold: Array | None = None,
+    ) -> Array:
+        """By the default method, whose errors it returns. Tasks taken singly refit the model."""
+        history, learning = self.history, self.alone or not library.log
+        trials = max(
+            _TEACHING_TRIALS[not len(library)], self.options.max_trials * (threshold is not None)
+        )
+        options = dataclasses.replace(
+            self.options, method="newton", max_trials=trials, learning=learning
+        )
+        run = Run(
+            problem,
+            library,
+            options,
+            tol=aim if threshold is None else np.where(rows < self.free_places, aim, threshold),
+            usable=usable,
+        )
+        try:
+            run.finish_on(self.runner, self.indices[rows], self.stop)
+        finally:
+            result, taught = run.result(), np.ones(len(rows), bool)
+            if threshold is not None:
+                unaided = (result.errors[:, : self.options.max_trials] <= threshold[:, None]).any(
+                    axis=1
+                )
+                self._credit(rows, run, unaided)
+                taught = ~unaided | (rows < self.free_places)
+            history.taught[rows], history.admitted[rows] = taught, taught & (result.rmse <= usable)
+            history.trials[rows] += result.trials
+            for k, row in enumerate(rows):
+                self.lessons[row] = run.lessons(k, history.admitted[row])
+        if (result.status == "no_response").any():
+            raise ValueError(
+                f"probing failed: {result.reason[0]}; or start from recordings with Library.add"
+            )
+        return result.errors
+
+    def _teach_by_feedback(
+        self, rows: Array, problem: Problem, library: Library, aim: Array, usable: Array
+    ) -> None:
+        arm, history = self.runner.select(self.indices[rows]), self.history
+        lesson = feedback_error_learning(arm, problem, aim, limits=self.options.bounds.command)
+        history.taught[rows] = True
+        history.trials[rows] += lesson.trials
+        history.admitted[rows] = good = lesson.rmse <= usable
+        paths = lesson.movements
+        if arm.gravity == "none" and arm.feedback is None:
+            paths = _paths_from_home(arm, lesson, good, problem.dt)
+            history.trials[rows] += 1
+        for k in np.flatnonzero(good):
+            trial = lesson.torques[k], lesson.movements[k], problem.v0[k], problem.dt
+            self.lessons[rows[k]] = [Record(*trial, response=paths[k, 1:] - paths[k, 0])]
+
+
+def _paths_from_home(arm: SimulatedArm, lesson: Lesson, good: Array, dt: float) -> Array:
+    """What each sequence does from the arm's home posture, or its own movement if that diverges."""
+    q = arm.rollout(arm.home, np.where(good[:, None, None], lesson.torques, 0), dt, workers=1)
+    return np.where(np.isfinite(q).all(axis=(1, 2), keepdims=True), q, lesson.movements)

@@ -1,0 +1,220 @@
+"""From a log of trials to an inverse model. No parameter of the plant is read."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from gar._checks import Array
+from gar.models import actuator, settings
+from gar.models.growth import grow
+from gar.models.inverse import InverseModel
+from gar.models.regression import Posterior, regress
+from gar.models.samples import Samples, measure, used_only
+from gar.models.terms import Family, Term, Vocabulary, factor_table
+from gar.plants.description import Description
+from gar.signals import rms
+from gar.trials import Record
+
+_BETTER = 0.8  # the share of the error that a slower actuator may leave, to be chosen
+_HOLDS = 0.05  # of the efforts, that posture alone must need to count
+
+
+def fit(
+    records: Sequence[Record], plant: Description, wanted: Sequence[Record] = ()
+) -> InverseModel:
+    """Regress what was sent on the movement that followed. `wanted` movements widen the priors."""
+    scales = measure(records, wanted)
+    samples, vocabulary = Samples(records, scales), Vocabulary(scales, plant.joint_types)
+    problem = _Problem(samples, vocabulary, plant.command)
+    basic = problem.design(vocabulary.basic())
+    attempts = []
+    for drive in actuator.candidates(samples, vocabulary, problem.weights):
+        rival = problem.driven_by(drive)
+        attempts.append((rival, rival.regress(basic)))
+    problem, posterior = attempts[0]
+    if attempts[-1][0].misfit(attempts[-1][1]) < _BETTER * problem.misfit(posterior):
+        problem, posterior = attempts[-1]
+
+    problem.weights = problem.weights * _since_change(problem, basic, posterior)
+    # Products are grown on what the terms of single joints leave. Errors are weighed as
+    # accelerations, so that light directions are fitted as well as heavy ones.
+    single = (basic.families < 0).any(axis=1)
+    left = problem.targets - basic.values[single].T @ posterior.weights[single]
+    grown = grow(samples, vocabulary, left @ problem.emphasis().T, problem.weights, [])
+    plenty = samples.pieces >= settings.PRUNING_RECORDS
+    design = problem.design(list(dict.fromkeys(basic.terms + grown)))
+    posterior = problem.regress(design, posterior)
+    problem.reweigh(design, posterior)
+    posterior = problem.regress(design, posterior, prune=plenty)
+    return problem.model(design, posterior, plant)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Design:
+    terms: list[Term]
+    sizes: Array
+    values: Array  # (F, rows), over their sizes
+    families: Array
+
+
+class _Problem:
+    """Targets are efforts, less the setpoints of a servo, over their typical size."""
+
+    drive: actuator.Actuator
+    mixing: Array
+    targets: Array
+    scale: Array
+
+    def __init__(self, samples: Samples, vocabulary: Vocabulary, command: str) -> None:
+        self.samples, self.vocabulary = samples, vocabulary
+        self.nominal = {"position": Family.POSITION, "velocity": Family.VELOCITY}.get(command)
+        # Errors grow with a movement's size, so brisk ones must not drown out gentle ones.
+        accelerations = self.design(vocabulary.singles(Family.ACCELERATION)).values
+        sizes = np.sqrt(samples.mean_by_piece(np.square(accelerations).mean(axis=0)))
+        weights = 1 / (sizes + np.sqrt(np.mean(sizes**2)) + 1e-12)[samples.owners]
+        self.weights = weights / rms(weights)
+        self.retry_weights = self.weights[samples.retries[0]]
+        self.ages = np.ones(len(samples))
+
+    def design(self, terms: list[Term]) -> _Design:
+        factors = factor_table(terms)
+        sizes = self.vocabulary.sizes[factors].prod(axis=1)
+        values = self.samples.terms(self.vocabulary.variables, factors)
+        values /= sizes[:, None]
+        return _Design(terms, sizes, values, self.vocabulary.families(terms))
+
+    def driven_by(self, drive: actuator.Actuator) -> _Problem:
+        twin = object.__new__(_Problem)
+        vars(twin).update(vars(self), drive=drive)
+        efforts = self.samples.commands(drive.delay, drive.lag)
+        n, m = drive.mobility.shape
+        twin.mixing = np.eye(n) if n == m else drive.mobility
+        efforts = efforts @ twin.mixing.T
+        if self.nominal is not None:
+            own = self.design(self.vocabulary.singles(self.nominal))
+            efforts -= own.values.T * own.sizes + self._origin()
+        scale = rms(efforts, 0)
+        twin.scale = np.maximum(scale, 1e-3 * scale.max() or 1.0)
+        twin.targets = efforts / twin.scale
+        return twin
+
+    def _origin(self) -> Array | float:
+        return self.samples.scales.centre if self.nominal == Family.POSITION else 0.0
+
+    def regress(
+        self, design: _Design, start: Posterior | None = None, prune: bool = False
+    ) -> Posterior:
+        """On every row, and on the differences between trials of one movement.
+
+        What the terms cannot explain is alike in both trials, so their difference shows best how
+        the plant answers a change, which is what a learning step depends on.
+        """
+        later, earlier = self.samples.retries
+
+        def rows(values: Array) -> Array:
+            changes = (values[:, later] - values[:, earlier]) * self.retry_weights
+            return np.hstack([values * self.weights, changes])
+
+        independent = self.samples.independent * (1 + len(later) / len(self.samples))
+        return regress(
+            rows(design.values), rows(self.targets.T).T, design.families, independent, start, prune
+        )
+
+    def misfit(self, posterior: Posterior) -> float:
+        return float(np.exp(np.log(np.sqrt(posterior.noise) * self.scale / self._units()).mean()))
+
+    def _units(self) -> Array | float:
+        return 1.0 if self.mixing.shape[0] == self.mixing.shape[1] else self.scale
+
+    def emphasis(self) -> Array:
+        """From targets to accelerations of order one, through a matrix that is safely inverted."""
+        n, m = self.drive.mobility.shape
+        mobility = (self.drive.mobility if n == m else np.eye(n)) * self.scale
+        left, sizes, right = np.linalg.svd(mobility / self.samples.scales.acceleration[:, None])
+        return left * np.maximum(sizes / (sizes[0] or 1.0), 1e-2) @ right
+
+    def residual_power(self, design: _Design, posterior: Posterior) -> tuple[Array, Array]:
+        residual = (self.targets - design.values.T @ posterior.weights) / np.sqrt(posterior.noise)
+        later, earlier = self.samples.retries
+        return np.square(residual).mean(axis=1), np.square(
+            residual[later] - residual[earlier]
+        ).mean(axis=1)
+
+    def reweigh(self, design: _Design, posterior: Posterior) -> None:
+        """Trust each piece, and each difference, as far as the fit explains it."""
+        samples = self.samples
+        rows, changes = self.residual_power(design, posterior)
+        power = samples.mean_by_piece(rows)
+        usual = np.median(power[samples.mean_by_piece(self.ages) == 1]) + 1e-12
+        self.weights = self.ages * np.sqrt(2 * usual / (power + usual))[samples.owners]
+        owners = samples.owners[samples.retries[0]]
+        power = np.bincount(owners, changes)[owners] / np.bincount(owners)[owners]
+        floor = settings.RETRY_WEIGHT**2 * usual
+        self.retry_weights = self.ages[samples.retries[0]] * np.sqrt(usual / (power + floor))
+
+    def model(self, design: _Design, posterior: Posterior, plant: Description) -> InverseModel:
+        vocabulary, scales = self.vocabulary, self.samples.scales
+        units = self.scale / design.sizes[:, None]
+        weights, draws = posterior.weights * units, posterior.draws * units[:, None]
+        if self.nominal is not None:
+            weights[design.terms.index(())] += self._origin()
+            weights[[design.terms.index(t) for t in vocabulary.singles(self.nominal)]] += np.eye(
+                vocabulary.n
+            )
+        kept = weights.any(axis=1)
+        recent = self.ages == 1
+        residual = (self.targets - design.values.T @ posterior.weights)[recent]
+        static = np.isin(
+            design.families[:, 0],
+            [Family.CONSTANT, Family.POSITION, Family.OTHER_POSITION, Family.POSTURE],
+        )
+        holding = rms(design.values[static].T[recent] @ posterior.weights[static])
+        ones = np.ones(vocabulary.n)
+        return InverseModel(
+            *used_only(vocabulary.variables, factor_table(design.terms)[kept]),
+            np.ascontiguousarray(weights[kept]),
+            draws[kept].reshape(kept.sum(), -1),
+            self.mixing,
+            self.drive.delay,
+            self.drive.lag,
+            scales.smoothing,
+            float(rms(residual) / (rms(self.targets[recent]) + 1e-300)),
+            plant.command == "position" or (plant.gravity != "none" and bool(holding > _HOLDS)),
+            np.hstack(
+                [scales.acceleration, scales.speed, 0.2 * scales.span, 0.8 * ones, self.scale, 1]
+            ),
+            len(self.samples),
+        )
+
+
+def _since_change(problem: _Problem, design: _Design, posterior: Posterior) -> Array:
+    """Row weights that all but drop what came before the plant's last clear change.
+
+    A change shows as a step in the ratio of the efforts sent to those that the fit expects. A piece
+    with little of either, such as an idle one, has little say.
+    """
+    samples = problem.samples
+    fitted = design.values.T @ posterior.weights
+    sent, expected = (
+        np.transpose([samples.mean_by_piece(column**2) for column in values.T])
+        for values in (problem.targets, fitted)
+    )
+    balance = (sent - expected) / (sent + expected + 0.1 * sent.mean(axis=0) + 1e-300)
+    start = 0
+    while len(balance) - start >= 8:
+        recent = balance[start:] - balance[start:].mean(axis=0)
+        count = len(recent)
+        before = np.arange(1, count)[:, None]
+        between = np.cumsum(recent, axis=0)[:-1] ** 2 * count / (before * (count - before))
+        within = ((recent**2).sum(axis=0) - between) / (count - 2) + 0.03**2
+        # The newest two are too few to tell a change from an unusual movement.
+        evidence = (between / within).max(axis=1)[:-2]
+        if evidence.max() < settings.CHANGE_EVIDENCE:
+            break
+        start += 1 + int(evidence.argmax())
+    problem.ages = np.where(samples.owners >= start, 1.0, np.sqrt(settings.OLD_WEIGHT))
+    problem.retry_weights = problem.retry_weights * problem.ages[samples.retries[0]]
+    return problem.ages

@@ -1,0 +1,105 @@
+"""The inverse model: ``effort(t) = sum_f weights[f] * term_f(path, t)``.
+
+An *effort* has one value for each joint. With as many commands as joints it is the command, and
+with more it is `mixing @ command`. It takes effect after a delay and a first-order lag.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from gar import _checks, _core
+from gar._checks import Array
+
+Kind = _core.model.Kind
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class InverseModel:
+    """Paths are (B, T + 1, n), and `v0` is (B, n). `_core/model.pyx` defines the terms."""
+
+    variables: Array  # (V, 4)
+    factors: Array  # (F, depth)
+    weights: Array  # (F, n)
+    draws: Array  # (F, draws * n): departures from the weights that the data would allow
+    mixing: Array  # (n, m)
+    delay: float  # s
+    lag: float  # s
+    smoothing: float  # s: the width of the filter that quiets the sensors' noise
+    error: float  # of the fit, relative to the efforts
+    holds: bool  # whether posture alone needs much effort
+    feature_scale: Array  # typical sizes of the features in _core/steps.pyx
+    rows: int  # samples that it was fitted to
+
+    @property
+    def doubt(self) -> float:
+        """From 0 to 1: how little the model can be trusted away from its data."""
+        return min(100 * self.error, 1.0) + 0.01
+
+    @property
+    def effort_scale(self) -> Array:
+        n = self.weights.shape[1]
+        return self.feature_scale[4 * n : 5 * n]
+
+    @functools.cached_property
+    def redundant(self) -> bool:
+        return self.mixing.shape[0] != self.mixing.shape[1]
+
+    def efforts(self, paths: Array, v0: Array, dt: float, weights: Array | None = None) -> Array:
+        """The (B, T, n) held efforts that make the plant follow the paths."""
+        return _core.model.commands(
+            *self._arguments(paths, v0, dt),
+            self.weights if weights is None else weights,
+            self.delay / dt,
+            retention(self.lag, dt),
+        )
+
+    def efforts_of(self, commands: Array) -> Array:
+        return commands @ self.mixing.T if self.redundant else commands
+
+    def holding(self, paths: Array) -> Array:
+        """The (B, T, n) efforts that would keep the plant still at each point of the paths."""
+        static = np.append(True, self.variables[:, 0] <= Kind.TRAVEL.value)[self.factors].all(
+            axis=1
+        )
+        arguments = self._arguments(paths, np.zeros(paths[:, 0].shape), 1.0)
+        return _core.model.commands(*arguments, self.weights * static[:, None], 0.0, 0.0)
+
+    def impedance(self, paths: Array, v0: Array, dt: float) -> Array:
+        """The (B, T, 3, n, n) stiffness, damping and mass along the paths."""
+        return _core.model.impedance(*self._arguments(paths, v0, dt), self.weights)
+
+    def _arguments(self, paths: Array, v0: Array, dt: float) -> tuple[Any, ...]:
+        arrays = np.ascontiguousarray(paths), np.ascontiguousarray(v0)
+        return *arrays, dt, self.variables, self.factors
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array], n: int, m: int) -> InverseModel:
+        """Checked closely, because the kernels take its indices on trust."""
+        fields = {name: _checks.finite(name, array) for name, array in arrays.items()}
+        model = cls(**{k: _checks.frozen(x) if x.ndim else x.item() for k, x in fields.items()})
+        count, variables, factors = len(model.weights), model.variables, model.factors
+        floats = variables, model.weights, model.draws, model.mixing, model.feature_scale
+        if not (
+            all(array.dtype == float for array in floats)
+            and factors.dtype == np.intc
+            and (variables.shape[1:], model.weights.shape[1:]) == ((4,), (n,))
+            and (model.mixing.shape, model.feature_scale.shape) == ((n, m), (5 * n + 1,))
+            and factors.ndim == model.draws.ndim == 2
+            and len(factors) == len(model.draws) == count
+            and 0 <= factors.min() <= factors.max() <= len(variables)
+            and np.isin(variables[:, 0], list(Kind)).all()
+            and np.isin(variables[:, 1], range(n)).all()
+            and min(model.delay, model.lag, model.smoothing) >= 0
+        ):
+            raise ValueError("its model is inconsistent")
+        return model
+
+
+def retention(lag: float, dt: float) -> float:
+    """The share of its state that a first-order lag keeps over a step."""
+    return float(np.exp(-dt / lag)) if lag else 0.0

@@ -1,0 +1,189 @@
+"""Records as rows of a regression: cut into pieces, scaled, and filtered on both sides alike."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gar import _core, signals
+from gar._checks import Array
+from gar.models import settings
+from gar.models.inverse import retention
+from gar.trials import Record, groups
+
+
+class Scales(NamedTuple):
+    """The sizes of the movements, for each joint, and their times in seconds."""
+
+    centre: Array
+    span: Array
+    speed: Array
+    acceleration: Array
+    smoothing: float  # the width of the filter that quiets the noise
+    resolution: float  # the shortest time that the model tells apart
+
+
+def measure(records: Sequence[Record], wanted: Sequence[Record]) -> Scales:
+    """Scales of what was seen, widened to those of the `wanted` movements that are to come."""
+    stacks = [(g.stack("movement"), g.dt) for g in groups(records[-settings.MOST_PIECES :])]
+    goals = [(g.stack("movement"), g.dt) for g in groups(wanted)]
+    levels = np.vstack([signals.noise_level(q) for q, _ in stacks])
+    noise = np.median(levels, axis=0)
+    finest = min(dt for _, dt in stacks)
+
+    def sizes(parts: list[tuple[Array, float]], order: int, smoothing: float) -> Array:
+        changes = [
+            np.diff(signals.smooth(q, smoothing / dt), order, axis=1) / dt**order for q, dt in parts
+        ]
+        power = sum(np.square(change).sum(axis=(0, 1)) for change in changes)
+        return _raised(np.sqrt(power / max(sum(change[..., 0].size for change in changes), 1)))
+
+    # Noise inflates the accelerations that it is judged against, so the width is found in rounds.
+    smoothing = 0.0
+    for _ in range(8):
+        acceleration = sizes(stacks, 2, smoothing)
+        allowed = settings.NOISE_SHARE * acceleration * finest**2
+        width = finest * float(signals.quieting_width(noise, allowed).max())
+        width = min(width, max(q.shape[1] * dt for q, dt in stacks) / 12)
+        if width <= 1.1 * smoothing:
+            break
+        smoothing = width
+    speed = sizes(stacks, 1, smoothing)
+    if goals:
+        speed = np.maximum(speed, sizes(goals, 1, smoothing))
+        acceleration = np.maximum(acceleration, sizes(goals, 2, smoothing))
+    ends = np.hstack([_core.filters.ranges(q) for q, _ in stacks + goals])
+    low, high = ends[0].min(axis=0), ends[1].max(axis=0)
+    pace = float(np.median(speed / acceleration))
+    longest = max(q.shape[1] * dt for q, dt in stacks + goals)
+    resolution = max(
+        finest, 0.7 * smoothing, min(pace, longest) / settings.RESOLUTIONS_IN_A_MOVEMENT
+    )
+    return Scales((low + high) / 2, _raised(high - low), speed, acceleration, smoothing, resolution)
+
+
+def _raised(sizes: Array) -> Array:
+    return np.maximum(sizes, settings.LEAST_SCALE * sizes.max() or 1.0)
+
+
+def _pieces(record: Record, resolution: float) -> list[Record]:
+    """A long recording as overlapping pieces, so that each part is weighed by its own fit."""
+    steps, size = len(record.commands), round(settings.PIECE * resolution / record.dt)
+    if steps < 3 * size:
+        return [record]
+    overlap = size // 6
+    speeds = np.gradient(signals.smooth(record.movement[None], resolution / record.dt)[0], axis=0)
+    firsts = np.linspace(0, steps - size, -(-(steps - overlap) // (size - overlap))).astype(int)
+    return [
+        dataclasses.replace(
+            record,
+            commands=record.commands[first : first + size],
+            movement=record.movement[first : first + size + 1],
+            v0=speeds[first] / record.dt if first else record.v0,
+            retry=False,
+        )
+        for first in firsts
+    ]
+
+
+class _Stack(NamedTuple):
+    """Pieces of one timing. Row r is a mean under `window`, from step `first + r * stride`."""
+
+    paths: Array
+    v0: Array
+    commands: Array
+    dt: float
+    window: Array
+    first: int
+    stride: int
+    count: int
+    rows: slice
+
+
+class Samples:
+    """Rows of terms and of commands. `owners` numbers each row's piece, from the oldest."""
+
+    def __init__(self, records: Sequence[Record], scales: Scales) -> None:
+        self.scales = scales
+        pieces: list[Record] = []
+        for record in reversed(records):
+            parts = _pieces(record, scales.resolution)
+            pieces[:0] = parts[:: -(-len(parts) // settings.MOST_PIECES)]
+            if len(pieces) >= settings.MOST_PIECES:
+                break
+        each = np.clip(settings.MOST_ROWS // len(pieces), settings.FEWEST_ROWS_EACH, None)
+        self._stacks: list[_Stack] = []
+        owners, spans, places = [], [], {}
+        for group in groups(pieces):
+            width, resolution = scales.smoothing / group.dt, scales.resolution / group.dt
+            stride = max(round(resolution), -(-group.steps // min(each, settings.ROWS_EACH)))
+            stride = max(min(stride, group.steps // 6), 1)
+            # The filter and the windows are wrong near the ends, and more so after a moving start.
+            v0 = group.stack("v0")
+            margins = (
+                1.5 * width + (8 * resolution if v0.any() else 0),
+                1.5 * width + 2 * resolution,
+            )
+            first, spare = (min(round(margin), group.steps // 4) for margin in margins)
+            count = (group.steps - first - spare - 2 * stride + 1) // stride + 1
+            window = (stride - np.abs(np.arange(1.0 - stride, stride))) / stride**2
+            paths = signals.smooth(group.stack("movement"), width)
+            start = self._stacks[-1].rows.stop if self._stacks else 0
+            rows = slice(start, start + count * len(v0))
+            self._stacks.append(
+                _Stack(
+                    paths, v0, group.stack("commands"), group.dt, window, first, stride, count, rows
+                )
+            )
+            owners.append(np.repeat(group.indices, count))
+            spans.append(np.full(count * len(v0), stride / resolution))
+            places |= {k: start + count * i + np.arange(count) for i, k in enumerate(group.indices)}
+        self.owners, self.pieces = np.concatenate(owners), len(pieces)
+        self.independent = float(
+            np.minimum(np.concatenate(spans) / settings.SAMPLES_PER_ERROR, 1).sum()
+        )
+        # Rows of a trial, above the same rows of the trial of that movement before it.
+        pairs = [
+            (places[k], places[k - 1])
+            for k in range(1, len(pieces))
+            if pieces[k].retry and pieces[k].commands.shape == pieces[k - 1].commands.shape
+        ]
+        self.retries = np.hstack([np.empty((2, 0), int), *map(np.array, pairs)])
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def terms(self, variables: Array, factors: Array) -> Array:
+        """(F, rows) values."""
+        values = np.empty((len(factors), len(self)))
+        variables, factors = used_only(variables, factors)
+        for s in self._stacks:
+            out = values[:, s.rows].reshape(len(factors), len(s.v0), s.count)
+            _core.model.terms(
+                s.paths, s.v0, s.dt, variables, factors, s.window, s.first, s.stride, out
+            )
+        return values
+
+    def commands(self, delay: float = 0.0, lag: float = 0.0) -> Array:
+        """(rows, m) commands, as they take effect after a delay and a lag."""
+        parts = []
+        for s in self._stacks:
+            acting = _core.model.effects(s.commands, delay / s.dt, retention(lag, s.dt))
+            acting = signals.smooth(acting, self.scales.smoothing / s.dt)[:, s.first :]
+            views = np.lib.stride_tricks.sliding_window_view(acting, len(s.window), axis=1)
+            parts.append(
+                (views[:, :: s.stride][:, : s.count] @ s.window).reshape(-1, acting.shape[2])
+            )
+        return np.vstack(parts)
+
+    def mean_by_piece(self, values: Array) -> Array:
+        return np.bincount(self.owners, values) / np.bincount(self.owners)
+
+
+def used_only(variables: Array, factors: Array) -> tuple[Array, Array]:
+    """The same terms over only the variables that they use."""
+    used, places = np.unique(np.append(0, factors), return_inverse=True)
+    return variables[used[1:] - 1], places[1:].reshape(factors.shape).astype(np.intc)

@@ -1,0 +1,32 @@
+"""The constants of the fit. None has a unit: times are in the model's own resolution."""
+
+# Samples
+ROWS_EACH = 50  # from one record: more would only repeat their neighbours
+FEWEST_ROWS_EACH = 16
+MOST_ROWS = 5000  # in all, which bounds the time of a fit
+PIECE = 128  # resolutions in each piece of a long recording
+MOST_PIECES = 312
+NOISE_SHARE = 0.1  # of the accelerations that smoothing may leave as noise
+RESOLUTIONS_IN_A_MOVEMENT = 25  # in the time over which its velocity changes
+LEAST_SCALE = 0.3  # of the liveliest joint's: a joint that kept still is expected to move later
+
+# Variables
+DIRECTION_CORNERS = 0.03, 0.15  # of the typical speed
+HYSTERESIS_TRAVELS = 0.003, 0.03, 0.2  # of the range: backlash and stiction, seals, materials
+MEMORIES = 10, 40  # slow lags, such as creep and heat
+NARROW_WINDOWS = -2, -1, 1, 2, 3, 4, 5  # for resonances; later ones for what the delay misses
+WIDE_WINDOWS, WIDE = (-10, -6, -2, 2, 6, 10), 4  # for zeros, which reach far back and ahead
+
+# Regression
+SAMPLES_PER_ERROR = 10  # residuals are smooth, so this many resolutions count as one sample
+EVIDENCE_UPDATES = 3
+EXPLAINED = 1e-3  # relative error at which the sampling of the movement dominates
+TERMS_PER_JOINT = 60  # the most products that are grown; a seven-joint arm needs them all
+GROWTH_ROUNDS = 8
+RETRY_WEIGHT = 0.3  # a difference of two trials may count as a record with this share of the error
+PRUNING_RECORDS = 32  # with fewer, a term that earns nothing may only be untried
+DRAWS = 4  # from the posterior, to tell where the model is unsure
+
+# Changes of the plant
+CHANGE_EVIDENCE = 50  # the F ratio that counts as a change
+OLD_WEIGHT = 1e-3  # of what came before it, which then only fills what newer records leave open

@@ -1,0 +1,122 @@
+"""The terms that a plant's inverse may have, in groups that share a prior."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from gar._checks import Array
+from gar.models import settings
+from gar.models.inverse import Kind
+from gar.models.samples import Scales
+
+Term = tuple[int, ...]  # the sorted variables of a product
+
+
+class Family(enum.IntEnum):
+    """Terms whose weights are expected to be of one size."""
+
+    CONSTANT = 0
+    POSITION = enum.auto()
+    VELOCITY = enum.auto()
+    ACCELERATION = enum.auto()
+    # These only act on the joint that they are of.
+    TRAVEL = enum.auto()
+    DIRECTION = enum.auto()
+    ASYMMETRY = enum.auto()
+    HYSTERESIS = enum.auto()
+    MEMORY = enum.auto()
+    NARROW = enum.auto()
+    WIDE = enum.auto()
+    # These act on every joint.
+    OTHER_POSITION = enum.auto()
+    OTHER_VELOCITY = enum.auto()
+    OTHER_ACCELERATION = enum.auto()
+    POSTURE = enum.auto()  # gravity, and springs that are not linear
+    CORIOLIS = enum.auto()
+    INERTIA = enum.auto()  # accelerations times posture
+    OTHER_PRODUCT = enum.auto()
+
+
+class Vocabulary:
+    """The variables of a plant. Number 0 is the constant, and `sizes` holds each one's scale."""
+
+    def __init__(self, scales: Scales, joint_types: Sequence[str]) -> None:
+        self.n = len(scales.span)
+        self._rows: list[tuple[float, ...]] = []
+        self._families, self.sizes = [Family.CONSTANT], np.ones(1)
+        unit = scales.resolution
+        for j, (centre, span, speed, acceleration) in enumerate(zip(*scales[:4], strict=True)):
+            # Sines and cosines are a bounded basis for any smooth function of position. They are
+            # exact for a revolute joint, and as good as any where the range suits radians.
+            angular = joint_types[j] == "revolute" if joint_types else 0.3 < span < 7
+            frequency, zero = (1.0, 0.0) if angular else (1.5 / span, centre)
+            self._add(Family.POSTURE, 1, Kind.COS, j, frequency, zero)
+            self._add(Family.POSTURE, 1, Kind.SIN, j, frequency, zero)
+            self._add(Family.POSITION, 0.3 * span, Kind.POSITION, j, 0, centre)
+            self._add(Family.VELOCITY, speed, Kind.VELOCITY, j)
+            self._add(Family.ACCELERATION, acceleration, Kind.ACCELERATION, j)
+            self._add(Family.TRAVEL, 0.3 * span, Kind.TRAVEL, j)
+            self._add(Family.ASYMMETRY, speed, Kind.SPEED, j)
+            for corner, later in itertools.product(settings.DIRECTION_CORNERS, (0, 2 * unit)):
+                self._add(Family.DIRECTION, 1, Kind.DIRECTION, j, corner * speed, later)
+            for travel in settings.HYSTERESIS_TRAVELS:
+                self._add(Family.HYSTERESIS, 1, Kind.HYSTERESIS, j, travel * span)
+            for memory in settings.MEMORIES:
+                self._add(Family.MEMORY, speed, Kind.MEMORY, j, memory * unit)
+            for later in settings.NARROW_WINDOWS:
+                self._add(Family.NARROW, acceleration, Kind.WINDOW, j, unit, later * unit)
+            for later in settings.WIDE_WINDOWS:
+                self._add(
+                    Family.WIDE, acceleration, Kind.WINDOW, j, settings.WIDE * unit, later * unit
+                )
+        self.variables = np.array(self._rows)
+
+    def _add(
+        self, family: Family, scale: float, kind: int, j: int, size: float = 0, offset: float = 0
+    ) -> None:
+        self._rows.append((kind, j, size, offset))
+        self._families.append(family)
+        self.sizes = np.append(self.sizes, scale)
+
+    def of(self, *families: Family) -> list[int]:
+        return [k for k, family in enumerate(self._families) if family in families]
+
+    def singles(self, *families: Family) -> list[Term]:
+        return [(k,) if k else () for k in self.of(*families)]
+
+    def basic(self) -> list[Term]:
+        """What every fit has: each variable alone, and products that any arm would need."""
+        postures, speeds = self.of(Family.POSTURE), self.of(Family.VELOCITY)
+        products = [
+            *itertools.product(postures, self.of(Family.ACCELERATION)),
+            *itertools.combinations_with_replacement(speeds, 2),
+        ]
+        return self.singles(*Family) + [tuple(sorted(term)) for term in products]
+
+    def families(self, terms: Sequence[Term]) -> Array:
+        """(F, n): each term's family in the model of each joint, or -1 where it has no part."""
+        table = np.empty((len(terms), self.n), int)
+        for row, term in zip(table, terms, strict=True):
+            moving = [self._families[k] for k in term if self._families[k] != Family.POSTURE]
+            if not moving:
+                row[:] = Family.POSTURE if term else Family.CONSTANT
+            elif len(term) == 1:
+                shared = moving[0] <= Family.ACCELERATION
+                row[:] = moving[0] + Family.OTHER_POSITION - Family.POSITION if shared else -1
+                row[int(self.variables[term[0] - 1, 1])] = moving[0]
+            elif moving == [Family.ACCELERATION]:
+                row[:] = Family.INERTIA
+            else:
+                row[:] = Family.CORIOLIS if len(moving) == 2 else Family.OTHER_PRODUCT
+        return table
+
+
+def factor_table(terms: Sequence[Term]) -> Array:
+    table = np.zeros((len(terms), max([1, *map(len, terms)])), np.intc)
+    for row, term in zip(table, terms, strict=True):
+        row[: len(term)] = term
+    return table

@@ -1,0 +1,112 @@
+"""How far a trial of a real machine may go beyond what has been seen to work."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gar import signals
+from gar._checks import Array
+from gar.models import InverseModel
+from gar.solvers.base import CAUTIOUS_REACH, Proposal, Solver
+from gar.solvers.judge import stray_limits
+from gar.solvers.newton import planning, settings
+
+_NEARLY_ALL = 0.8  # of a movement's steps: stopping short of the rest would waste a trial
+_LEAST_PROGRESS = 1.25  # of a trial's length over the part that is known
+
+
+class Caution:
+    """Three bounds on each task: the share of its movement, its commands' size, and its length."""
+
+    def __init__(self, solver: Solver) -> None:
+        self._solver, problem = solver, solver.problem
+        batch, plant = len(problem), solver.options.plant
+        self._prior = solver.library.model
+        self._stray = stray_limits(solver)
+        start = solver.options.cautious and self._prior is not None
+        self.reach = np.full(batch, CAUTIOUS_REACH if start else 1.0)
+        self.partial = self.reach < 1  # whether the last proposal aimed short of the target
+        self._amplitude = np.zeros((batch, plant.n_joints))  # of the efforts seen to work
+        self._growth = np.full(batch, settings.amplitude_growth[0])
+        self._seen = np.zeros(batch, int)  # steps that have run and kept near their goal
+        self._lasted = np.zeros(batch, int)
+        # The nearest thing to holding still: any starting speed dies away.
+        coasting = (
+            -0.2 * problem.steps * problem.dt * np.expm1(-5 * np.linspace(0, 1, problem.steps + 1))
+        )
+        self._still = problem.path[:, :1] + coasting[:, None] * problem.v0[:, None]
+
+    def part_of(self, tasks: Array, goal: Array) -> Array:
+        self.partial[tasks] = self.reach[tasks] < 1
+        return goal - (1 - self.reach[tasks, None, None]) * (goal - self._still[tasks])
+
+    def _base(self, model: InverseModel, tasks: Array, goal: Array) -> Array:
+        """The efforts of doing nothing extra, from which sizes are measured."""
+        plant, problem = self._solver.options.plant, self._solver.problem
+        if plant.command in ("position", "velocity"):
+            return np.asarray(plant.setpoints(goal, problem.dt))
+        return model.holding(goal) if model.holds else np.zeros(goal[:, 1:].shape)
+
+    def bound(
+        self, tasks: Array, model: InverseModel, goal: Array, efforts: Array
+    ) -> tuple[Array, Array]:
+        """Scale back efforts that are far larger than those seen, and than the library expects."""
+        problem, seen = self._solver.problem, self._amplitude[tasks]
+        if not seen.any():
+            return goal, efforts
+        base = self._base(model, tasks, goal)
+        wanted = np.abs(efforts - base).max(axis=1) / model.effort_scale
+        allowed = self._growth[tasks] * (seen / model.effort_scale).max(axis=1)
+        if self._prior is not None and not model.redundant:
+            expected = self._prior.efforts(goal, problem.v0[tasks], problem.dt) - base
+            allowed = np.maximum(
+                allowed, (np.abs(expected).max(axis=1) / model.effort_scale).max(axis=1)
+            )
+        share = np.where(allowed > 0, np.minimum(allowed / (wanted.max(axis=1) + 1e-300), 1), 1)[
+            :, None, None
+        ]
+        if share.min() == 1:
+            return goal, efforts
+        efforts = share * (efforts - base)
+        if not self._solver.options.plant.closed_loop:
+            goal = goal - (1 - share) * (goal - self._still[tasks])
+            base = self._base(model, tasks, goal)
+            self.partial[tasks] |= share[:, 0, 0] < 1
+        return goal, base + efforts
+
+    def horizon(self, tasks: Array, model: InverseModel, goal: Array) -> int:
+        """The steps for which a plant with no controller can be trusted to keep near its goal."""
+        problem, seen = self._solver.problem, self._seen[tasks]
+        safe = planning.safe_steps(model, problem[tasks], goal, seen, self._stray[tasks])
+        steps = int(np.maximum(safe, _LEAST_PROGRESS * seen + settings.first_steps / 2).min())
+        steps = max(steps, settings.first_steps)
+        return problem.steps if steps > _NEARLY_ALL * problem.steps else steps
+
+    def observe(
+        self, tasks: Array, model: InverseModel | None, proposal: Proposal, positions: Array
+    ) -> None:
+        solver, goal, steps = self._solver, proposal.goal, proposal.commands.shape[1]
+        assert goal is not None
+        lasted = signals.first_true(np.isnan(positions).any(axis=2)) - 1
+        misses = np.nan_to_num(np.abs(positions - goal), nan=np.inf)
+        near = (misses <= settings.drift_allowed * self._stray[tasks, None]).all(axis=2)
+        self._seen[tasks] = np.maximum(self._seen[tasks], signals.first_true(~near) - 1)
+
+        finished = lasted == steps
+        surprise = signals.rms(np.where(finished[:, None, None], misses, 0), (1, 2))
+        travel = signals.rms(goal - self._still[tasks, : steps + 1], (1, 2)) + solver.tol[tasks]
+        outcomes = [
+            surprise < settings.as_expected * travel,
+            surprise < settings.roughly_as_expected * travel,
+        ]
+        growth = np.select(outcomes, settings.reach_growth[:2], settings.reach_growth[2])
+        # An abort that comes no later than before has taught nothing, so less is attempted.
+        stuck = ~finished & (lasted <= self._lasted[tasks]) & (solver.best.rmse[tasks] == np.inf)
+        growth = np.where(finished, growth, np.where(stuck, settings.after_abort, 1))
+        self.reach[tasks] = np.minimum(self.reach[tasks] * growth, 1)
+        self._lasted[tasks] = np.maximum(self._lasted[tasks], lasted)
+        self._growth[tasks] = np.where(finished & outcomes[0], *settings.amplitude_growth)
+        if model is not None and steps == solver.problem.steps:
+            extra = np.abs(model.efforts_of(proposal.commands) - self._base(model, tasks, goal))
+            extra *= (np.arange(steps) < lasted[:, None])[:, :, None]
+            self._amplitude[tasks] = np.maximum(self._amplitude[tasks], extra.max(axis=1))

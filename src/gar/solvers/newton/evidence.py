@@ -1,0 +1,103 @@
+"""Each task's recent trials, and the command that they and the model imply for a goal."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from gar import _core, signals
+from gar._checks import Array
+from gar.models import InverseModel
+from gar.solvers.newton import settings
+from gar.solvers.options import Options
+from gar.solvers.problem import Problem
+
+
+class Evidence:
+    """Slot h of a task holds a trial's path, the model's effort for it, and what that left over.
+
+    A slot is `valid` for that many steps, so it is empty at zero.
+    """
+
+    def __init__(
+        self, problem: Problem, options: Options, model: InverseModel, sizes: Array
+    ) -> None:
+        self._problem, self._plant, self._model, self._sizes = problem, options.plant, model, sizes
+        (batch, rows, n), slots = problem.path.shape, min(settings.memory, options.max_trials + 1)
+        self.paths = np.empty((slots, batch, rows, n))
+        self.residuals, self.modelled = np.empty((2, slots, batch, rows - 1, n))
+        self.valid, self._ages = np.zeros((2, slots, batch), np.intp)
+        self._errors = np.full((slots, batch), np.inf)
+        self._count = 0
+        self._steps = _core.steps.Steps(
+            self, problem.v0, problem.dt, _windows(rows - 1), model, settings
+        )
+
+    def add(self, tasks: Array, totals: Array, positions: Array, goal: Array) -> None:
+        """Take a trial of these tasks, which may be short or end in NaN."""
+        problem, model, steps = self._problem, self._model, self._problem.steps
+        dt, gaps, valid = problem.dt, positions - goal[:, : positions.shape[1]], steps
+        lead = (model.delay + model.lag + 2 * model.smoothing) / dt
+        if gaps.shape[1] <= steps or not np.isfinite(gaps[:, -1]).all():
+            last = signals.first_true(~np.isfinite(gaps).all(axis=2)) - 1
+            valid = np.where(last == steps, steps, np.maximum(last - int(lead) - 2, 0))
+            rows = np.arange(len(tasks))[:, None], np.minimum(np.arange(steps + 1), last[:, None])
+            gaps = np.nan_to_num(gaps[rows])
+            totals = np.nan_to_num(np.pad(totals, ((0, 0), (0, steps - totals.shape[1]), (0, 0))))
+        gaps = signals.low_pass(gaps, model.smoothing / dt) if model.smoothing else gaps
+        # No command can reach the first moments, so no step should try to.
+        fade = _fade_in(steps, model.delay / dt, lead)
+        gaps[:, : len(fade)] *= fade
+        paths = np.add(gaps, goal, out=gaps)
+        modelled = model.efforts(paths, problem.v0[tasks], dt)
+        errors = (
+            np.einsum("btj,btj->b", *[paths - problem.path[tasks]] * 2)
+            * (steps / np.maximum(valid, 1)) ** 4
+        )
+        slots = np.where(self.valid[:, tasks] == 0, np.inf, self._errors[:, tasks]).argmax(axis=0)
+        self._count += 1
+        place = slots, tasks
+        self.paths[place], self.residuals[place] = paths, model.efforts_of(totals) - modelled
+        self.modelled[place] = self._learned(modelled, paths)
+        self.valid[place], self._ages[place], self._errors[place] = valid, self._count, errors
+
+    def forget(self, tasks: Array) -> None:
+        self.valid[:, tasks] = 0
+
+    def _learned(self, efforts: Array, paths: Array) -> Array:
+        if self._plant.command not in ("position", "velocity"):
+            return efforts
+        return efforts - self._plant.setpoints(paths, self._problem.dt)
+
+    def step(
+        self, tasks: Array, goal: Array, efforts: Array, unstable: Array
+    ) -> tuple[Array, Array]:
+        """What the trials add to the model's efforts for the goal, and each task's correction."""
+        steps, valid = self._problem.steps, self.valid[:, tasks]
+        least = np.where(valid > 0, self._errors[:, tasks], np.inf).min(axis=0)
+        wild = least > steps * goal.shape[2] * (settings.linear_range * self._sizes[tasks]) ** 2
+        causal = unstable | wild | ((valid > 0) & (valid < steps)).any(axis=0)
+        order = np.ascontiguousarray(self._ages[:, tasks].argsort(axis=0).T)
+        learned = self._learned(efforts, goal)
+        return self._steps.take(
+            tasks, order, goal, learned, self._sizes[tasks], causal.view(np.uint8)
+        )
+
+
+@functools.lru_cache(maxsize=16)
+def _fade_in(steps: int, delay: float, length: float) -> Array:
+    rows = np.arange(min(steps + 1, int(delay + length) + 2))
+    return np.sin(0.5 * np.pi * np.clip((rows - delay) / (length + 1), 0, 1))[:, None] ** 2
+
+
+@functools.lru_cache(maxsize=64)
+def _windows(steps: int) -> tuple[Array, Array, Array]:
+    """(W, T) bumps that each sum to one, the same summing to one at each step, and their ends."""
+    count = min(settings.windows, steps)
+    place = (np.arange(steps) + 0.5) / steps * (count + 1) - np.arange(1, count + 1)[:, None]
+    bumps = np.where(np.abs(place) < 1, np.cos(0.5 * np.pi * place) ** 2, 0)
+    ends = np.column_stack(
+        [(bumps > 0).argmax(axis=1), steps - (bumps[:, ::-1] > 0).argmax(axis=1)]
+    )
+    return bumps / bumps.sum(axis=1, keepdims=True), bumps / bumps.sum(axis=0), ends
