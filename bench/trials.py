@@ -11,7 +11,7 @@ from timing import table
 
 import gar
 from gar.solvers.problem import Problem
-from gar.teaching import feedback_error_learning
+from gar.learning.feedback import feedback_error_learning
 
 ARM = gar.TwoLinkArm()
 TOL = 0.01

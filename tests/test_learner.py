@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 import gar
 from gar.solvers.problem import Problem
-from gar.teaching import feedback_error_learning
+from gar.learning.feedback import feedback_error_learning
 
 
 def test_the_papers_learner_needs_less_and_less_teaching(arm, tasks):

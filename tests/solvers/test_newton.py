@@ -6,7 +6,7 @@ from helpers import BlackBox, load_arm, rmse
 from scipy.optimize import lsq_linear
 
 import gar
-from gar.library import resample
+from gar.signals import resample
 
 
 @pytest.mark.parametrize(

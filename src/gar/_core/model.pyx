@@ -119,13 +119,14 @@ cdef class _Table:
     cdef void _add_velocity(
         self, double* row, Py_ssize_t j, double later, double weight
     ) noexcept nogil:
-        # The path keeps its first velocity before its start, and its last acceleration after.
+        # The path keeps its first velocity before its start, and its late acceleration after.
         cdef Py_ssize_t t, steps = self.steps
         cdef double place = max(min(later / self.dt + 0.5, 1e9), -1e9)
         cdef Py_ssize_t shift = <Py_ssize_t>floor(place)
         cdef double far = weight * (place - shift), near = weight - far
         cdef const double* before = &self.motion[j, 3, 0]
-        cdef double slope = self.dt * self.motion[j, 2, steps - 1]
+        cdef Py_ssize_t back = min(steps, 4)
+        cdef double slope = (before[steps] - before[steps - back]) / back
         cdef Py_ssize_t first = min(max(-shift, 0), steps)
         cdef Py_ssize_t last = min(max(steps - shift, first), steps)
         for t in range(first):

@@ -44,11 +44,13 @@ def candidates(samples: Samples, vocabulary: Vocabulary, weights: Array) -> list
 
     @functools.cache
     def actuator(steps: tuple[float, float]) -> Actuator:
-        design = remainder(samples.commands(steps[0] * unit, steps[1] * unit) * weights[:, None])
+        timing = steps[0] * unit, steps[1] * unit
+        commands = samples.commands(*timing)
+        design = remainder(np.hstack([commands, samples.transients(*timing)]) * weights[:, None])
         mobility = _least_squares(design) @ acceleration
         left = np.square(acceleration - design @ mobility).sum(axis=0)
         misfit = np.mean((left + 1e-300) / (np.square(acceleration).sum(axis=0) + 1e-300))
-        return Actuator(steps[0] * unit, steps[1] * unit, (mobility * sizes[:n]).T, float(misfit))
+        return Actuator(steps[0] * unit, steps[1] * unit, (mobility[: commands.shape[1]] * sizes[:n]).T, float(misfit))
 
     def misfit(steps: tuple[float, float]) -> float:
         return actuator(steps).misfit

@@ -18,7 +18,7 @@ from gar.plants.description import Description
 from gar.signals import rms
 from gar.trials import Record
 
-_BETTER = 0.8  # the share of the error that a slower actuator may leave, to be chosen
+_BETTER = 0.6  # the share of the error that a slower actuator may leave, to be chosen
 _HOLDS = 0.05  # of the efforts, that posture alone must need to count
 
 
@@ -27,9 +27,9 @@ def fit(
 ) -> InverseModel:
     """Regress what was sent on the movement that followed. `wanted` movements widen the priors."""
     scales = measure(records, wanted)
-    samples, vocabulary = Samples(records, scales), Vocabulary(scales, plant.joint_types)
+    samples, vocabulary = Samples(records, scales, plant.closed_loop), Vocabulary(scales, plant.joint_types)
     problem = _Problem(samples, vocabulary, plant.command)
-    basic = problem.design(vocabulary.basic())
+    basic = problem.design(vocabulary.basic() + vocabulary.products())
     attempts = []
     for drive in actuator.candidates(samples, vocabulary, problem.weights):
         rival = problem.driven_by(drive)
@@ -38,17 +38,23 @@ def fit(
     if attempts[-1][0].misfit(attempts[-1][1]) < _BETTER * problem.misfit(posterior):
         problem, posterior = attempts[-1]
 
+    if plant.command in ("signal", "velocity") and plant.n_commands == plant.n_joints:
+        problem, posterior = _with_dead_zone(problem, basic, posterior)
     problem.weights = problem.weights * _since_change(problem, basic, posterior)
-    # Products are grown on what the terms of single joints leave. Errors are weighed as
+    design, posterior = basic, problem.regress(basic, posterior)
+    # Exact terms are grown on what the terms of single joints leave. Errors are weighed as
     # accelerations, so that light directions are fitted as well as heavy ones.
     single = (basic.families < 0).any(axis=1)
-    left = problem.targets - basic.values[single].T @ posterior.weights[single]
-    grown = grow(samples, vocabulary, left @ problem.emphasis().T, problem.weights, [])
-    plenty = samples.pieces >= settings.PRUNING_RECORDS
-    design = problem.design(list(dict.fromkeys(basic.terms + grown)))
-    posterior = problem.regress(design, posterior)
+    left = problem.targets - posterior.leftover - basic.values[single].T @ posterior.weights[single]
+    if settings.TERMS_PER_JOINT:
+        grown = grow(samples, vocabulary, left @ problem.emphasis().T, problem.weights * samples.shares)
+        exact = problem.design(list(dict.fromkeys(vocabulary.basic() + grown)))
+        rival = problem.regress(exact, posterior)
+        # Greedy choice flatters its own fit, so it must do far better than the series.
+        if problem.misfit(rival) < settings.EXACT * problem.misfit(posterior):
+            design, posterior = exact, rival
     problem.reweigh(design, posterior)
-    posterior = problem.regress(design, posterior, prune=plenty)
+    posterior = problem.regress(design, posterior, prune=samples.pieces >= settings.PRUNING_RECORDS)
     return problem.model(design, posterior, plant)
 
 
@@ -65,7 +71,9 @@ class _Problem:
 
     drive: actuator.Actuator
     mixing: Array
+    dead_zone: Array
     targets: Array
+    transients: Array
     scale: Array
 
     def __init__(self, samples: Samples, vocabulary: Vocabulary, command: str) -> None:
@@ -86,19 +94,22 @@ class _Problem:
         values /= sizes[:, None]
         return _Design(terms, sizes, values, self.vocabulary.families(terms))
 
-    def driven_by(self, drive: actuator.Actuator) -> _Problem:
+    def driven_by(self, drive: actuator.Actuator, dead_zone: Array | None = None) -> _Problem:
         twin = object.__new__(_Problem)
         vars(twin).update(vars(self), drive=drive)
-        efforts = self.samples.commands(drive.delay, drive.lag)
+        efforts = self.samples.commands(drive.delay, drive.lag, dead_zone)
         n, m = drive.mobility.shape
+        twin.dead_zone = np.zeros(n) if dead_zone is None else dead_zone
         twin.mixing = np.eye(n) if n == m else drive.mobility
         efforts = efforts @ twin.mixing.T
+        twin.unshrunk = rms(efforts, 0)
         if self.nominal is not None:
             own = self.design(self.vocabulary.singles(self.nominal))
             efforts -= own.values.T * own.sizes + self._origin()
         scale = rms(efforts, 0)
         twin.scale = np.maximum(scale, 1e-3 * scale.max() or 1.0)
         twin.targets = efforts / twin.scale
+        twin.transients = self.samples.transients(drive.delay, drive.lag).T
         return twin
 
     def _origin(self) -> Array | float:
@@ -116,12 +127,16 @@ class _Problem:
 
         def rows(values: Array) -> Array:
             changes = (values[:, later] - values[:, earlier]) * self.retry_weights
-            return np.hstack([values * self.weights, changes])
+            return np.hstack([values * (self.weights * self.samples.shares), changes])
 
-        independent = self.samples.independent * (1 + len(later) / len(self.samples))
-        return regress(
-            rows(design.values), rows(self.targets.T).T, design.families, independent, start, prune
-        )
+        worth = self.samples.worth
+        independent = self.samples.independent + worth * len(later)
+        count, extra = len(design.terms), len(self.transients)
+        families = np.vstack([design.families, np.full((extra, self.vocabulary.n), Family.TRANSIENT)])
+        values = rows(np.vstack([design.values, self.transients]))
+        fit = regress(values, rows(self.targets.T).T, families, worth, independent, start, prune)
+        leftover = self.transients.T @ fit.weights[count:]
+        return fit._replace(weights=fit.weights[:count], draws=fit.draws[:count], leftover=leftover)
 
     def misfit(self, posterior: Posterior) -> float:
         return float(np.exp(np.log(np.sqrt(posterior.noise) * self.scale / self._units()).mean()))
@@ -137,7 +152,7 @@ class _Problem:
         return left * np.maximum(sizes / (sizes[0] or 1.0), 1e-2) @ right
 
     def residual_power(self, design: _Design, posterior: Posterior) -> tuple[Array, Array]:
-        residual = (self.targets - design.values.T @ posterior.weights) / np.sqrt(posterior.noise)
+        residual = (self.targets - posterior.leftover - design.values.T @ posterior.weights) / np.sqrt(posterior.noise)
         later, earlier = self.samples.retries
         return np.square(residual).mean(axis=1), np.square(
             residual[later] - residual[earlier]
@@ -166,11 +181,9 @@ class _Problem:
             )
         kept = weights.any(axis=1)
         recent = self.ages == 1
-        residual = (self.targets - design.values.T @ posterior.weights)[recent]
-        static = np.isin(
-            design.families[:, 0],
-            [Family.CONSTANT, Family.POSITION, Family.OTHER_POSITION, Family.POSTURE],
-        )
+        residual = (self.targets - posterior.leftover - design.values.T @ posterior.weights)[recent]
+        still = {0, *vocabulary.of(Family.POSITION, Family.BEND, Family.POSTURE)}
+        static = np.array([still.issuperset(term) for term in design.terms])
         holding = rms(design.values[static].T[recent] @ posterior.weights[static])
         ones = np.ones(vocabulary.n)
         return InverseModel(
@@ -178,6 +191,7 @@ class _Problem:
             np.ascontiguousarray(weights[kept]),
             draws[kept].reshape(kept.sum(), -1),
             self.mixing,
+            self.dead_zone,
             self.drive.delay,
             self.drive.lag,
             scales.smoothing,
@@ -188,6 +202,26 @@ class _Problem:
             ),
             len(self.samples),
         )
+
+
+def _with_dead_zone(problem: _Problem, design: _Design, posterior: Posterior) -> tuple[_Problem, Posterior]:
+    """The fit under a dead zone of the commands, such as a valve's overlap, if one explains more."""
+    commands = problem.samples.commands(0.0, 0.0)
+    sizes, fits = rms(commands, 0), {0.0: (problem, posterior)}
+    if not ((commands.min(axis=0) < -0.2 * sizes) & (commands.max(axis=0) > 0.2 * sizes)).any():
+        return problem, posterior
+
+    def misfit(share: float) -> float:
+        if share not in fits:
+            rival = problem.driven_by(problem.drive, share * sizes)
+            fits[share] = rival, rival.regress(design, posterior)
+        # A dead zone shrinks the targets, and so their errors, whether or not it is there.
+        return fits[share][0].misfit(fits[share][1]) / float(rms(fits[share][0].unshrunk))
+
+    best = min(settings.DEAD_ZONES, key=misfit)
+    if misfit(best) < misfit(0.0):
+        best = min((best, 0.75 * best, 1.3 * best), key=misfit)
+    return fits[best if misfit(best) < settings.DEAD * misfit(0.0) else 0.0]
 
 
 def _since_change(problem: _Problem, design: _Design, posterior: Posterior) -> Array:
@@ -211,7 +245,7 @@ def _since_change(problem: _Problem, design: _Design, posterior: Posterior) -> A
         between = np.cumsum(recent, axis=0)[:-1] ** 2 * count / (before * (count - before))
         within = ((recent**2).sum(axis=0) - between) / (count - 2) + 0.03**2
         # The newest two are too few to tell a change from an unusual movement.
-        evidence = (between / within).max(axis=1)[:-2]
+        evidence = (between / within).max(axis=1)[:-2] * (before[:-2, 0] > 2)
         if evidence.max() < settings.CHANGE_EVIDENCE:
             break
         start += 1 + int(evidence.argmax())

@@ -23,9 +23,9 @@ _SLOW = 0.85  # growth ends once a round leaves this share of the error
 
 
 def grow(
-    samples: Samples, vocabulary: Vocabulary, targets: Array, weights: Array, known: list[Term]
+    samples: Samples, vocabulary: Vocabulary, targets: Array, weights: Array
 ) -> list[Term]:
-    """The terms that explain (rows, n) targets under row weights, starting from `known` ones."""
+    """The terms that explain (rows, n) targets under row weights."""
     n, postures = vocabulary.n, vocabulary.of(Family.POSTURE)
     essential = vocabulary.singles(Family.ACCELERATION)
     seeds = vocabulary.singles(Family.CONSTANT, Family.POSITION, Family.VELOCITY) + essential
@@ -46,7 +46,7 @@ def grow(
     total = error = np.square(targets).sum() + 1e-300
     motion_power = dict(zip(seeds, np.square(values(seeds)).sum(axis=1), strict=True))
     factors = samples.terms(vocabulary.variables, factor_table(vocabulary.singles(Family.POSTURE)))
-    terms, pool = [], seeds + known
+    terms, pool = [], seeds
     for attempt in range(settings.GROWTH_ROUNDS):
         pool = list(dict.fromkeys(essential + terms + pool))
         design = values(pool)

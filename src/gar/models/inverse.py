@@ -17,6 +17,8 @@ from gar._checks import Array
 
 Kind = _core.model.Kind
 
+_TRACE = 0.1  # the gain within a dead zone, which keeps its inverse continuous
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class InverseModel:
@@ -27,6 +29,7 @@ class InverseModel:
     weights: Array  # (F, n)
     draws: Array  # (F, draws * n): departures from the weights that the data would allow
     mixing: Array  # (n, m)
+    dead_zone: Array  # (n,): commands smaller than this have next to no effect
     delay: float  # s
     lag: float  # s
     smoothing: float  # s: the width of the filter that quiets the sensors' noise
@@ -58,8 +61,15 @@ class InverseModel:
             retention(self.lag, dt),
         )
 
+    @functools.cached_property
+    def friction_weights(self) -> Array | None:
+        """The weights of the terms that switch with the direction of motion, if it has any."""
+        switching = np.isin(self.variables[:, 0], [Kind.DIRECTION, Kind.HYSTERESIS])
+        terms = np.append(False, switching)[self.factors].any(axis=1)
+        return self.weights * terms[:, None] if terms.any() else None
+
     def efforts_of(self, commands: Array) -> Array:
-        return commands @ self.mixing.T if self.redundant else commands
+        return commands @ self.mixing.T if self.redundant else past_dead_zone(commands, self.dead_zone)
 
     def holding(self, paths: Array) -> Array:
         """The (B, T, n) efforts that would keep the plant still at each point of the paths."""
@@ -83,12 +93,13 @@ class InverseModel:
         fields = {name: _checks.finite(name, array) for name, array in arrays.items()}
         model = cls(**{k: _checks.frozen(x) if x.ndim else x.item() for k, x in fields.items()})
         count, variables, factors = len(model.weights), model.variables, model.factors
-        floats = variables, model.weights, model.draws, model.mixing, model.feature_scale
+        floats = variables, model.weights, model.draws, model.mixing, model.feature_scale, model.dead_zone
         if not (
             all(array.dtype == float for array in floats)
             and factors.dtype == np.intc
             and (variables.shape[1:], model.weights.shape[1:]) == ((4,), (n,))
             and (model.mixing.shape, model.feature_scale.shape) == ((n, m), (5 * n + 1,))
+            and model.dead_zone.shape == (n,)
             and factors.ndim == model.draws.ndim == 2
             and len(factors) == len(model.draws) == count
             and 0 <= factors.min() <= factors.max() <= len(variables)
@@ -98,6 +109,16 @@ class InverseModel:
         ):
             raise ValueError("its model is inconsistent")
         return model
+
+
+def past_dead_zone(commands: Array, widths: Array) -> Array:
+    """What is left of commands after a dead zone, within which they keep a trace of their effect."""
+    return commands - (1 - _TRACE) * commands.clip(-widths, widths) if widths.any() else commands
+
+
+def across_dead_zone(efforts: Array, widths: Array) -> Array:
+    """The inverse of `past_dead_zone`."""
+    return efforts + (1 - _TRACE) * (efforts / _TRACE).clip(-widths, widths) if widths.any() else efforts
 
 
 def retention(lag: float, dt: float) -> float:

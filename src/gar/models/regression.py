@@ -16,7 +16,8 @@ from gar.models.terms import Family
 
 _PRIORS = np.full(len(Family), 0.03)
 _PRIORS[: Family.TRAVEL] = 1.0
-_PRIORS[Family.CONSTANT] = 10.0
+_PRIORS[Family.POSTURE] = 1.0
+_PRIORS[[Family.CONSTANT, Family.TRANSIENT]] = 10.0
 _PRIOR_STRENGTH = 0.02  # in determined weights: it keeps an untried family from being ruled out
 _FIRST_NOISE = 0.1**2
 _LEAST_NOISE = 1e-10
@@ -27,19 +28,20 @@ class Posterior(NamedTuple):
     draws: Array  # (F, draws, n)
     variances: Array  # (n, families)
     noise: Array  # (n,): the mean squared residual
+    leftover: Array | float = 0.0  # what is put down to terms that the model leaves out
 
 
 def regress(
     design: Array,
     targets: Array,
     families: Array,
+    share: float,
     independent: float,
     start: Posterior | None = None,
     prune: bool = False,
 ) -> Posterior:
-    """Fit (rows, n) targets on an (F, rows) design, whose rows count as `independent` samples."""
+    """Fit (rows, n) targets on an (F, rows) design, each row worth `share` of an independent sample."""
     count, n = design.shape[0], targets.shape[1]
-    share = independent / len(targets)
     gram, moment = design @ design.T * share, design @ targets * share
     totals = np.square(targets).sum(axis=0) * share
     fit = Posterior(
@@ -48,6 +50,7 @@ def regress(
         np.tile(_PRIORS, (n, 1)) if start is None else start.variances.copy(),
         np.full(n, _FIRST_NOISE) if start is None else start.noise.copy(),
     )
+    strength = settings.PRIOR_STRENGTH * min(1, 10 / independent) ** settings.FADE
     rng = np.random.default_rng(0)
     for j in range(n):
         terms = np.flatnonzero(families[:, j] >= 0)
@@ -62,7 +65,7 @@ def regress(
             free = max(independent - determined.sum(), 0.25 * independent)
             fit.noise[j] = max(left / free, _LEAST_NOISE)
             power = np.bincount(kinds, weights**2, len(Family))
-            fit.variances[j] = (power + _PRIOR_STRENGTH * _PRIORS) / (determined + _PRIOR_STRENGTH)
+            fit.variances[j] = (power + strength * _PRIORS) / (determined + strength)
         kept = np.ones(len(terms), bool)
         if prune:
             kept = _worth_keeping(
@@ -79,7 +82,7 @@ def regress(
 def _worth_keeping(inverse: Array, weights: Array, kinds: Array, least_loss: float) -> Array:
     """Drop, in turn, the families that add less than `least_loss` to the squared error."""
     kept = np.ones(len(weights), bool)
-    for family in (*range(Family.TRAVEL, Family.POSTURE + 1), Family.OTHER_PRODUCT):
+    for family in range(Family.TRAVEL, Family.POSTURE):
         members = np.flatnonzero(kinds == family)
         block = np.linalg.inv(inverse[np.ix_(members, members)])
         if weights[members] @ block @ weights[members] < least_loss:

@@ -11,7 +11,7 @@ import numpy as np
 from gar import _core, signals
 from gar._checks import Array
 from gar.models import settings
-from gar.models.inverse import retention
+from gar.models.inverse import past_dead_zone, retention
 from gar.trials import Record, groups
 
 
@@ -106,7 +106,7 @@ class _Stack(NamedTuple):
 class Samples:
     """Rows of terms and of commands. `owners` numbers each row's piece, from the oldest."""
 
-    def __init__(self, records: Sequence[Record], scales: Scales) -> None:
+    def __init__(self, records: Sequence[Record], scales: Scales, closed_loop: bool) -> None:
         self.scales = scales
         pieces: list[Record] = []
         for record in reversed(records):
@@ -125,7 +125,7 @@ class Samples:
             v0 = group.stack("v0")
             margins = (
                 1.5 * width + (8 * resolution if v0.any() else 0),
-                1.5 * width + 2 * resolution,
+                1.5 * width + settings.END * resolution,
             )
             first, spare = (min(round(margin), group.steps // 4) for margin in margins)
             count = (group.steps - first - spare - 2 * stride + 1) // stride + 1
@@ -141,10 +141,13 @@ class Samples:
             owners.append(np.repeat(group.indices, count))
             spans.append(np.full(count * len(v0), stride / resolution))
             places |= {k: start + count * i + np.arange(count) for i, k in enumerate(group.indices)}
+        self._command_scale = np.max([np.abs(s.commands).max(axis=(0, 1)) for s in self._stacks], axis=0) + 1e-300
         self.owners, self.pieces = np.concatenate(owners), len(pieces)
-        self.independent = float(
-            np.minimum(np.concatenate(spans) / settings.SAMPLES_PER_ERROR, 1).sum()
-        )
+        # Trials of one movement share their errors, so together they count as one.
+        movements = np.cumsum([not piece.retry for piece in pieces])
+        self.shares = np.bincount(movements)[movements[self.owners]] ** (-0.5 * settings.SHARE)
+        self.worth = float(np.minimum(np.concatenate(spans) / (settings.CLOSED if closed_loop else settings.SAMPLES_PER_ERROR), 1).mean())
+        self.independent = self.worth * float(np.square(self.shares).sum())
         # Rows of a trial, above the same rows of the trial of that movement before it.
         pairs = [
             (places[k], places[k - 1])
@@ -167,16 +170,33 @@ class Samples:
             )
         return values
 
-    def commands(self, delay: float = 0.0, lag: float = 0.0) -> Array:
+    def transients(self, delay: float, lag: float) -> Array:
+        """(rows, K) terms for what still acts of the unknown command from before a piece's start.
+
+        That is taken to depend on the start and on the first command.
+        """
+        parts = []
+        for s in self._stacks:
+            step = np.append(0.0, np.ones(s.commands.shape[1]))[None, :, None]
+            acting = _core.model.effects(step, delay / s.dt, retention(lag, s.dt))[:, 1:]
+            left = self._rows(s, 1 - acting if delay or lag else 0 * acting)
+            start = (s.paths[:, 0] - self.scales.centre) / self.scales.span
+            causes = np.column_stack([np.ones(len(start)), start, s.commands[:, 0] / self._command_scale])
+            parts.append((causes[:, None] * left).reshape(-1, causes.shape[1]))
+        return np.vstack(parts)
+
+    def _rows(self, s: _Stack, values: Array) -> Array:
+        values = signals.smooth(values, self.scales.smoothing / s.dt)[:, s.first :]
+        views = np.lib.stride_tricks.sliding_window_view(values, len(s.window), axis=1)
+        return (views[:, :: s.stride][:, : s.count] @ s.window).reshape(-1, values.shape[2])
+
+    def commands(self, delay: float, lag: float, dead_zone: Array | None = None) -> Array:
         """(rows, m) commands, as they take effect after a delay and a lag."""
         parts = []
         for s in self._stacks:
-            acting = _core.model.effects(s.commands, delay / s.dt, retention(lag, s.dt))
-            acting = signals.smooth(acting, self.scales.smoothing / s.dt)[:, s.first :]
-            views = np.lib.stride_tricks.sliding_window_view(acting, len(s.window), axis=1)
-            parts.append(
-                (views[:, :: s.stride][:, : s.count] @ s.window).reshape(-1, acting.shape[2])
-            )
+            sent = s.commands if dead_zone is None else past_dead_zone(s.commands, dead_zone)
+            acting = _core.model.effects(sent, delay / s.dt, retention(lag, s.dt))
+            parts.append(self._rows(s, acting))
         return np.vstack(parts)
 
     def mean_by_piece(self, values: Array) -> Array:

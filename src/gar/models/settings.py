@@ -18,11 +18,19 @@ NARROW_WINDOWS = -2, -1, 1, 2, 3, 4, 5  # for resonances; later ones for what th
 WIDE_WINDOWS, WIDE = (-10, -6, -2, 2, 6, 10), 4  # for zeros, which reach far back and ahead
 
 # Regression
-SAMPLES_PER_ERROR = 10  # residuals are smooth, so this many resolutions count as one sample
+SAMPLES_PER_ERROR = 6  # residuals are smooth, so this many resolutions count as one sample
 EVIDENCE_UPDATES = 3
 EXPLAINED = 1e-3  # relative error at which the sampling of the movement dominates
 TERMS_PER_JOINT = 60  # the most products that are grown; a seven-joint arm needs them all
+EXACT = 0.5  # the share of the series' error that grown terms may leave, to be preferred
+DEAD_ZONES = 0.1, 0.2, 0.4, 0.7
+DEAD=0.8
+CLOSED=16
+END=4
+SHARE=0.3
 GROWTH_ROUNDS = 8
+PRIOR_STRENGTH = 0.005
+FADE = 1
 RETRY_WEIGHT = 0.3  # a difference of two trials may count as a record with this share of the error
 PRUNING_RECORDS = 32  # with fewer, a term that earns nothing may only be untried
 DRAWS = 4  # from the posterior, to tell where the model is unsure

@@ -35,10 +35,22 @@ class Family(enum.IntEnum):
     OTHER_POSITION = enum.auto()
     OTHER_VELOCITY = enum.auto()
     OTHER_ACCELERATION = enum.auto()
-    POSTURE = enum.auto()  # gravity, and springs that are not linear
-    CORIOLIS = enum.auto()
-    INERTIA = enum.auto()  # accelerations times posture
-    OTHER_PRODUCT = enum.auto()
+    BEND = enum.auto()  # products of the joints' departures from their centres: gravity, springs
+    CUBIC = enum.auto()
+    CORIOLIS = enum.auto()  # products of two speeds
+    INERTIA = enum.auto()  # accelerations times a bend
+    CURVED_INERTIA = enum.auto()  # times its square
+    POSTURE = enum.auto()  # whatever has a sine or cosine as a factor
+    TRANSIENT = enum.auto()  # of a recording's start: fitted, and then left out
+
+
+_PRODUCTS = {  # by the first family among a term's factors, and their number
+    (Family.BEND, 2): Family.BEND,
+    (Family.BEND, 3): Family.CUBIC,
+    (Family.VELOCITY, 2): Family.CORIOLIS,
+    (Family.ACCELERATION, 2): Family.INERTIA,
+    (Family.ACCELERATION, 3): Family.CURVED_INERTIA,
+}
 
 
 class Vocabulary:
@@ -56,6 +68,7 @@ class Vocabulary:
             frequency, zero = (1.0, 0.0) if angular else (1.5 / span, centre)
             self._add(Family.POSTURE, 1, Kind.COS, j, frequency, zero)
             self._add(Family.POSTURE, 1, Kind.SIN, j, frequency, zero)
+            self._add(Family.BEND, min(0.3 * span * frequency, 0.7), Kind.SIN, j, frequency, centre)
             self._add(Family.POSITION, 0.3 * span, Kind.POSITION, j, 0, centre)
             self._add(Family.VELOCITY, speed, Kind.VELOCITY, j)
             self._add(Family.ACCELERATION, acceleration, Kind.ACCELERATION, j)
@@ -89,29 +102,34 @@ class Vocabulary:
         return [(k,) if k else () for k in self.of(*families)]
 
     def basic(self) -> list[Term]:
-        """What every fit has: each variable alone, and products that any arm would need."""
-        postures, speeds = self.of(Family.POSTURE), self.of(Family.VELOCITY)
+        """Each variable alone."""
+        return self.singles(*(family for family in Family if family < Family.BEND))
+
+    def products(self) -> list[Term]:
+        """The first terms of the series of any arm's dynamics about its centre."""
+        bends, accelerations = self.of(Family.BEND), self.of(Family.ACCELERATION)
         products = [
-            *itertools.product(postures, self.of(Family.ACCELERATION)),
-            *itertools.combinations_with_replacement(speeds, 2),
+            *itertools.combinations_with_replacement(bends, 2),
+            *((bend,) * 3 for bend in bends),
+            *itertools.combinations_with_replacement(self.of(Family.VELOCITY), 2),
+            *itertools.product(bends, accelerations),
+            *((bend, bend, a) for bend, a in itertools.product(bends, accelerations)),
         ]
-        return self.singles(*Family) + [tuple(sorted(term)) for term in products]
+        return [tuple(sorted(term)) for term in products]
 
     def families(self, terms: Sequence[Term]) -> Array:
         """(F, n): each term's family in the model of each joint, or -1 where it has no part."""
         table = np.empty((len(terms), self.n), int)
         for row, term in zip(table, terms, strict=True):
-            moving = [self._families[k] for k in term if self._families[k] != Family.POSTURE]
-            if not moving:
-                row[:] = Family.POSTURE if term else Family.CONSTANT
+            kinds = [self._families[k] for k in term or (0,)]
+            if Family.POSTURE in kinds or not term:
+                row[:] = max(kinds)
             elif len(term) == 1:
-                shared = moving[0] <= Family.ACCELERATION
-                row[:] = moving[0] + Family.OTHER_POSITION - Family.POSITION if shared else -1
-                row[int(self.variables[term[0] - 1, 1])] = moving[0]
-            elif moving == [Family.ACCELERATION]:
-                row[:] = Family.INERTIA
+                shared = kinds[0] <= Family.ACCELERATION
+                row[:] = kinds[0] + Family.OTHER_POSITION - Family.POSITION if shared else -1
+                row[int(self.variables[term[0] - 1, 1])] = kinds[0]
             else:
-                row[:] = Family.CORIOLIS if len(moving) == 2 else Family.OTHER_PRODUCT
+                row[:] = _PRODUCTS[min(kinds), len(term)]
         return table
 
 

@@ -8,6 +8,7 @@ from gar import _core
 from gar._checks import Array
 from gar.limits import Bounds
 from gar.models import InverseModel
+from gar.models.inverse import across_dead_zone
 
 _EXACTNESS = 1e4  # the weight of a missed effort, over that of the commands' size
 _ACCURACY = 1e-9
@@ -19,7 +20,7 @@ def allocate(model: InverseModel, efforts: Array, bounds: Bounds, tone: float = 
     Commands are measured in their ranges, from the share `tone` of the way up them.
     """
     if not model.redundant:
-        return efforts
+        return across_dead_zone(efforts, model.dead_zone)
     (n, m), (low, high) = model.mixing.shape, bounds.command
     bounded = np.isfinite(high - low)
     unit = np.where(bounded & (high > low), high - low, 1.0)

@@ -80,6 +80,11 @@ class Solver(abc.ABC):
         unloaded = plant.command == "torque" and plant.gravity in ("none", "compensated")
         return np.full((len(problem), plant.n_commands), 0.0 if unloaded else np.nan)
 
+    @property
+    def probing(self) -> bool:
+        """Whether its trials only explore the plant."""
+        return False
+
     def rows(self, tasks: Array) -> Array | slice:
         """An index of these tasks that spares a copy if they are all of them."""
         return slice(None) if len(tasks) == len(self.best.cost) else tasks

@@ -41,7 +41,9 @@ class Judge:
         self.accepted = np.zeros(len(problem), bool)
         self.passed_limit = np.zeros(len(problem), np.int8)  # a status's code, for the best trial
         self.repeats: dict[int, _Repeats] = {}
-        self._known_scatter = 0.0 if options.plant.repeatable else scatter
+        # `solve` may be given another plant than the library's, so it takes no comfort from that.
+        comforting = not options.learning and scatter < _NEGLIGIBLE * solver.tol.min()
+        self._known_scatter = 0.0 if options.plant.repeatable else np.nan if comforting else scatter
         self._squares, self._degrees, self._stalls, self._setbacks = np.zeros((4, len(problem)))
         self._binds_total = options.plant.feedback is not None and options.bounds.binds_commands
         self.watches_limits = self._binds_total or options.bounds.binds_motion
@@ -91,7 +93,7 @@ class Judge:
             self._stalls[active] = (self._stalls[active] + 1) * stalled
             doubted = passes & np.isnan(scatter) & (self._setbacks[active] > 0)
             if goal is not None and passes.any():
-                unheard = passes & ~(scatter > _NEGLIGIBLE * tol)
+                unheard = passes & np.isnan(scatter)
                 doubted[unheard] |= self._shaky(active[unheard], goal[unheard])
             doubted &= rmse > _CLEAR_PASS * tol
             doubted |= passes & (rmse**2 + scatter**2 > (_MARGIN * tol) ** 2)

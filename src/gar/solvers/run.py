@@ -107,6 +107,8 @@ class Run:
     def without_strays(self, tasks: Array, positions: Array) -> Array:
         """The positions, with NaN once a trial has left its path by more than `Limits.stray`."""
         room, (low, high) = stray_limits(self.solver)[tasks], self.problem.box[:, tasks]
+        if self.solver.probing:  # nothing is expected of a probe, so only the joints' stops end it
+            room, (low, high) = 0 * room, self.options.bounds.position
         inside = (positions >= (low - room)[:, None]) & (positions <= (high + room)[:, None])
         sound = np.logical_and.accumulate(inside.all(axis=2), axis=1)
         return np.where(sound[:, :, None], positions, np.nan)

@@ -18,17 +18,27 @@ _LEAST_PROGRESS = 1.25  # of a trial's length over the part that is known
 class Caution:
     """Three bounds on each task: the share of its movement, its commands' size, and its length."""
 
-    def __init__(self, solver: Solver) -> None:
+    def __init__(self, solver: Solver, prior: InverseModel | None) -> None:
         self._solver, problem = solver, solver.problem
         batch, plant = len(problem), solver.options.plant
-        self._prior = solver.library.model
+        self._prior = prior
         self._stray = stray_limits(solver)
+        # A small movement of a machine that has made larger ones has their room, by default.
+        made = max((np.ptp(p.movement, axis=0).max() for p in solver.library.primitives[-8:]), default=0)
+        self._room = np.where(np.isnan(solver.options.bounds.stray), np.maximum(self._stray, made), self._stray)
         start = solver.options.cautious and self._prior is not None
         self.reach = np.full(batch, CAUTIOUS_REACH if start else 1.0)
         self.partial = self.reach < 1  # whether the last proposal aimed short of the target
         self._amplitude = np.zeros((batch, plant.n_joints))  # of the efforts seen to work
         self._growth = np.full(batch, settings.amplitude_growth[0])
+        if plant.closed_loop and prior is None:
+            for record in solver.library.log:
+                extra = record.commands - np.squeeze(plant.setpoints(record.movement[None], record.dt)).reshape(-1, 1 + (plant.n_joints - 1) * (plant.feedback is None))
+                self._amplitude[:] = np.maximum(self._amplitude, np.abs(extra).max(axis=0))
+            self._growth[:] = settings.young_growth
         self._seen = np.zeros(batch, int)  # steps that have run and kept near their goal
+        self._stayed = np.zeros(batch, int)  # and those that kept near the path as a whole
+        self.setbacks = np.zeros(batch, int)  # trials in a row that strayed no later than the last
         self._lasted = np.zeros(batch, int)
         # The nearest thing to holding still: any starting speed dies away.
         coasting = (
@@ -77,8 +87,8 @@ class Caution:
     def horizon(self, tasks: Array, model: InverseModel, goal: Array) -> int:
         """The steps for which a plant with no controller can be trusted to keep near its goal."""
         problem, seen = self._solver.problem, self._seen[tasks]
-        safe = planning.safe_steps(model, problem[tasks], goal, seen, self._stray[tasks])
-        steps = int(np.maximum(safe, _LEAST_PROGRESS * seen + settings.first_steps / 2).min())
+        safe = planning.safe_steps(model, problem[tasks], goal, seen, self._room[tasks])
+        steps = int(np.maximum(safe, _LEAST_PROGRESS * self._stayed[tasks] + settings.first_steps / 2).min())
         steps = max(steps, settings.first_steps)
         return problem.steps if steps > _NEARLY_ALL * problem.steps else steps
 
@@ -91,6 +101,12 @@ class Caution:
         misses = np.nan_to_num(np.abs(positions - goal), nan=np.inf)
         near = (misses <= settings.drift_allowed * self._stray[tasks, None]).all(axis=2)
         self._seen[tasks] = np.maximum(self._seen[tasks], signals.first_true(~near) - 1)
+
+        room, (low, high) = settings.drift_allowed * self._stray[tasks], solver.problem.box[:, tasks]
+        inside = (positions >= (low - room)[:, None]) & (positions <= (high + room)[:, None])
+        stayed = signals.first_true(~inside.all(axis=2)) - 1
+        self.setbacks[tasks] = (self.setbacks[tasks] + 1) * (stayed <= np.minimum(1.1 * self._stayed[tasks], steps - 1))
+        self._stayed[tasks] = stayed
 
         finished = lasted == steps
         surprise = signals.rms(np.where(finished[:, None, None], misses, 0), (1, 2))

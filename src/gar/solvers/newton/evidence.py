@@ -51,6 +51,9 @@ class Evidence:
         gaps[:, : len(fade)] *= fade
         paths = np.add(gaps, goal, out=gaps)
         modelled = model.efforts(paths, problem.v0[tasks], dt)
+        if (switching := model.friction_weights) is not None and settings.frozen:
+            v0 = problem.v0[tasks]
+            modelled += settings.frozen * (model.efforts(goal, v0, dt, switching) - model.efforts(paths, v0, dt, switching))
         errors = (
             np.einsum("btj,btj->b", *[paths - problem.path[tasks]] * 2)
             * (steps / np.maximum(valid, 1)) ** 4

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from gar import signals
@@ -13,95 +15,162 @@ from gar.solvers.problem import Problem
 _LONGER = 3.0  # the most that one probe may outlast the last
 _LOUDER = 4.0, 30.0, 1000.0  # its growth: within limits, without them, and if the last was heard
 _HEARD = 6.0  # deviations of the noise
+_CLEAR = 0.1  # of the travel that probes aim for: less may not have left a dead zone
 _MOST_SHARE = 0.5  # of a command's range
+_FALL = 0.5  # of the stray limit
+_SHORTEST = 4  # steps
+_EXPLAINED = 0.7  # the share of the probes' differences that a fit of the hold must explain
 
 
 class Excitation:
-    """Smooth random waves about a centre. Each probe is sized from what the last one did."""
+    """Smooth random waves about a centre. Each probe is sized from what the last one did.
 
-    def __init__(self, problem: Problem, options: Options, stray: Array, tol: Array) -> None:
-        self._problem, self._stray, self._tol = problem, stray.min(axis=0), float(tol.min())
+    While the plant falls by itself the probes stay short, and the centre moves toward the command
+    that holds it.
+    """
+
+    def __init__(self, problem: Problem, options: Options, stray: Array) -> None:
+        self._problem, self._stray = problem, stray.min(axis=0)
         self._rng = np.random.default_rng(options.seed)
-        low, high = options.bounds.command
+        self._bounds = low, high = options.bounds.command
         rest = np.clip(0, low, high)
         self._room = np.maximum(high - rest, rest - low)
-        # A command that rests at one of its limits can only be pushed the other way.
-        self._side = (rest == low) * 1.0 - (rest == high)
-        self.centre = np.broadcast_to(rest, (len(problem), problem.steps, len(rest)))
+        self._centre = np.tile(rest, (len(problem), problem.steps, 1))
         self._bounded = np.isfinite(self._room)
         self._amplitude = np.where(
             self._bounded, settings.first_share * self._room, settings.first_unbounded
         )
         self._steps = min(settings.first_steps, problem.steps)
-        self._previous: Array | None = None
+        self._probes: list[tuple[Array, Array]] = []  # commands, and departures from coasting
         self._heard_steps = self.count = 0
-        self.heard = self.moved = False
+        self._heard = self._falling = self.moved = False
+
+    def return_to(self, commands: Array) -> None:
+        """Probe about the start of trials that the model could not keep from falling."""
+        self._centre[:] = commands[:, : settings.first_steps].mean(axis=1, keepdims=True)
+        self._steps, self._falling, self.count = commands.shape[1], True, 1
+        self._probes.clear()
 
     def start_from(self, commands: Array, positions: Array) -> None:
         """Probe about a trial that the user chose, which has shown how long the plant lasts."""
-        self.centre, self._previous, self._side = commands, positions, 0 * self._side
-        lasted = signals.first_true(np.isnan(positions).any(axis=2)).min() - 1
-        self._steps = max(self._steps, int(lasted) // 3)
+        self._centre, lasted = commands.copy(), _lasted(positions)
+        self._probes.append((commands[:, :lasted], self._departure(positions[:, : lasted + 1])))
+        self._steps = max(self._steps, lasted // 3)
         size = np.abs(commands).max(axis=(0, 1))
-        self._amplitude = np.where(
-            self._bounded | (size == 0), self._amplitude, settings.first_share * size
-        )
+        guess = np.where(size > 0, settings.first_share * size, self._amplitude)
+        self._amplitude = np.where(self._bounded, self._amplitude, guess)
 
     @property
     def enough(self) -> bool:
         """Whether every joint has answered clearly, for long enough to fit a model."""
         wanted = min(settings.rows_per_command * len(self._room), 2 * self._problem.steps)
-        return (self.heard and self._heard_steps >= wanted) or self.count >= settings.most_probes
+        ready = self._heard and self._heard_steps >= wanted and not self._falling
+        return ready or self.count >= settings.most_probes
 
-    def commands(self, tasks: Array) -> Array:
-        steps, m = self._steps, len(self._room)
+    def commands(self) -> Array:
+        steps, (batch, _, m) = self._steps, self._centre.shape
         phase = (np.arange(steps) + 0.5) / steps
-        # Second derivatives of bumps that start and end at rest, so that a free mass does not drift.
-        # The quicker waves barely move the plant, but they show any delay.
+        # Second derivatives of bumps that start and end at rest, so that a free mass does not
+        # drift. The quicker waves barely move the plant, but they show any delay.
         harmonics = np.arange(1, max(min(steps // 4, 12), 3))
         bumps = np.sin(np.pi * phase)[:, None] ** 3 * np.sin(np.pi * np.outer(phase, harmonics))
-        waves = np.diff(np.pad(bumps, ((1, 1), (0, 0))), 2, axis=0) if steps > 2 else bumps
-        waves = waves / (np.abs(waves).max(axis=0) + 1e-300) / np.sqrt(harmonics)
-        mixed = waves @ self._rng.normal(size=(len(tasks), len(harmonics), m))
+        waves = np.diff(np.pad(bumps, ((1, 1), (0, 0))), 2, axis=0)
+        waves = waves / (np.abs(waves).max(axis=0) + 1e-300) / harmonics
+        mixed = waves @ self._rng.normal(size=(batch, len(harmonics), m))
         mixed /= np.abs(mixed).max(axis=1, keepdims=True) + 1e-300
-        return self.centre[tasks, :steps] + self._amplitude * (mixed + self._side)
+        if self._falling:  # a steady push shows best what would hold it
+            mixed = 0.5 * mixed + 0.5 * self._rng.choice([-1, 1], (batch, 1, m))
+        # A command at one of its limits can only be pushed the other way.
+        low, high = self._bounds
+        centre, amplitude = self._centre[:, :steps], self._amplitude
+        return np.clip(centre, low + amplitude, high - amplitude) + amplitude * mixed
 
-    def observe(self, tasks: Array, positions: Array) -> None:
-        steps, previous = self._steps, self._previous
+    def _departure(self, positions: Array) -> Array:
+        times = np.arange(positions.shape[1])[:, None] * self._problem.dt
+        return (positions - positions[:, :1] - times * self._problem.v0[:, None])[:, 1:]
+
+    def observe(self, commands: Array, positions: Array) -> None:
+        steps, lasted = self._steps, _lasted(positions)
         self.count += 1
-        lasted = int(signals.first_true(np.isnan(positions).any(axis=2)).min()) - 1
-        if lasted < 4 <= steps:
-            self._amplitude, self._steps = self._amplitude / _LOUDER[0], max(steps // 2, 4)
+        if not lasted:
+            self._amplitude, self._steps = self._amplitude / _LOUDER[0], max(steps // 2, _SHORTEST)
             return
-        seen = positions[:, : lasted + 1]
-        noise = _HEARD * signals.noise_level(seen).max(axis=0)
-        still = (
-            seen[:, :1]
-            + np.arange(lasted + 1)[:, None] * self._problem.dt * self._problem.v0[tasks, None]
-        )
-        drift = answer = np.abs(seen - still).max(axis=(0, 1))
-        if previous is not None and len(previous) == len(seen):
+        seen = self._departure(positions[:, : lasted + 1])
+        noise = _HEARD * signals.noise_level(positions[:, : lasted + 1]).max(axis=0)
+        drift = most = np.abs(seen).max(axis=(0, 1))
+        least = 0 * drift  # the answer to the commands lies between `least` and `most`
+        if self._probes:
             # What the plant does by itself is alike in both probes, and grows as time squared.
-            common = min(int(signals.first_true(np.isnan(previous).any(axis=2)).min()), lasted + 1)
-            change = (seen - seen[:, :1])[:, :common] - (previous - previous[:, :1])[:, :common]
-            answer = np.minimum(
-                np.abs(change).max(axis=(0, 1)) * (lasted / max(common - 1, 1)) ** 2, drift
-            )
-        wanted = settings.probe_travel * self._stray
-        clear = answer > np.maximum(3 * noise, 0.02 * wanted)
-        self.heard = previous is not None and bool(clear.all())
-        self.moved |= bool((answer > noise).all())
-        self._heard_steps += lasted * len(tasks) * bool((answer > noise).all())
-        self._previous = seen
+            earlier = self._probes[-1][1]
+            common = min(earlier.shape[1], lasted)
+            change = np.abs(seen[:, :common] - earlier[:, :common]).max(axis=(0, 1))
+            stretch = (lasted / common) ** 2
+            least = np.maximum(change, drift - stretch * np.abs(earlier).max(axis=(0, 1)))
+            most = np.minimum(np.maximum(change * stretch, least), drift)
+        self._probes.append((commands[:, :lasted], seen))
+        wanted, allowed = settings.probe_travel * self._stray, settings.drift_allowed * self._stray
+        self._heard = bool((least > np.maximum(2 * noise, _CLEAR * wanted)).all())
+        self.moved |= bool((least > noise).all())
+        self._heard_steps += lasted * len(seen) * bool((drift > noise).all())
 
-        allowed = settings.drift_allowed * self._stray
         longer = min(np.sqrt((allowed / (drift + noise + 1e-300)).min()), _LONGER)
-        self._steps = int(
-            np.clip(longer * lasted, min(steps, 6), max(self._problem.steps // 2, steps))
-        )
-        louder = wanted / (np.maximum(answer, noise) * (self._steps / lasted) ** 2 + 1e-300)
-        most = np.where(answer > noise, _LOUDER[2], _LOUDER[1])
+        longest = max(self._problem.steps // 2, min(settings.first_steps, self._problem.steps))
+        # A falling plant is let go far enough to show what its commands do, even after a delay.
+        fallen = int(signals.first_true((np.abs(seen) > _FALL * self._stray).any(axis=(0, 2))[None])[0])
+        self._steps = int(np.clip(max(longer * lasted, fallen + 1), min(longest, _SHORTEST), longest))
+        if longer < 1:
+            self._steps = min(self._steps, max(lasted, _SHORTEST))
+        self._falling = longer < 1 and (self._falling or self.count == 1 or bool((drift > 2 * most).any()))
+        shift = self._move_centre() if self._falling else 0.0
+        if np.any(shift):  # the answer was to the change of centre, and says little of the waves
+            self._amplitude = np.minimum(self._amplitude, np.maximum(0.25 * shift, self._amplitude / 4))
+            return
+        most = 0 * most if self._falling and self.count == 1 else most
+        louder = wanted / (np.maximum(most, noise) * (self._steps / lasted) ** 2 + 1e-300)
+        cap = np.where(most > noise, _LOUDER[2], _LOUDER[1])
         if len(louder) != len(self._room):
-            louder, most = louder.min(), most.min()
-        louder = np.minimum(louder, np.where(self._bounded, _LOUDER[0], most))
+            louder, cap = louder.min(), cap.min()
+        louder = np.minimum(louder, np.where(self._bounded, _LOUDER[0], cap))
         self._amplitude = np.minimum(self._amplitude * louder, _MOST_SHARE * self._room)
+
+    def _move_centre(self) -> Array:
+        """Step toward the commands that would hold each task's start. Returns how far, at most."""
+        recent = self._probes[-3 - len(self._room) :]
+        steps = min(seen.shape[1] for _, seen in recent)
+        sent, moved = (np.array([probe[k][:, :steps] for probe in recent]) for k in (0, 1))
+        shifts = np.array([_to_hold(sent[:, b], moved[:, b]) for b in range(sent.shape[1])])
+        tried = np.ptp(sent, axis=(0, 1, 2)) + 1e-300
+        shifts /= np.maximum(np.abs(shifts / tried).max(axis=1, keepdims=True) / _LOUDER[0], 1)
+        for b in np.flatnonzero(shifts.any(axis=1)):
+            self._centre[b] = np.clip(sent[-1, b].mean(axis=0) + shifts[b], *self._bounds)
+        return np.abs(shifts).max(axis=0)
+
+
+def _lasted(positions: Array) -> int:
+    return max(int(signals.first_true(np.isnan(positions).any(axis=2)).min()) - 1, 0)
+
+
+def _to_hold(sent: Array, moved: Array) -> Array:
+    """What to add to the last of (P, S, m) probes' mean so as to cancel its (P, S, n) movement.
+
+    The fit is movement = B (command - hold), after a delay and some integrations. B comes from the
+    differences between probes, in which the hold cancels. It is zero if they do not show B.
+    """
+    count, steps, m = sent.shape
+    best, shift = 1 - _EXPLAINED, np.zeros(m)
+    changes = (moved - moved.mean(axis=0)).reshape(-1, moved.shape[2])
+    if count < 2 or (count - 1) * steps < m + 2:
+        return shift
+    inputs = np.concatenate([sent - sent[-1].mean(axis=0), np.ones((count, steps, 1))], axis=2)
+    for order, delay in itertools.product(range(4), range(steps // 2 + 1)):
+        acting = np.pad(inputs, ((0, 0), (delay, 0), (0, 0)))[:, :steps]
+        for _ in range(order):
+            acting = acting.cumsum(axis=1) - 0.5 * acting
+        design = (acting - acting.mean(axis=0))[:, :, :m].reshape(-1, m)
+        gains = np.linalg.lstsq(design, changes, rcond=None)[0]
+        left = np.square(changes - design @ gains).sum(axis=0) / (np.square(changes).sum(axis=0) + 1e-300)
+        if left.mean() < best:
+            best, step = left.mean(), acting[-1, :, m]
+            fall = step @ (moved[-1] - acting[-1, :, :m] @ gains) / (step @ step)
+            shift = np.linalg.lstsq(gains.T, -fall, rcond=None)[0]
+    return shift

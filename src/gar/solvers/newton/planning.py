@@ -19,6 +19,7 @@ from gar.solvers.problem import Problem
 _JOINT_TRACE = 0.02  # of the joint error, which keeps a redundant arm from drifting
 _ACCURACY = 1e-3  # of the squared tolerance
 _NEW_SHARE = 1e-11  # of a primitive's response, that those before it must leave unexplained
+_BRIEF = 0.05  # of a movement's duration
 _HUGE = 1e60
 
 
@@ -39,7 +40,15 @@ class Linear(NamedTuple):
         if correction is not None:
             gains = correction[:, :-1].reshape(batch, 5, n, n).swapaxes(2, 3)[:, None]
             impedance = impedance + gains[:, :, 4:] @ impedance + gains[:, :, 2::-1]
-        return cls(np.nan_to_num(impedance), dt)
+        impedance = np.nan_to_num(impedance, copy=False)
+        # A plant with no mass or no damping is fitted a trace of either sign. The wrong sign would
+        # be an instability far quicker than any that a machine could be tried with.
+        for order, lower, brief in (2, 1, _BRIEF), (1, 0, _BRIEF), (2, 0, _BRIEF / 5):
+            top, below = (np.diagonal(impedance[:, :, k], 0, 2, 3).mean(axis=1) for k in (order, lower))
+            spurious = (top * below < 0) & (np.abs(top) < np.abs(below) * (brief * nodes * dt) ** (order - lower))
+            if spurious.any():
+                impedance[:, :, order] *= ~spurious[:, None, :, None] & ~spurious[:, None, None]
+        return cls(impedance, dt)
 
     def respond(self, efforts: Array, feedback: Array | None = None) -> Array:
         """The (A, S, n, K) displacements that (A or 1, T, n, K) efforts cause."""
@@ -95,8 +104,7 @@ def _seen(problem: Problem, nodes: int) -> Array:
 def plan(
     linear: Linear,
     problem: Problem,
-    options: Options,
-    gaps: Array,
+    options: Options, limits: Array, gaps: Array,
     efforts: Array,
     before: Array,
     scale: Array,
@@ -127,11 +135,9 @@ def plan(
     rows.add(np.eye(2 * n)[None, None], starts[:1], weights=1.0)
     rows.add(seen, starts + 2 * n, weights=1.0, targets=wanted)
 
-    low, high = bounds.command
+    low, high = limits
     if options.plant.feedback is not None:
-        low, high = bounds.command - settings.feedback_room * np.abs(
-            np.nan_to_num(bounds.command)
-        ) * [[-1], [1]]
+        low, high = limits - settings.feedback_room * np.abs(np.nan_to_num(limits)) * [[-1], [1]]
     unit = np.abs(efforts).max(axis=1, keepdims=True) + 1e-300
     durations = np.append(0.5, np.ones(nodes - 1))[:, None]
     price = (

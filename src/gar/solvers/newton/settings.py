@@ -19,6 +19,12 @@ trusted_gap = 0.07  # from the goal, within which a doubtful model still holds
 usual_residual = 4.0  # times the model's own error: less is no sign of a changed plant
 friction_corner = 0.02  # of the typical speed
 
+young_library = 8
+young_growth = 4.0
+frozen = 0.5
+echoes = 1
+stuck = 0.5
+echo_promise = 0.7
 # Step length
 shorter, longer, shortest = 0.6, 1.3, 0.2  # after a worse trial, after a better one, and at least
 after_abort = 0.5
@@ -34,7 +40,8 @@ probe_travel = 0.08  # of the stray limit, that a probe aims to move each joint
 drift_allowed = 0.2  # of the stray limit, that a probe or a doubt may move it
 rows_per_command = 12  # samples of probes, before the model is used
 most_probes = 12
-doubts = 2.0  # deviations of the model's uncertainty that a trial must allow for
+setbacks = 2  # short trials in a row that fall no later, before probing goes on
+doubts = 1.0  # deviations of the model's uncertainty that a trial must allow for
 
 # Planning within limits
 nodes = 50  # at which a movement is planned; the rest is interpolated

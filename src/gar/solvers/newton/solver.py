@@ -18,7 +18,7 @@ from gar.library import Library
 from gar.solvers.allocation import allocate
 from gar.solvers.base import Proposal, Solver
 from gar.solvers.judge import stray_limits
-from gar.solvers.newton import planning, settings, targets
+from gar.solvers.newton import echoes, planning, settings, targets
 from gar.solvers.newton.caution import Caution
 from gar.solvers.newton.evidence import Evidence
 from gar.solvers.newton.excitation import Excitation
@@ -38,29 +38,37 @@ class Newton(Solver):
         self.combines_primitives = options.max_primitives is not None
         super().__init__(problem, library, options, tol)
         batch, self._plant = len(problem), options.plant
-        self._model, self._stale = library.model, False
+        # The priors of a young model depend on the size of what is asked of it.
+        self._stale = options.learning and len(library) < settings.young_library and not options.cautious
+        self._model = None if self._stale else library.model
         if self._model is None and not options.learning:
             raise ValueError(
                 "the library is empty: use Learner.solve, or fill it with Learner.fit or Library.add"
             )
         self._target = targets.smoothed(problem.path, tol)
         self._sizes = np.maximum(problem.sizes, 20 * tol + 1e-300)
-        self._caution = Caution(self) if options.learning else None
+        self._caution = Caution(self, self._model) if options.learning else None
         self._evidence: Evidence | None = None
         self._trials: list[
             tuple[Array, Array, Array, Array]
         ] = []  # for the evidence of a new model
         self._primed = False
         self._excitation: Excitation | None = None
-        rows = 0 if self._model is None else self._model.rows
+        rows = sum(len(record.commands) for record in library.log)
         if options.learning and not (
-            self._plant.closed_loop or len(library) or (rows >= problem.steps / 4 and rows > 40)
+            self._plant.closed_loop or len(library) or (rows >= 4 * settings.rows_per_command * self._plant.n_commands)
         ):
-            self._excitation = Excitation(problem, options, stray_limits(self), tol)
+            self._excitation = Excitation(problem, options, stray_limits(self))
         self._plans: Array | None = None  # goals that give up some of the target, where `_planned`
         self._planned, self._unstable, self._plain_tried = np.zeros((3, batch), bool)
+        self._stuck, self._echoed = np.zeros((2, batch), bool)
+        self._whole: dict[int, list[tuple[Array, Array]]] = {}  # commands and errors of whole trials
         self._shortfall, self._stalls = np.zeros((2, batch))
         self._step_length = np.ones(batch)
+
+    @property
+    def probing(self) -> bool:
+        return self._excitation is not None and not self._excitation.enough
 
     def expected(self, active: Array, proposal: Proposal) -> Array:
         assert proposal.goal is not None
@@ -68,8 +76,8 @@ class Newton(Solver):
 
     def propose(self, active: Array) -> Proposal:
         rows, problem = self.rows(active), self.problem
-        if self._excitation is not None and not self._excitation.enough:
-            commands = self._excitation.commands(active)
+        if self._excitation is not None and self.probing:
+            commands = self._excitation.commands()[rows]
             return Proposal(
                 commands, goal=np.repeat(problem.path[rows, :1], commands.shape[1] + 1, axis=1)
             )
@@ -94,6 +102,8 @@ class Newton(Solver):
             commands = allocate(model, efforts, self.options.bounds, self.options.co_contraction)
         if self._step_length[rows].min() < 1:
             goal, commands, coefficients = self._shortened(active, goal, commands, coefficients)
+        if self._caution is not None and settings.echoes:
+            self._echo(active, commands)
         if self._plant.closed_loop and self._caution is not None and not self.combines_primitives:
             goal = self._last_resort(active, goal, commands)
         elif (
@@ -106,6 +116,21 @@ class Newton(Solver):
         return Proposal(
             commands, coefficients, None if self._plant.feedback is None else goal, goal
         )
+
+    def _echo(self, active: Array, commands: Array) -> None:
+        """Where the model's last step gained little, take a step from the trials alone."""
+        model, wanted = self._model, self._stuck[active] & ~self._planned[active] & ~self._unstable[active]
+        self._echoed[active] = False
+        for row in np.flatnonzero(wanted) if model and not self.combines_primitives else ():
+            task = active[row]
+            trials = self._whole.get(task, [])
+            if len(trials) < 3:
+                continue
+            sent, errors = map(np.array, zip(*trials, strict=True))
+            efforts, left = echoes.step(model.efforts_of(sent), errors, int(signals.rms(errors, (1, 2)).argmin()))
+            if left < settings.echo_promise:
+                commands[row] = allocate(model, efforts[None], self.options.bounds, self.options.co_contraction)[0]
+                self._echoed[task] = True
 
     def _plain(self, active: Array) -> Proposal:
         """The plant's own controller on the wanted path, with nothing added."""
@@ -165,7 +190,7 @@ class Newton(Solver):
             return goal, efforts
         before = self.commands_before[active]
         needed = self._planned[active] | bool(options.effort)
-        needed |= options.bounds.exceeded(efforts, dt, before)
+        needed |= options.bounds.exceeded(allocate(model, efforts, options.bounds), dt, before)
         if not needed.any():
             return goal, efforts
         if self._plans is None:
@@ -182,8 +207,7 @@ class Newton(Solver):
                     np.maximum(self.tol[tasks], self._shortfall[tasks]) + 1e-6 * self._sizes[tasks]
                 )
                 linear = Linear.about(model, problem, goal[rows], gains)
-                moves, pushes = planning.plan(
-                    linear, problem, options, gaps, efforts[rows], before[rows], scale
+                moves, pushes = planning.plan(linear, problem, options, model.efforts_of(options.bounds.command), gaps, efforts[rows], before[rows], scale
                 )
                 goal[rows] += moves
                 efforts[rows] += pushes
@@ -239,7 +263,7 @@ class Newton(Solver):
         self, active: Array, proposal: Proposal, positions: Array, points: Array, scores: Array
     ) -> None:
         cost, rmse = scores
-        if self._excitation is not None and not self._excitation.enough:
+        if self._excitation is not None and self.probing:
             if (
                 positions.shape[1] > self.problem.steps
                 and not self._excitation.count
@@ -247,13 +271,18 @@ class Newton(Solver):
             ):
                 self._excitation.start_from(proposal.commands, positions)
             else:
-                self._excitation.observe(active, positions)
+                self._excitation.observe(proposal.commands, positions)
                 if self._excitation.enough and not self._excitation.moved:
                     self.best.halted[active] = Status.NO_RESPONSE.code
             self._learn(active, proposal, positions, evidence=False)
             return
         if self._caution is not None:
             self._caution.observe(active, self._model, proposal, positions)
+            short = proposal.commands.shape[1] < self.problem.steps / 2
+            if short and len(active) == len(self.problem) and self._caution.setbacks.min() >= settings.setbacks:
+                self._excitation = self._excitation or Excitation(self.problem, self.options, stray_limits(self))
+                self._excitation.return_to(proposal.commands)
+                self._caution.setbacks[:] = 0
         # Without a library to learn for, a trial that ends its task has nothing left to teach.
         going = rmse > (
             self.tol[active]
@@ -340,6 +369,11 @@ class Newton(Solver):
         )
         length = self._step_length[tasks]
         worse = cost > before
+        if self._caution is not None:
+            self._stuck[tasks] = np.where(self._echoed[tasks], cost < 0.36 * before, cost > settings.stuck * before)
+            for row in np.flatnonzero((cost < np.inf) & ~self._caution.partial[tasks]):
+                error = (positions[row] - self._target[tasks[row]])[1:]
+                self._whole.setdefault(tasks[row], []).append((proposal.commands[row], error))
         slow = (cost > 0.36 * before) & ~self._unstable[tasks]
         if slow.any() and self._model is not None and not self._plant.closed_loop:
             growth = Linear.about(
