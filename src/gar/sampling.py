@@ -10,7 +10,7 @@ import numpy as np
 from gar import _checks
 from gar._checks import Array
 from gar.plants import MuscleArm, Robot, TwoLinkArm
-from gar.plants.kinematics import joint_path, tips
+from gar.plants.kinematics import joint_path, poses, tips
 from gar.plants.rigid.batched import BatchedArm
 from gar.plants.rigid.planar import TwoLinkSkeleton
 from gar.tasks import DEFAULT_TOLERANCE, Tasks, step_count
@@ -78,12 +78,31 @@ def random_tasks(
     elif isinstance(arm, TwoLinkArm):
         q = _collect(lambda: _tip_paths(arm, rng, window, spline), count)
     else:
-        q = _collect(lambda: _joint_paths(arm, rng, window, limits, spline, dt), count)
+
+        def draw() -> Array:
+            paths = _joint_paths(arm, rng, window, limits, spline, dt)
+            return paths if space == "joint" else _within_speed(arm, paths, dt, space)
+
+        q = _collect(draw, count)
     if space == "joint":
         return Tasks(q, dt)
-    if not hasattr(plant, "tip"):
-        raise TypeError("Cartesian tasks need a plant with a tip method")
-    return Tasks(tips(plant, q), dt, space=space, start=q[:, 0])
+    return Tasks(_in_space(plant, q, space), dt, space=space, start=q[:, 0])
+
+
+def _in_space(plant: Any, q: Array, space: str) -> Array:
+    method = "pose" if space == "pose" else "tip"
+    if not hasattr(plant, method):
+        raise TypeError(f"{space} tasks need a plant with a {method} method")
+    return poses(plant, q) if space == "pose" else tips(plant, q)
+
+
+def _within_speed(plant: Any, q: Array, dt: float, space: str) -> Array:
+    """The paths whose tips a solver can follow in time, though it may turn other joints to do so."""
+    fastest = getattr(plant, "velocity_limit", None)
+    if fastest is None or not len(q):
+        return q
+    steps = np.abs(np.diff(joint_path(plant, _in_space(plant, q, space), q[:, 0]), axis=1))
+    return q[(steps <= np.where(fastest > 0, fastest, np.inf) * dt).all(axis=(1, 2))]
 
 
 def centre_out_tasks(

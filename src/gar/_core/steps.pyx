@@ -62,7 +62,7 @@ cdef class Steps:
     def take(
         self, const Py_ssize_t[::1] tasks, const Py_ssize_t[:, ::1] order,
         const double[:, :, ::1] goals, const double[:, :, ::1] modelled, const double[::1] sizes,
-        const unsigned char[::1] causal,
+        const unsigned char[::1] causal, const unsigned char[::1] unstable,
     ):
         """The (A, T, n) additions, and the (A, 5 n + 1, n) weights of each task's correction.
 
@@ -84,7 +84,7 @@ cdef class Steps:
                         count += 1
                 self._compare(b, &slots[0], count, &goals[i, 0, 0], sizes[i])
                 self._correct(b, &slots[0], count, &weights[i, 0, 0])
-                self._weigh(b, &slots[0], count, causal[i])
+                self._weigh(b, &slots[0], count, causal[i], unstable[i])
                 self._features(&self.mixed[0, 0], &goals[i, 0, 0], &modelled[i, 0, 0], b)
                 self._combine(count, &weights[i, 0, 0], &out[i, 0, 0])
         return added, fitted
@@ -207,7 +207,7 @@ cdef class Steps:
                     system[f * width + g] = mad(weight, rows[w * width + g], system[f * width + g])
 
     cdef void _weigh(
-        self, Py_ssize_t b, const Py_ssize_t* slots, Py_ssize_t count, bint causal
+        self, Py_ssize_t b, const Py_ssize_t* slots, Py_ssize_t count, bint causal, bint unstable
     ) noexcept nogil:
         # Causal weights are chosen from the errors up to each moment. On an unstable plant a
         # trial holds for a while and then falls, so the solved part grows from the start. Where
@@ -233,7 +233,7 @@ cdef class Steps:
                 )
                 system[h * (count + 1) + count] = ran
             eliminate(system, count, count + 1)
-            total = self.give_up if causal else 1e-300
+            total = self.give_up if unstable else 1e-300
             for h in range(count):
                 total += system[h * (count + 1) + count]
             for h in range(count):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def to_arrays(library: Library) -> dict[str, Any]:
         "primitives": np.array([record.serial for record in library.primitives], np.int64),
         "activation": library.activation,
         "evictions": np.array(sorted(library.evictions.items()), np.int64).reshape(-1, 2),
-    } | ({} if model is None else {f"model.{name}": value for name, value in vars(model).items()})
+    } | ({} if model is None else {f"model.{f.name}": getattr(model, f.name) for f in dataclasses.fields(model)})
 
 
 def fill(library: Library, arrays: dict[str, Array]) -> Library:

@@ -47,7 +47,7 @@ def fit(
     single = (basic.families < 0).any(axis=1)
     left = problem.targets - posterior.leftover - basic.values[single].T @ posterior.weights[single]
     if settings.TERMS_PER_JOINT:
-        grown = grow(samples, vocabulary, left @ problem.emphasis().T, problem.weights * samples.shares)
+        grown = grow(samples, vocabulary, left @ problem.emphasis(basic, posterior).T, problem.weights * samples.shares)
         exact = problem.design(list(dict.fromkeys(vocabulary.basic() + grown)))
         rival = problem.regress(exact, posterior)
         # Greedy choice flatters its own fit, so it must do far better than the series.
@@ -144,12 +144,11 @@ class _Problem:
     def _units(self) -> Array | float:
         return 1.0 if self.mixing.shape[0] == self.mixing.shape[1] else self.scale
 
-    def emphasis(self) -> Array:
+    def emphasis(self, design: _Design, posterior: Posterior) -> Array:
         """From targets to accelerations of order one, through a matrix that is safely inverted."""
-        n, m = self.drive.mobility.shape
-        mobility = (self.drive.mobility if n == m else np.eye(n)) * self.scale
-        left, sizes, right = np.linalg.svd(mobility / self.samples.scales.acceleration[:, None])
-        return left * np.maximum(sizes / (sizes[0] or 1.0), 1e-2) @ right
+        inertia = posterior.weights[[design.terms.index(t) for t in self.vocabulary.singles(Family.ACCELERATION)]]
+        left, sizes, right = np.linalg.svd(inertia.T)
+        return right.T / np.maximum(sizes / (sizes[0] or 1.0), settings.EMPH) @ left.T
 
     def residual_power(self, design: _Design, posterior: Posterior) -> tuple[Array, Array]:
         residual = (self.targets - posterior.leftover - design.values.T @ posterior.weights) / np.sqrt(posterior.noise)

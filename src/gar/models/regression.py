@@ -82,7 +82,7 @@ def regress(
 def _worth_keeping(inverse: Array, weights: Array, kinds: Array, least_loss: float) -> Array:
     """Drop, in turn, the families that add less than `least_loss` to the squared error."""
     kept = np.ones(len(weights), bool)
-    for family in range(Family.TRAVEL, Family.POSTURE):
+    for family in (*range(Family.TRAVEL, Family.POSTURE), Family.POSITION, Family.CONSTANT):
         members = np.flatnonzero(kinds == family)
         block = np.linalg.inv(inverse[np.ix_(members, members)])
         if weights[members] @ block @ weights[members] < least_loss:

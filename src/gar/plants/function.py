@@ -51,7 +51,10 @@ class FunctionPlant:
             raise TypeError(f"function must be callable, got {type(function).__name__}")
         self.function, self.command = function, _checks.choice("command", command, COMMANDS)
         self.limits, self.torque_limit = Limits.given(limits, torque_limit), torque_limit
-        self.joint_limits, self.velocity_limit = self.limits.position, self.limits.velocity
+        if self.limits.position is not None:
+            self.joint_limits = self.limits.position
+        if self.limits.velocity is not None:
+            self.velocity_limit = self.limits.velocity
         self._logs_after_steps = False
 
     def rollout(

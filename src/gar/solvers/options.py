@@ -28,6 +28,7 @@ class Options:
     co_contraction: float = 0.0  # the share of their range that spare commands rest at
     learning: bool = False  # refit the model after every trial, and take no chance with the plant
     cautious: bool = False  # begin with a part of the movement
+    trusting: bool = False  # run whole trials, however unsure the library's model is
 
 
 def check_options(
@@ -46,12 +47,13 @@ def check_options(
     co_contraction: float = 0.0,
     learning: bool = False,
     cautious: bool = False,
+    trusting: bool = False,
 ) -> Options:
     """Validate a search once: the tasks, the library and the plant must agree."""
     if not isinstance(library, Library):
         raise TypeError(f"library must be a gar.Library, got {type(library).__name__}")
-    n = joint_count(tasks, plant.n_joints, library.n_joints, kinematics)
     library.plant.require_fit(plant)
+    n = joint_count(tasks, plant.n_joints, library.n_joints, kinematics)
     m = plant.n_commands or limits.command_count() or library.plant.n_commands or n
     plant = plant.sized(n, m)
     library.plant.require_fit(plant, "the task")
@@ -74,4 +76,5 @@ def check_options(
         _checks.positive("co_contraction", co_contraction, zero=True),
         learning,
         bool(cautious),
+        trusting,
     )

@@ -56,7 +56,7 @@ _REASONS = {
     "it, or read it with smooth=",
     Status.UNSTABLE: "the plant is unstable along this movement, so small errors grow; add joint "
     "feedback or damping, compensate gravity, or shorten the movement",
-    Status.NO_RESPONSE: "no command within the limits moved every joint; check the limits, the "
+    Status.NO_RESPONSE: "no {command} within the limits moved every joint; check the limits, the "
     "time step and that the commands arrive",
     Status.ABORTED: "no trial ran to the end: each diverged, strayed or was aborted; try a gentler "
     "movement, a shorter time step or more trials",

@@ -125,6 +125,7 @@ class Search:
             seed=seed,
             learning=True,
             cautious=cautious,
+            trusting=not cautious,
         )
         options = dataclasses.replace(options, plant=options.plant.filled_from(library.plant))
         if tasks.steps.min() != tasks.steps.max():

@@ -29,7 +29,7 @@ _SETTINGS = (
     "effort",
     "seed",
     "co_contraction",
-    "cautious",
+    "cautious", "trusting",
 )
 
 

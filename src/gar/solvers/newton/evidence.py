@@ -29,7 +29,7 @@ class Evidence:
         self.residuals, self.modelled = np.empty((2, slots, batch, rows - 1, n))
         self.valid, self._ages = np.zeros((2, slots, batch), np.intp)
         self._errors = np.full((slots, batch), np.inf)
-        self._count = 0
+        self._count, self._learning = 0, options.learning
         self._steps = _core.steps.Steps(
             self, problem.v0, problem.dt, _windows(rows - 1), model, settings
         )
@@ -80,12 +80,13 @@ class Evidence:
         steps, valid = self._problem.steps, self.valid[:, tasks]
         least = np.where(valid > 0, self._errors[:, tasks], np.inf).min(axis=0)
         wild = least > steps * goal.shape[2] * (settings.linear_range * self._sizes[tasks]) ** 2
+        if self._learning or self._plant.closed_loop:
+            wild[:] = False
         causal = unstable | wild | ((valid > 0) & (valid < steps)).any(axis=0)
         order = np.ascontiguousarray(self._ages[:, tasks].argsort(axis=0).T)
         learned = self._learned(efforts, goal)
         return self._steps.take(
-            tasks, order, goal, learned, self._sizes[tasks], causal.view(np.uint8)
-        )
+            tasks, order, goal, learned, self._sizes[tasks], causal.view(np.uint8), unstable.view(np.uint8))
 
 
 @functools.lru_cache(maxsize=16)

@@ -14,7 +14,7 @@ from gar.solvers.problem import Problem
 
 _LONGER = 3.0  # the most that one probe may outlast the last
 _LOUDER = 4.0, 30.0, 1000.0  # its growth: within limits, without them, and if the last was heard
-_HEARD = 6.0  # deviations of the noise
+_HEARD = 5.0  # deviations of the noise
 _CLEAR = 0.1  # of the travel that probes aim for: less may not have left a dead zone
 _MOST_SHARE = 0.5  # of a command's range
 _FALL = 0.5  # of the stray limit
@@ -126,10 +126,11 @@ class Excitation:
             self._amplitude = np.minimum(self._amplitude, np.maximum(0.25 * shift, self._amplitude / 4))
             return
         most = 0 * most if self._falling and self.count == 1 else most
-        louder = wanted / (np.maximum(most, noise) * (self._steps / lasted) ** 2 + 1e-300)
+        louder = np.maximum(wanted, 4 * noise) / (np.maximum(most, noise) * (self._steps / lasted) ** 2 + 1e-300)
         cap = np.where(most > noise, _LOUDER[2], _LOUDER[1])
         if len(louder) != len(self._room):
             louder, cap = louder.min(), cap.min()
+        louder = np.where(cap > _LOUDER[1], louder, np.maximum(louder, _LOUDER[0]))
         louder = np.minimum(louder, np.where(self._bounded, _LOUDER[0], cap))
         self._amplitude = np.minimum(self._amplitude * louder, _MOST_SHARE * self._room)
 

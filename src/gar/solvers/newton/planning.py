@@ -126,8 +126,8 @@ def plan(
     stencil[:, 0, :, : 2 * n] = stencil[:, 1:2, :, :n] = 0
     coarse = signals.resample_held(efforts, nodes)
     knots = _core.model.effects(np.ascontiguousarray(coarse), 0.0, 0.0)
-    peaks = _peaks(efforts, nodes)
     rated = np.isfinite(bounds.command_rate).any()
+    peaks = np.array([knots, knots]) if rated else _peaks(efforts, nodes)
     seen = _seen(problem, nodes)
     wanted = -(seen @ signals.resample(gaps, nodes)[:, 1:, :, None])[..., 0] / scale[:, None, None]
     rows = _Rows(batch, (3 + rated) * n)
@@ -161,7 +161,7 @@ def plan(
         now = np.diff(
             knots, axis=1, prepend=np.where(np.isnan(before), knots[:, 0], before)[:, None]
         )
-        most = bounds.command_rate * dt * durations
+        most = bounds.command_rate * dt * np.append(problem.dt / dt / 2, np.ones(nodes - 1))[:, None]
         most[0] = np.where(np.isnan(before).any(), np.inf, most[0])
         unit = np.where(np.isfinite(bounds.command_rate), bounds.command_rate * dt, unit)
         rows.add(
@@ -175,12 +175,14 @@ def plan(
     x = rows.solve(n * (nodes + 2)).reshape(batch, nodes + 2, n)
     windows = np.concatenate([x[:, :-2], x[:, 1:-1], x[:, 2:]], axis=2)
     pushes = (stencil @ windows[..., None])[..., 0]
+    if rated:  # what lies between the nodes could pass the limit, so it is dropped
+        pushes += knots
     pushes = np.append(pushes, pushes[:, -1:], axis=1)
     middles = (np.arange(problem.steps) + 0.5) * nodes / problem.steps
     moves = signals.resample(x[:, 1:], problem.steps) * scale[:, None, None]
     return signals.low_pass(
         moves, 0.7 * problem.steps / nodes * (nodes < problem.steps)
-    ), signals.interpolate(pushes, middles)
+    ), signals.interpolate(pushes, middles) - rated * efforts
 
 
 def _peaks(efforts: Array, nodes: int) -> Array:

@@ -5,11 +5,11 @@
 
 # Mixing of trials
 memory = 8  # trials of a task that are mixed
-windows = 12  # in which a movement's samples are averaged
-mixing_ridge = 0.03  # of a trial's squared error: keeps the weights from extrapolating far
-curvature, doubtful_curvature = 10.0, 400.0  # how fast distant trials lose weight
-model_precision = 5.0  # where every trial has strayed, the model outweighs them
-linear_range = 0.15  # an error beyond which only the start of a trial is good evidence
+windows = 16  # in which a movement's samples are averaged
+mixing_ridge = 0.01  # of a trial's squared error: keeps the weights from extrapolating far
+curvature, doubtful_curvature = 10.0, 150.0  # how fast distant trials lose weight
+model_precision = 25.0  # where every trial has strayed, the model outweighs them
+linear_range = 0.03  # an error beyond which only the start of a trial is good evidence
 unstable_growth = 12.0  # last error over middle error; a free mass gives 4 to 8
 
 # Each task's correction of the model

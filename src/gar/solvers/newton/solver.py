@@ -53,6 +53,7 @@ class Newton(Solver):
             tuple[Array, Array, Array, Array]
         ] = []  # for the evidence of a new model
         self._primed = False
+        self._short_trials = not (self._plant.closed_loop or self.combines_primitives or (options.trusting and len(library)))
         self._excitation: Excitation | None = None
         rows = sum(len(record.commands) for record in library.log)
         if options.learning and not (
@@ -374,8 +375,8 @@ class Newton(Solver):
             for row in np.flatnonzero((cost < np.inf) & ~self._caution.partial[tasks]):
                 error = (positions[row] - self._target[tasks[row]])[1:]
                 self._whole.setdefault(tasks[row], []).append((proposal.commands[row], error))
-        slow = (cost > 0.36 * before) & ~self._unstable[tasks]
-        if slow.any() and self._model is not None and not self._plant.closed_loop:
+        slow = ((cost > 0.36 * before) | (before == np.inf)) & ~self._unstable[tasks]
+        if slow.any() and self._model is not None and self._model.holds and not self._plant.closed_loop:
             growth = Linear.about(
                 self._model, self.problem[tasks[slow]], self._target[tasks[slow]]
             ).growth(None)
