@@ -11,8 +11,8 @@ from peers import robot
 from timing import race, table
 
 import gar
+from gar.learning.feedback import feedback_error_learning
 from gar.solvers.problem import Problem
-from gar.teaching import feedback_error_learning
 
 ARM = gar.TwoLinkArm()
 LOADED = ARM.with_payload(0.5)

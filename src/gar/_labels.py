@@ -1,4 +1,4 @@
-"""The names and units under which a result is exported and drawn."""
+"""The names and units under which trials and results are exported and drawn."""
 
 from __future__ import annotations
 
@@ -10,48 +10,77 @@ import numpy as np
 from gar.solvers import Result
 from gar.tasks import Tasks
 
+_POSITION_UNITS = {"revolute": "rad", "prismatic": "m"}
+_COMMAND_UNITS = {
+    "torque": {"rad": "N m", "m": "N"},
+    "position": {"rad": "rad", "m": "m"},
+    "velocity": {"rad": "rad/s", "m": "m/s"},
+    "signal": {},
+}
+
 
 @dataclasses.dataclass(frozen=True)
-class Labels:
+class Channels:
+    """What a plant is sent and what it reports. A unit that it does not state is empty."""
+
+    joints: list[str]
+    position_units: list[str]
+    commands: list[str]  # the joints, where each has one command
+    command_units: list[str]
+    kind: str  # "torque", "position", "velocity" or "signal"
+    meaning: str  # what the commands are, and what they leave out
+
+    @classmethod
+    def of(cls, plant: Any, kind: str, n: int, m: int, feedback: bool, unit: str = "") -> Channels:
+        """`unit` is that of all n joints, for a plant that does not give their types."""
+        joints = list(map(str, _stated(plant, "joint_names") or _numbered("joint", n)))
+        if len(joints) != n:
+            raise ValueError(f"the result has {n} joints, but the plant has {len(joints)}")
+        units = [_POSITION_UNITS[type_] for type_ in _stated(plant, "joint_types")] or [unit] * n
+        commands, command_units = joints, [_COMMAND_UNITS[kind].get(u, "") for u in units]
+        if m != n:
+            named = _stated(plant, "command_names") or _stated(plant, "muscle_names")
+            commands, command_units = named if len(named) == m else _numbered("u", m), [""] * m
+        meaning = "feedforward " * feedback + (kind if kind == "torque" else f"{kind} command")
+        if kind == "torque" and getattr(plant, "gravity", None) == "compensated":
+            meaning += " excluding own weight"
+        return cls(joints, units, commands, command_units, kind, meaning)
+
+    @property
+    def total_meaning(self) -> str:
+        """What the commands are once joint feedback is added."""
+        return self.meaning.replace("feedforward", "total")
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels(Channels):
     """`coordinates` are those of the targets: the joints, or the tip's axes and quaternion."""
 
     tasks: list[str]
-    joints: list[str]
-    position_units: list[str]
-    torque_units: list[str]
     coordinates: list[str]
     coordinate_units: list[str]
-    torque: str  # what the torques are, and what they leave out
 
     @classmethod
-    def of(cls, result: Result, tasks: Tasks, plant: Any) -> Labels:
+    def of_result(cls, result: Result, tasks: Tasks, plant: Any) -> Labels:
         """Check that the three belong together, and take whatever the plant states."""
         if not isinstance(result, Result) or not isinstance(tasks, Tasks):
             given = f"{type(result).__name__} and {type(tasks).__name__}"
             raise TypeError(f"expected a gar.Result and its gar.Tasks, got {given}")
         timing = np.array_equal(result.steps, tasks.steps) and result.dt == tasks.dt
-        if not timing or (result.space == "joint") != (tasks.space == "joint"):
+        in_joints = tasks.space == "joint"
+        if not timing or (result.space == "joint") != in_joints:
             raise ValueError(f"{result} is not the result of {tasks}")
-        n = result.torques.shape[2]
-        joints = list(
-            map(str, getattr(plant, "joint_names", ()) or (f"joint{j + 1}" for j in range(n)))
-        )
-        if len(joints) != n:
-            raise ValueError(f"the result has {n} joints, but the plant has {len(joints)}")
-        sliding = [kind == "prismatic" for kind in getattr(plant, "joint_types", ()) or [""] * n]
-        units = ["m" if slides else "rad" for slides in sliding]
+        n, m = result.trajectories.shape[2], result.commands.shape[2]
+        unit = result.unit if in_joints else ""
+        own = Channels.of(plant, result.command, n, m, result.reference is not None, unit)
         axes = ["x", "y", "z", "qx", "qy", "qz", "qw"][: tasks.targets.shape[2]]
-        torque = "torque" if result.reference is None else "feedforward torque"
-        if getattr(plant, "gravity", None) == "compensated":
-            torque += " excluding own weight"
         return cls(
-            task_names(tasks),
-            joints,
-            units,
-            ["N" if slides else "N m" for slides in sliding],
-            joints if tasks.space == "joint" else axes,
-            units if tasks.space == "joint" else ["1" if axis[1:] else "m" for axis in axes],
-            torque,
+            **vars(own),
+            tasks=list(map(str, range(len(tasks)) if tasks.names is None else tasks.names)),
+            coordinates=own.joints if in_joints else axes,
+            coordinate_units=(
+                own.position_units if in_joints else ["1" if axis[1:] else "m" for axis in axes]
+            ),
         )
 
     @property
@@ -64,5 +93,14 @@ def either(units: list[str]) -> str:
     return " or ".join(dict.fromkeys(units))
 
 
-def task_names(tasks: Tasks) -> list[str]:
-    return list(map(str, range(len(tasks)))) if tasks.names is None else tasks.names.tolist()
+def with_unit(name: str, unit: str, brackets: str = "[]") -> str:
+    return f"{name} {brackets[0]}{unit}{brackets[1]}" if unit else name
+
+
+def _stated(plant: Any, name: str) -> list[str]:
+    values = getattr(plant, name, None)
+    return [] if values is None else list(values)
+
+
+def _numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem}{k + 1}" for k in range(count)]

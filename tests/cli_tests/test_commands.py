@@ -180,6 +180,7 @@ def test_a_forgotten_plant_option_is_noticed(run):
 def test_learn_teaches_what_fails_and_saves_only_on_request(run):
     run("train -o few.npz --tasks 3 --capacity 3")
     solve, before = f"{LETTERS} --centre home -l few.npz", Path("few.npz").read_bytes()
+    solve += " --method additive --tol 0.01"
     failed = run(f"{solve} -o best.csv", 1)
     assert re.search("task 0, 1: .*teach it with --learn", failed["stderr"])
     assert Path("best.csv").exists()
@@ -265,6 +266,22 @@ def test_real_robots_with_feedback(run, name, tip):
     np.save("new.npy", gar.random_tasks(gar.Robot.from_urdf(urdf, tip), 20, seed=1).targets)
     record = run(f"solve new.npy --unit rad --dt 0.01 {plant} -l robot.npz --max-trials 10")
     assert record["solved"] == 20
+
+
+def test_a_pose_file_is_solved_exported_and_drawn(run):
+    files = metadata.files("example-robot-data")
+    urdf = next(file for file in files if file.name == "ur5_robot.urdf").locate()
+    robot, plant = gar.Robot.from_urdf(urdf, "tool0"), f"--urdf {urdf} --tip tool0 --feedback"
+    t = np.linspace(0, 1, 101)[:, None]
+    poses = robot.pose(np.array([0.3, -1.2, 1.5, -1.0, 1.2, 0.4]) + 0.2 * np.sin(t))
+    gar.io.write_table(
+        "p.csv", ["t", "x", "y", "z", "qx", "qy", "qz", "qw"], np.c_[t, poses].tolist()
+    )
+    run(f"train {plant} --tasks 100 -o robot.npz")
+    outputs = "-o out.csv --summary tasks.csv --plot out.png"
+    assert run(f"solve p.csv --unit m {plant} -l robot.npz {outputs}")["solved"] == 1
+    written = gar.io.read_table("out.csv").numbers(["x target", "qw target [1]"])
+    np.testing.assert_allclose(written, poses[:, [0, 6]])
 
 
 def test_sharing_labels_between_payloads_beats_separate_classifiers():

@@ -12,7 +12,7 @@ from sklearn.decomposition import TruncatedSVD
 import gar
 from gar.experiments import SpringMass
 from gar.experiments.papers.spring_mass import EFFORT
-from gar.pca import pca_library
+from gar.learning import pca_library
 
 ARM, CHAIN = gar.TwoLinkArm(), SpringMass()
 GRADIENT = {"method": "policy-gradient"}
@@ -132,5 +132,5 @@ def test_plants_libraries_and_results_pickle(plant):
     result = gar.solve(plant, tasks, library)
     *inputs, copy = pickle.loads(pickle.dumps((plant, tasks, library, result)))
     assert_array_equal(gar.solve(*inputs).torques, result.torques)
-    for name, value in vars(result).items():
-        assert_array_equal(getattr(copy, name), value)
+    for name in vars(result).keys() - {"_coefficients"} | {"coefficients"}:
+        assert_array_equal(getattr(copy, name), getattr(result, name))

@@ -24,7 +24,7 @@ from gar.experiments.papers import classification, classification_studies, motor
 from gar.experiments.papers.claims import FAILS, HOLDS, UNDECIDED, bounded, leads, verdict
 from gar.experiments.papers.report import sections
 from gar.experiments.papers.sources import NOTES, PAPERS
-from gar.solvers.problem import DEFAULT_TRIALS
+from gar.solvers.options import DEFAULT_TRIALS
 
 
 def draw_number(seed):

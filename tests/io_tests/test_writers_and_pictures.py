@@ -1,6 +1,7 @@
 """Exports replay to the reported error, and pictures show what was found."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -29,9 +30,11 @@ def test_csv_replays_exactly(tmp_path, solved):
     result, _, robot = solved
     write_result(path := tmp_path / "out.csv", *solved)
     assert "joint1 feedforward torque excluding own weight [N m]" in path.read_text()
+    assert "joint1 total torque excluding own weight [N m]" in path.read_text()
     rows = np.loadtxt(path, delimiter=",", skiprows=1)
     for task, steps in enumerate(result.steps):
-        clock, torques, q, targets, reference, v0 = np.split(rows[rows[:, 0] == task], 6, axis=1)
+        clock, torques, q, targets, reference, v0, total = np.split(rows[rows[:, 0] == task], 7, 1)
+        np.testing.assert_array_equal(total[:-1], result.total_commands[task, :steps])
         replay = robot.rollout(q[0], torques[:-1], clock[1, 1], v0=v0[0], reference=reference)
         np.testing.assert_array_equal(replay, result.trajectories[task, : steps + 1])
         assert np.sqrt(np.mean((replay - targets)[1:] ** 2)) == pytest.approx(result.rmse[task])
@@ -44,6 +47,8 @@ def test_archives_hold_the_arrays(tmp_path, solved, name, load):
         arrays = dict(load(file))
     np.testing.assert_array_equal(arrays["torques"], solved[0].torques)
     np.testing.assert_array_equal(arrays["v0"], solved[1].v0)
+    np.testing.assert_array_equal(arrays["total_commands"], solved[0].total_commands)
+    assert np.ravel(arrays["status"]).tolist() == ["solved"] * 2
     assert arrays["gravity"] == "compensated"
 
 
@@ -89,9 +94,58 @@ def test_summary_keeps_text_inert_and_gives_prismatic_units(tmp_path, solved):
     write_summary(tmp_path / "tasks.csv", *solved[:2], Slider())
     write_result(tmp_path / "out.csv", *solved[:2], Slider())
     table = gar.io.read_table(tmp_path / "tasks.csv")
+    assert table.cells("status") == ["solved"] * 2
     assert table.cells("name") == ["'=1+1", NAMES[1]]
     assert table.numbers(["rmse [m or rad]"])[:, 0].tolist() == solved[0].rmse.tolist()
     assert "joint1 feedforward torque [N],joint2" in (tmp_path / "out.csv").read_text()
+
+
+class Slide:
+    """A prismatic joint that lags behind its setpoints."""
+
+    joint_types, joint_names = ("prismatic",), ("x",)
+
+    def __init__(self, command):
+        self.command = command
+
+    def rollout(self, q0, commands, dt):
+        path = [q0]
+        for u in commands.transpose(1, 0, 2):
+            path.append(path[-1] + (0.6 * (u - path[-1]) if self.command == "position" else u * dt))
+        return np.stack(path, axis=1)
+
+
+@pytest.mark.parametrize(("kind", "unit"), [("position", "m"), ("velocity", "m/s")])
+def test_setpoints_are_named_and_never_called_torques_or_radians(tmp_path, kind, unit):
+    plant, tasks = Slide(kind), gar.Tasks(np.cos(np.linspace(0, 3, 51))[:, None] / 10, 0.01)
+    result = gar.Learner(plant).solve(tasks)
+    for suffix in "csv", "sto", "yaml", "npz":
+        write_result(tmp_path / f"out.{suffix}", result, tasks, plant if suffix != "csv" else None)
+    write_summary(tmp_path / "tasks.csv", result, tasks)
+    gar.plot.save_figure(tmp_path / "out.svg", gar.plot.plot_result(result, tasks, plant))
+    for name in "out.csv", "out.sto", "out.yaml", "tasks.csv", "out.svg":
+        assert not re.search(r"(?i)\brad\b|torque|effort|N m", (tmp_path / name).read_text())
+    sent = gar.io.read_table(tmp_path / "out.csv").numbers(f"joint1 {kind} command [{unit}]")
+    np.testing.assert_array_equal(sent[:-1], result.commands[0])
+    points = yaml.safe_load((tmp_path / "out.yaml").read_text())["points"]
+    field, rows = ("positions", points[1:]) if kind == "position" else ("velocities", points[:-1])
+    np.testing.assert_array_equal([point[field] for point in rows], result.commands[0])
+    with np.load(tmp_path / "out.npz") as arrays:
+        assert (arrays["command"], "torques" in arrays) == (kind, False)
+
+
+def test_muscles_outnumber_joints(tmp_path):
+    arm = gar.MuscleArm()
+    tasks = gar.random_tasks(arm, 1, seed=0)
+    result = gar.Learner(arm).solve(tasks, max_trials=12)
+    write_result(tmp_path / "out.csv", result, tasks, arm)
+    headings = [f"{muscle} signal command" for muscle in arm.muscle_names]
+    sent = gar.io.read_table(tmp_path / "out.csv").numbers(headings)
+    np.testing.assert_array_equal(sent[:-1], result.commands[0])
+    [legend] = gar.plot.plot_result(result, tasks, arm).legends
+    assert len(legend.get_texts()) == 6
+    with pytest.raises(ValueError, match="no field for signals"):
+        write_result(tmp_path / "out.yaml", result, tasks, arm)
 
 
 @pytest.mark.parametrize("write", [write_result, gar.plot.animate])

@@ -14,7 +14,7 @@ from gar._files import SIGNATURE
 
 # The header rows of a result, of its summary and of `gar classify`.
 _OWN_HEADER = re.compile(
-    rb'task,time \[s\],.* target \[|task,name,solved,trials,duration \[s\],|(.*,)?predicted,"?p\('
+    rb'task,time \[s\],.* target|task,name,solved,trials,duration \[s\],|(.*,)?predicted,"?p\('
 )
 _END_BYTES = 2**16
 

@@ -10,7 +10,7 @@ import numpy as np
 from gar import Library, Robot, TwoLinkArm
 from gar.cli.messages import counted
 from gar.cli.values import given, numbers
-from gar.solvers.problem import DEFAULT_TRIALS
+from gar.solvers.options import DEFAULT_TRIALS
 
 _ROBOT_ONLY = ("tip", "armature", "friction", "gravity", "feedback", "kp", "kd", "home")
 

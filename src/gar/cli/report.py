@@ -25,9 +25,9 @@ def report(
     written: list[str],
 ) -> Outcome:
     """Add the result to the `lines` and the `record` that a command has so far."""
-    from gar._labels import Labels
+    from gar._labels import Labels, with_unit
 
-    labels = Labels.of(result, tasks, plant)
+    labels = Labels.of_result(result, tasks, plant)
     unit = labels.error_unit
     reasons = {reason: with_flags(reason, arguments) for reason in set(result.reason)}
     columns = {
@@ -37,6 +37,9 @@ def report(
         "rmse": result.rmse.tolist(),
         "max_error": result.max_error.max(axis=1).tolist(),
         "steps": result.steps.tolist(),
+        "tol": result.tol.tolist(),
+        "noise_floor": result.noise_floor.tolist(),
+        "status": list(map(str, result.status)),
         "reason": [reasons[reason] for reason in result.reason],
     }
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -45,11 +48,16 @@ def report(
             (name, "yes" if solved else "no", trials, f"{rmse:.3g}", f"{worst:.3g}")
             for name, solved, trials, rmse, worst, *_ in map(dict.values, rows)
         ]
-        header = "task", "solved", "trials", f"RMSE ({unit})", f"max error ({unit})"
+        header = (
+            "task",
+            "solved",
+            "trials",
+            *(with_unit(e, unit, "()") for e in ("RMSE", "max error")),
+        )
         lines = [*lines, aligned([header, *table])]
     lines = [*lines, f"Result: {_verdict(result, unit)}"]
-    if labels.torque != "torque":
-        lines.append(f"Each value is a {labels.torque}")
+    if labels.meaning != "torque":
+        lines.append(f"Each value is a {labels.meaning}")
     if written:
         lines.append(f"Wrote {', '.join(written)}")
     record = record | {
@@ -59,7 +67,8 @@ def report(
         "unit": unit,
         "dt": result.dt,
         "space": result.space,
-        "torque_meaning": labels.torque,
+        "command": result.command,
+        "command_meaning": labels.meaning,
         "tasks": rows,
         "written": written,
     }
@@ -67,7 +76,8 @@ def report(
 
 
 def _verdict(result: Result, unit: str) -> str:
-    cost = f"{counted(np.median(result.trials), 'trial')}, RMSE {np.median(result.rmse):.3g} {unit}"
+    error = f"{np.median(result.rmse):.3g} {unit}".strip()
+    cost = f"{counted(np.median(result.trials), 'trial')}, RMSE {error}"
     return (
         f"{result.converged.sum()} of {len(result)} solved; {'median ' * (len(result) > 1)}{cost}"
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 
 from gar._checks import Array
 from gar._files import SIGNATURE, PathLike, atomic_write
-from gar._labels import Labels
+from gar._labels import Channels, Labels, with_unit
 from gar._matching import matched
 from gar.io._csv import write_table
 from gar.io.formats.matlab import write_mat
@@ -43,8 +44,8 @@ def write_result(path: PathLike, result: Result, tasks: Tasks, plant: Any = None
         Gives the joints' names, order and units, and whether torques exclude its own weight.
     """
     tasks = matched(tasks, plant)
-    labels = Labels.of(result, tasks, plant)
-    suffix = check_result_path(path, tasks)
+    labels = Labels.of_result(result, tasks, plant)
+    suffix = check_result_path(path, tasks, result.command)
     if suffix == ".csv":
         _write_samples(path, result, tasks, labels)
     elif suffix == ".sto":
@@ -58,7 +59,7 @@ def write_result(path: PathLike, result: Result, tasks: Tasks, plant: Any = None
         write_trajectories(path, labels.joints, result.dt, _trajectories(result, labels))
 
 
-def check_result_path(path: PathLike, tasks: Tasks) -> str:
+def check_result_path(path: PathLike, tasks: Tasks, command: str = "torque") -> str:
     """The suffix of a path, if `write_result` can write these tasks there. Ask before solving.
 
     Parameters
@@ -67,6 +68,8 @@ def check_result_path(path: PathLike, tasks: Tasks) -> str:
         The file to be written.
     tasks : Tasks
         Those to be solved.
+    command : str
+        The kind of the plant's commands.
     """
     name, suffix = os.fspath(path), Path(path).suffix.lower()
     if suffix not in RESULT_FORMATS:
@@ -76,6 +79,8 @@ def check_result_path(path: PathLike, tasks: Tasks) -> str:
             f"{name} can hold one movement, not {len(tasks)}; solve one at a time, as tasks[0] "
             "or with --pick, or write another format"
         )
+    if suffix in (".yaml", ".yml") and command == "signal":
+        raise ValueError(f"{name}: a JointTrajectory has no field for signals; write .csv")
     return suffix
 
 
@@ -87,7 +92,7 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
     path, result, tasks, plant
         As in `write_result`.
     """
-    labels = Labels.of(result, matched(tasks, plant), plant)
+    labels = Labels.of_result(result, matched(tasks, plant), plant)
     names, units, errors = labels.coordinates, labels.coordinate_units, result.max_error
     if tasks.space == "pose":
         names, units = [*"xyz", "turn x", "turn y", "turn z"], ["m"] * 3 + ["rad"] * 3
@@ -99,14 +104,21 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
         "solved": result.converged.astype(int).tolist(),
         "trials": result.trials.tolist(),
         "duration [s]": tasks.durations.tolist(),
-        f"rmse [{labels.error_unit}]": result.rmse.tolist(),
+        with_unit("rmse", labels.error_unit): result.rmse.tolist(),
     }
-    rows = zip(*columns.values(), *errors.T.tolist(), result.reason, strict=True)
-    write_table(path, [*columns, *worst, "reason"], rows)
+    floors = [None if np.isnan(floor) else floor for floor in result.noise_floor.tolist()]
+    verdict: dict[str, Any] = {
+        "reason": result.reason,
+        "status": list(map(str, result.status)),
+        with_unit("tol", labels.error_unit): result.tol.tolist(),
+        with_unit("noise floor", labels.error_unit): floors,
+    }
+    rows = zip(*columns.values(), *errors.T.tolist(), *verdict.values(), strict=True)
+    write_table(path, [*columns, *worst, *verdict], rows)
 
 
 def _headings(names: list[str], quantity: str, units: list[str]) -> list[str]:
-    return [f"{name} {quantity} [{unit}]" for name, unit in zip(names, units, strict=True)]
+    return [with_unit(f"{name} {quantity}", unit) for name, unit in zip(names, units, strict=True)]
 
 
 def _samples(series: Array, result: Result, task: int) -> Array:
@@ -119,7 +131,7 @@ def _samples(series: Array, result: Result, task: int) -> Array:
 def _write_samples(path: PathLike, result: Result, tasks: Tasks, labels: Labels) -> None:
     joints, units = labels.joints, labels.position_units
     series: list[tuple[list[str], Array]] = [
-        (_headings(joints, labels.torque, labels.torque_units), result.torques),
+        (_headings(labels.commands, labels.meaning, labels.command_units), result.commands),
         (_headings(joints, "position", units), result.trajectories),
         (_headings(labels.coordinates, "target", labels.coordinate_units), tasks.targets),
     ]
@@ -127,7 +139,10 @@ def _write_samples(path: PathLike, result: Result, tasks: Tasks, labels: Labels)
         series.append((_headings(joints, "reference", units), result.reference))
     if tasks.v0 is not None:
         v0 = np.broadcast_to(tasks.v0[:, None], result.trajectories.shape)
-        series.append((_headings(joints, "v0", [f"{unit}/s" for unit in units]), v0))
+        series.append((_headings(joints, "v0", [unit and f"{unit}/s" for unit in units]), v0))
+    if result.total_commands is not None:
+        totals = _headings(labels.commands, labels.total_meaning, labels.command_units)
+        series.append((totals, result.total_commands))
 
     def rows() -> Iterator[list[float]]:
         for task in range(len(tasks)):
@@ -139,42 +154,60 @@ def _write_samples(path: PathLike, result: Result, tasks: Tasks, labels: Labels)
 
 
 def _write_storage(path: PathLike, result: Result, labels: Labels) -> None:
-    """Coordinates, and the generalised forces as OpenSim's inverse dynamics names them."""
-    kinds = ["force" if unit == "m" else "moment" for unit in labels.position_units]
-    commands = [f"{joint}_{kind}" for joint, kind in zip(labels.joints, kinds, strict=True)]
-    table = np.hstack([_samples(s, result, 0) for s in (result.trajectories, result.torques)])
-    write_storage(path, [*labels.joints, *commands], result.dt, table, labels.torque)
+    """Coordinates, and commands. Torques are named as OpenSim's inverse dynamics names them."""
+    endings = {"N": "force", "N m": "moment", "": "moment"} if labels.kind == "torque" else {}
+    names = [
+        f"{name}_{endings.get(unit, 'command')}"
+        for name, unit in zip(labels.commands, labels.command_units, strict=True)
+    ]
+    series = [result.trajectories, result.commands]
+    if result.total_commands is not None:
+        names += [f"{name}_total" for name in names]
+        series.append(result.total_commands)
+    table = np.hstack([_samples(values, result, 0) for values in series])
+    write_storage(path, [*labels.joints, *names], result.dt, table, labels.meaning)
 
 
 def _trajectories(result: Result, labels: Labels) -> Iterator[dict[str, Array]]:
-    """The fields of each task's points: the path to give a controller, and the torques to add."""
     path = result.trajectories if result.reference is None else result.reference
-    for task, name in enumerate(labels.tasks):
-        positions = _samples(path, result, task)
-        fields = {
-            "positions": positions,
-            "velocities": np.gradient(positions, result.dt, axis=0),
-            "effort": _samples(result.torques, result, task),
-        }
+    for task, (name, steps) in enumerate(zip(labels.tasks, result.steps, strict=True)):
+        fields = _points(labels, path[task, : steps + 1], result.commands[task, :steps], result.dt)
         if not all(np.isfinite(values).all() for values in fields.values()):
             raise ValueError(f"task {name} has no complete trial to send to a controller")
         yield fields
 
 
+def _points(channels: Channels, path: Array, commands: Array, dt: float) -> dict[str, Array]:
+    """The fields of a `JointTrajectory` that sends (T, n) commands along a (T + 1, n) path."""
+    if channels.commands != channels.joints:
+        raise ValueError("a JointTrajectory has one command for each joint; write .csv")
+    held = np.vstack([commands, commands[-1:]])
+    if channels.kind == "position":  # a setpoint is where its step is to end
+        return {"positions": np.vstack([path[:1], commands])}
+    if channels.kind == "velocity":
+        return {"positions": np.vstack([path[:1], commands * dt]).cumsum(0), "velocities": held}
+    return {"positions": path, "velocities": np.gradient(path, dt, axis=0), "effort": held}
+
+
 def _arrays(result: Result, tasks: Tasks, plant: Any, labels: Labels) -> dict[str, Any]:
     q0 = result.trajectories[:, 0]
-    arrays = {name: value for name, value in vars(result).items() if value is not None}
-    return arrays | {
-        "reason": np.array(result.reason.tolist(), str),
+    stored = [field.name for field in dataclasses.fields(result) if field.name[0] != "_"]
+    arrays = {name: getattr(result, name) for name in (*stored, "coefficients", "converged")} | {
+        "status": result.status.astype(str),
+        "reason": result.reason.astype(str),
         "targets": tasks.targets,
         "q0": q0,
         "v0": np.zeros_like(q0) if tasks.v0 is None else tasks.v0,
         "names": np.array(labels.tasks),
         "joint_names": np.array(labels.joints),
+        "command_names": np.array(labels.commands),
         "position_units": np.array(labels.position_units),
-        "torque_units": np.array(labels.torque_units),
+        "command_units": np.array(labels.command_units),
         "target_units": np.array(labels.coordinate_units),
-        "torque_meaning": labels.torque,
+        "command_meaning": labels.meaning,
         "gravity": str(getattr(plant, "gravity", "unknown")),
         "written_by_gar": SIGNATURE,
     }
+    if result.command == "torque":
+        arrays |= {f"torque{end}": arrays[f"command{end}"] for end in ("s", "_units", "_meaning")}
+    return {name: value for name, value in arrays.items() if value is not None}

@@ -46,7 +46,7 @@ def animate(
         1 is real time. There are 25 frames a second, or 250 in all if that is fewer.
     """
     tasks = matched(tasks, plant)
-    labels = Labels.of(result, tasks, plant)
+    labels = Labels.of_result(result, tasks, plant)
     task, speed = chosen_task(result, task), _checks.positive("speed", speed)
     if Path(path).suffix.lower() != ".gif":
         raise ValueError(f"{os.fspath(path)} must end in .gif")

@@ -17,7 +17,7 @@ def task_name(labels: Labels, task: int) -> str:
 def title(result: Result, labels: Labels, shown: int) -> str:
     """How the task that is shown went, after how the batch did."""
     rmse, trials, unit = result.rmse[shown], int(result.trials[shown]), labels.error_unit
-    error = f"{1000 * rmse:.3g} mm" if unit == "m" and rmse < 1 else f"{rmse:.3g} {unit}"
+    error = f"{1000 * rmse:.3g} mm" if unit == "m" and rmse < 1 else f"{rmse:.3g} {unit}".strip()
     outcome = "solved" if result.converged[shown] else "not solved"
     own = (
         f"{task_name(labels, shown)}: {outcome} in {trials} trial{'s' * (trials > 1)}, RMSE {error}"

@@ -1,4 +1,4 @@
-"""The picture of a result: paths, joint positions, torques and the error by trial."""
+"""The picture of a result: paths, joint positions, commands and the error by trial."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from gar._files import SIGNATURE, PathLike, atomic_write
-from gar._labels import Labels, either
+from gar._labels import Labels, either, with_unit
 from gar._matching import matched
 from gar.plot import _captions, _style
 from gar.plot._scene import Scene, chosen_task, tip_paths
@@ -28,7 +28,7 @@ _MOST_MARKED_TRIALS = 30
 def plot_result(
     result: Result, tasks: Tasks, plant: Any = None, *, task: int | None = None
 ) -> Figure:
-    """Draw one task's wanted and achieved movement and its torques, and all tasks' errors.
+    """Draw one task's wanted and achieved movement and its commands, and all tasks' errors.
 
     Parameters
     ----------
@@ -38,7 +38,7 @@ def plot_result(
         The position of the task to show. The default is the one with the largest error.
     """
     tasks = matched(tasks, plant)
-    labels, shown = Labels.of(result, tasks, plant), chosen_task(result, task)
+    labels, shown = Labels.of_result(result, tasks, plant), chosen_task(result, task)
     has_tip = hasattr(plant, "tip")
     has_arm = has_tip and hasattr(plant, "joint_positions")
     figure = Figure(figsize=(12.5 if has_arm else 9, 6.2), dpi=120, layout="constrained")
@@ -52,8 +52,8 @@ def plot_result(
     if has_tip:
         _draw_tip(figure.add_subplot(grid[0, -2]), *tip_paths(result, tasks, plant, shown))
     _draw_errors(figure.add_subplot(grid[0, -1] if has_tip else grid[0, :]), result, shown, labels)
-    positions, torques = figure.add_subplot(grid[1, -2]), figure.add_subplot(grid[1, -1])
-    _draw_joints(positions, torques, result, tasks, shown, labels)
+    positions, commands = figure.add_subplot(grid[1, -2]), figure.add_subplot(grid[1, -1])
+    _draw_joints(positions, commands, result, tasks, shown, labels)
     _style.headline(figure, _captions.title(result, labels, shown), 12)
     return figure
 
@@ -108,28 +108,33 @@ def _draw_errors(ax: Any, result: Result, shown: int, labels: Labels) -> None:
         ax.yaxis.set_minor_formatter(NullFormatter())
     ax.set_xlim(0.6, len(trials) + 0.4)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    _style.dress(ax, "Error", "trial", f"RMSE ({labels.error_unit})")
+    _style.dress(ax, "Error", "trial", with_unit("RMSE", labels.error_unit, "()"))
 
 
 def _draw_joints(
-    positions: Any, torques: Any, result: Result, tasks: Tasks, shown: int, labels: Labels
+    positions: Any, commands: Any, result: Result, tasks: Tasks, shown: int, labels: Labels
 ) -> None:
     steps = result.steps[shown]
     times = np.arange(steps + 1) * result.dt
     if tasks.space == "joint":
         positions.plot(times, tasks.targets[shown, : steps + 1], **_style.WANTED)
-    for ax in positions, torques:
+    for ax in positions, commands:
         ax.set_prop_cycle(color=_style.JOINTS)
-    positions.plot(times, result.trajectories[shown, : steps + 1], linewidth=1.4)
-    held = result.torques[shown, np.minimum(np.arange(steps + 1), steps - 1)]
-    lines = torques.plot(times, held, drawstyle="steps-post", linewidth=1.2)
+    paths = positions.plot(times, result.trajectories[shown, : steps + 1], linewidth=1.4)
+    held = np.minimum(np.arange(steps + 1), steps - 1)
+    lines = commands.plot(
+        times, result.commands[shown, held], drawstyle="steps-post", linewidth=1.2
+    )
     _style.dress(positions, "Joint positions", "time (s)", either(labels.position_units))
     _style.dress(
-        torques,
-        labels.torque.capitalize().replace(" excluding", ",\nexcluding"),
+        commands,
+        labels.meaning.capitalize().replace(" excluding", ",\nexcluding"),
         "time (s)",
-        either(labels.torque_units),
+        either(labels.command_units),
     )
-    if len(lines) <= len(_style.JOINTS):
-        names = labels.joints
-        _style.legend(torques.figure, lines, names, loc="outside lower right", ncols=len(lines))
+    if len(lines) > len(_style.JOINTS):
+        return
+    if labels.commands != labels.joints:
+        _legend_above(positions, paths, labels.joints)
+    place = {"loc": "outside lower right", "ncols": len(lines)}
+    _style.legend(commands.figure, lines, labels.commands, **place)

@@ -7,13 +7,14 @@ import numpy as np
 from gar._checks import Array
 from gar.experiments.jobs import Row
 from gar.experiments.papers.spring_mass import EFFORT, SpringMass
-from gar.learner import Learner
+from gar.learning import Learner, pca_library
 from gar.library import Library
-from gar.pca import pca_library
 from gar.plants import TwoLinkArm
+from gar.plants.description import describe
 from gar.sampling import random_tasks
 from gar.solvers import solve
-from gar.solvers.problem import Problem, check_options
+from gar.solvers.options import check_options
+from gar.solvers.problem import Problem
 from gar.solvers.run import Run
 from gar.tasks import Tasks
 
@@ -197,12 +198,12 @@ def _costs_by_trial(
     chain: SpringMass, tasks: Tasks, library: Library, method: str, seed: int
 ) -> tuple[Array, Array]:
     """The (B, trials) least cost so far, which a `Result` does not keep, and each task's calls."""
-    unset: Row = dict.fromkeys(["tol", "max_trials", "torque_limit"])
-    options = check_options(tasks, library, chain, method=method, effort=EFFORT, seed=seed, **unset)
+    settings: Row = {"method": method, "effort": EFFORT, "seed": seed}
+    options = check_options(tasks, library, *describe(chain), chain, **settings)
     run, costs = Run(Problem.of(tasks, chain), library, options), []
     while len(run.active):
-        trial = run.propose()
-        run.observe(trial, chain.rollout(tasks.targets[run.active, 0], trial.torques, tasks.dt))
+        rows, trial = run.propose()
+        run.observe(rows, trial, chain.rollout(tasks.targets[rows, 0], trial.commands, tasks.dt))
         costs.append(run.solver.best.cost.copy())
     return np.transpose(costs), run.solver.best.trials
 

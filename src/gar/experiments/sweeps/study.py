@@ -22,7 +22,7 @@ from gar._files import PathLike
 from gar.experiments.jobs import Row
 from gar.plants import Robot, TwoLinkArm
 from gar.plants.rigid.simulated import SimulatedArm
-from gar.solvers.problem import DEFAULT_TRIALS
+from gar.solvers.options import DEFAULT_TRIALS
 
 TWO_LINK = "two-link"
 DEFAULT = "default"
