@@ -1,7 +1,6 @@
 """The command line, driven as a user would."""
 
 import csv
-import json
 import re
 import runpy
 import shlex
@@ -54,6 +53,10 @@ def _folder(tmp_path, monkeypatch, library):
     write_trials("slow", "fast")
 
 
+def robot_file(name):
+    return next(file for file in metadata.files("example-robot-data") if file.name == name).locate()
+
+
 def write_trials(low, high, unknown=""):
     """A table whose class is the sign of `speed`, with a label on every third row."""
     speeds = np.r_[-20:-5, 5:20]
@@ -64,22 +67,9 @@ def write_trials(low, high, unknown=""):
     Path("trials.csv").write_text("\n".join(["payload,speed,outcome", *rows]))
 
 
-@pytest.fixture
-def run(capsys):
-    """Run a command under --json, check its exit status and return its record."""
-
-    def run(command, status=0):
-        capsys.readouterr()
-        found = main([*shlex.split(command), "--json"])
-        out, err = capsys.readouterr()
-        assert found == status, err
-        return json.loads(out, parse_constant=pytest.fail) | {"stderr": err}
-
-    return run
-
-
 def test_the_manuals_commands_run(capsys):
     Path("arm.npz").unlink()
+    write_log("run.csv")
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/cli.md").read_text(), re.DOTALL)
     for line in "".join(blocks).splitlines():
         program, *words = shlex.split(line)
@@ -87,7 +77,19 @@ def test_the_manuals_commands_run(capsys):
             Path(words[-1]).write_text(words[0])
         else:
             assert main(words) == 0, (line, capsys.readouterr().err)
-    for name in "gar-demo.png", "reach.png", "arm.gif", "torques.mat", "probabilities.csv":
+        if words[0] == "ask":  # a servo that is a step late
+            rows = np.loadtxt("trial.csv", delimiter=",", skiprows=1)
+            positions = np.vstack([rows[:1, 3:], rows[:1, 3:], rows[:-2, 1:3]])
+            measured = np.c_[rows[:, 0], positions].tolist()
+            gar.io.write_table("measured.csv", ["time", "q1", "q2"], measured)
+    for name in (
+        "gar-demo.png",
+        "reach.png",
+        "arm.gif",
+        "torques.mat",
+        "best.csv",
+        "probabilities.csv",
+    ):
         assert Path(name).stat().st_size > 500
 
 
@@ -124,7 +126,18 @@ def test_resumed_training_equals_one_run(run):
         (f"{REACH} -o out.xlsx", "must end in"),
         (f"{REACH} --max-trials 0", "--max-trials must be"),
         (f"{REACH} --gravity on", "--urdf"),
-        (f"{REACH} --urdf robot.urdf", "--any-joint-names"),
+        (f"{REACH} --urdf robot.urdf --gravity none", "--any-joint-names"),
+        (f"{REACH} --urdf robot.urdf --lock upper", "joint=position"),
+        (f"{REACH} --actuators", "--mujoco"),
+        (f"{REACH} --position-limits 0,0:0.8,2", "joint 'shoulder' past its position limits"),
+        (f"{REACH} --velocity-limit 0.1", "slow it down"),
+        (f"{REACH} --command-limits 3", "expected a range"),
+        (f"{REACH} --command-limits -1,1 --torque-limit 1", "not both"),
+        ("solve reach.csv --in-place", "--save-library"),
+        ("train -o new.npz --commands a", "--log"),
+        ("train -o new.npz --log reach.csv --tasks 3", "no use for --tasks"),
+        ("train -o new.npz --log reach.csv", "--commands"),
+        ("train -o new.npz --log reach.csv --commands 1 --positions 2", "--command (torque"),
         (f"{REACH} --urdf robot.urdf --kp 3", "--kd"),
         (f"{REACH} --window 1", "two times"),
         ("train --resume arm.npz -o arm.npz", "--in-place"),
@@ -169,25 +182,159 @@ def test_a_batch_says_how_to_go_on_without_a_bad_file(run):
     assert "skipped: empty.csv is empty" in record["stderr"]
 
 
-def test_a_forgotten_plant_option_is_noticed(run):
-    run("train --urdf robot.urdf --gravity compensated --tasks 30 -o robot.npz")
-    solve = "solve reach.csv -l robot.npz"
-    assert "--urdf" in run(solve, 2)["error"]
-    assert "--gravity compensated" in run(f"{solve} --urdf robot.urdf", 2)["error"]
-    assert run(f"{solve} --urdf robot.urdf --gravity none --armature 0.02")["solved"] == 1
+def test_a_library_brings_its_plant(run):
+    trained = run("train --urdf robot.urdf --gravity compensated --feedback --tasks 30 -o r.npz")
+    solve = "solve reach.csv -l r.npz"
+    assert run(solve)["plant"] == trained["plant"] | {"urdf": str(Path("robot.urdf").resolve())}
+    assert run(f"{solve} --payload 0.2")["plant"]["differences"] == {"payload": [[0], [0.2]]}
+    assert run("train --resume r.npz --in-place --tasks 3")["library"]["feedback"]
+    assert "gravity 'compensated'" in run(f"{solve} --urdf robot.urdf --feedback", 2)["error"]
+    assert "feedback" in run(f"{solve} --urdf robot.urdf --gravity compensated", 2)["error"]
+    Path("moved").mkdir()
+    Path("r.npz").rename("moved/r.npz")
+    Path("robot.urdf").rename("moved/robot.urdf")
+    assert run("solve reach.csv -l moved/r.npz")["solved"] == 1
+    Path("moved/robot.urdf").unlink()
+    assert "--gravity compensated --feedback" in run("solve reach.csv -l moved/r.npz", 2)["error"]
 
 
-def test_learn_teaches_what_fails_and_saves_only_on_request(run):
+def test_what_differs_is_printed(capsys):
+    assert main(shlex.split(f"{REACH} --payload 0.5")) == 0
+    assert "Unlike the library's: payload 0.5 (was 0)" in capsys.readouterr().out
+
+
+def test_a_ur5_library_is_refused_on_a_ur10(run):
+    ur5, ur10 = (robot_file(f"{name}_robot.urdf") for name in ("ur5", "ur10"))
+    run(f"train --urdf {ur5} --tip tool0 --feedback --tasks 3 -o ur5.npz")
+    resume = f"train --resume ur5.npz -o ur10.npz --urdf {ur10} --tip tool0 --feedback"
+    assert "links of" in run(resume, 2)["error"]
+
+
+def test_root_and_lock_shorten_the_chain_and_are_stored(run):
+    chain = "--tip tool0 --root shoulder_link --lock wrist_3_joint=-1.57,wrist_2_joint=1"
+    run(f"train --urdf {robot_file('ur5_robot.urdf')} {chain} --feedback --tasks 3 -o ur5.npz")
+    plant = run("train --resume ur5.npz --in-place --tasks 1")["plant"]
+    assert plant["joint_names"] == ["shoulder_lift_joint", "elbow_joint", "wrist_1_joint"]
+
+
+def test_a_mujoco_model_is_driven_through_its_servos(run):
+    pytest.importorskip("mujoco")
+    model = runpy.run_path(str(ROOT / "examples/mujoco_arm.py"))["ARM"]
+    servos = "".join(f'<position joint="{j}" kp="60" kv="6"/>' for j in ("shoulder", "elbow"))
+    Path("arm.xml").write_text(
+        model.replace("</mujoco>", f"<actuator>{servos}</actuator></mujoco>")
+    )
+    first = run("solve reach.csv --mujoco arm.xml --actuators --save-library m.npz --plot m.png")
+    again = run("solve reach.csv -l m.npz -o out.yaml")
+    assert (first["command"], again["command"]) == ("position", "position")
+    assert again["median_trials"] < first["median_trials"]
+    assert run("info --mujoco arm.xml")["joint_names"] == ["shoulder", "elbow"]
+
+
+def test_limits_bind_the_commands(run):
+    record = run(f"{REACH} --command-limits -0.1,-9:0.2,9 --command-rate 5 -o out.npz", 1)
+    assert record["tasks"][0]["status"] == "command_limit"
+    with np.load("out.npz") as written:
+        [sent] = written["commands"]
+    assert -0.1 <= sent[:, 0].min() < sent[:, 0].max() <= 0.2
+    assert np.abs(np.diff(sent, axis=0)).max() <= 5 * 0.01
+
+
+def test_without_a_library_it_learns_from_nothing(run):
+    first = run("solve reach.csv --payload 1 --torque-limit 20 --save-library new.npz")
+    again = run("solve reach.csv -l new.npz")
+    assert again["plant"]["payload"] == 1
+    assert again["median_trials"] < first["median_trials"] == first["learned"]["trials"]
+
+
+def test_learning_is_saved_only_on_request(run):
     run("train -o few.npz --tasks 3 --capacity 3")
-    solve, before = f"{LETTERS} --centre home -l few.npz", Path("few.npz").read_bytes()
-    solve += " --method additive --tol 0.01"
+    solve = f"{LETTERS} --centre home -l few.npz --method additive --tol 0.01"
+    before = Path("few.npz").read_bytes()
     failed = run(f"{solve} -o best.csv", 1)
     assert re.search("task 0, 1: .*teach it with --learn", failed["stderr"])
     assert Path("best.csv").exists()
-    assert run(f"{solve} --learn")["learned"]["admitted"] >= 1
+    assert run(f"{solve} --learn")["learned"]["admitted"] == 2
     assert Path("few.npz").read_bytes() == before
     run(f"{solve} --learn --in-place")
     assert run(solve)["solved"] == 2
+
+
+@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (RuntimeError, 2)])
+def test_an_interruption_keeps_the_trials_and_replaces_nothing(run, monkeypatch, error, status):
+    outputs = "-o out.csv -o out.yaml --summary tasks.csv --learn --in-place"
+    run(f"{REACH} {outputs}")
+    before, calls = {path: path.read_bytes() for path in Path().iterdir()}, []
+
+    class Failing(gar.TwoLinkArm):
+        def rollout(self, *given, **options):
+            if len(calls) == 2:
+                raise error("the drive tripped")
+            calls.append(1)
+            return super().rollout(*given, **options)
+
+    monkeypatch.setattr("gar.cli.plant.TwoLinkArm", Failing)
+    assert "out.partial.csv" in run(f"{REACH} {outputs} --payload 1 --tol 1e-9", status)["stderr"]
+    new = {path.name for path in Path().iterdir() if before.get(path) != path.read_bytes()}
+    assert new == {"out.partial.csv", "tasks.partial.csv", "arm.partial.npz"}
+    summary = gar.io.read_table("tasks.partial.csv")
+    assert (summary.cells("trials"), summary.cells("status")) == (["2"], ["running"])
+    calls.clear()
+    run("train -o arm.npz --force", status)
+    assert gar.Library.load("arm.partial2.npz").log
+    assert Path("arm.npz").read_bytes() == before[Path("arm.npz")]
+
+
+def write_log(name):
+    """Twelve seconds of an arm under feedback, noisy, and then eight idle ones."""
+    arm, t = gar.TwoLinkArm(payload=0.5), np.arange(4001)[:, None] * 0.005
+    waves = np.sin(t * [2.3, 3.1]) + 0.5 * np.sin(t * [5.9, 7.3])
+    path = [0.6, 1.4] + 0.4 * waves * np.sin(np.pi * np.minimum(t / 12, 1)) ** 2
+    speed = np.gradient(path, 0.005, axis=0)
+    torques = arm.inverse_dynamics(path, speed, np.gradient(speed, 0.005, axis=0))
+    q = path + 1e-4 * np.random.default_rng(0).normal(size=path.shape)
+    columns = np.c_[t, q, torques]
+    gar.io.write_table(name, ["time", *arm.joint_names, "tau1", "tau2"], columns.tolist())
+
+
+def test_a_log_makes_a_library_and_says_how_good_it_is(run):
+    write_log("run.csv")
+    [log] = run("train --log run.csv -o log.npz")["logs"]
+    assert 5 < log["held_out"][0] < log["held_out"][1] < 10
+    assert max(log["error"]) < 0.3
+    assert len(gar.Library.load("log.npz").log[0].commands) == 4000
+    run("solve reach.csv -l log.npz --payload 0.5 --learn -o out.npz")
+    with np.load("out.npz") as written:
+        assert written["errors"][0, 0] < 0.08  # standing still misses by 0.22
+    assert (
+        "position commands"
+        in run("train --log run.csv --command position --resume log.npz --in-place", 2)["error"]
+    )
+
+
+def test_prediction_error_is_the_share_of_the_spread_that_is_missed(library, arm):
+    tasks = gar.random_tasks(arm, 5, seed=9)
+    result = gar.solve(arm, tasks, library)
+    spread = result.commands.std(axis=(0, 1))
+    error = library.prediction_error(result.commands + [0, 2] * spread, result.trajectories, arm.dt)
+    np.testing.assert_allclose(error, [0, 2], atol=0.02)
+
+
+def test_a_log_whose_commands_did_not_cause_it_is_flagged(run):
+    write_log("run.csv")
+    rows = np.loadtxt("run.csv", delimiter=",", skiprows=1)
+    rows[:, 3:] = np.sin(rows[:, :1] ** 2 * [1.0, 0.7])
+    gar.io.write_table("run.csv", ["time", "q1", "q2", "tau1", "tau2"], rows.tolist())
+    record = run("train --log run.csv -o log.npz")
+    assert min(record["logs"][0]["error"]) > 0.8
+    assert "little better than a constant" in record["stderr"]
+
+
+def test_real_logs_are_predicted(run, data):
+    emps = f"{data}/emps/DATA_EMPS.mat --commands vir --positions qm --command signal"
+    assert run(f"train --log {emps} -o emps.npz")["logs"][0]["error"][0] < 0.1
+    pendulum = data / "double_pendulum/20220812-060143-PM_measured.csv"
+    assert max(run(f"train --log {pendulum} -o pendulum.npz")["logs"][0]["error"]) < 0.6
 
 
 def test_duration_is_exact_at_about_the_plants_step(run):
@@ -260,7 +407,7 @@ def test_real_recordings_are_solved(run, data, recording):
     ("name", "tip"), [("ur5_robot.urdf", "tool0"), ("panda.urdf", "panda_hand")]
 )
 def test_real_robots_with_feedback(run, name, tip):
-    urdf = next(file for file in metadata.files("example-robot-data") if file.name == name).locate()
+    urdf = robot_file(name)
     plant = f"--urdf {urdf} --tip {tip} --feedback"
     run(f"train {plant} --tasks 200 -o robot.npz")
     np.save("new.npy", gar.random_tasks(gar.Robot.from_urdf(urdf, tip), 20, seed=1).targets)
@@ -269,8 +416,7 @@ def test_real_robots_with_feedback(run, name, tip):
 
 
 def test_a_pose_file_is_solved_exported_and_drawn(run):
-    files = metadata.files("example-robot-data")
-    urdf = next(file for file in files if file.name == "ur5_robot.urdf").locate()
+    urdf = robot_file("ur5_robot.urdf")
     robot, plant = gar.Robot.from_urdf(urdf, "tool0"), f"--urdf {urdf} --tip tool0 --feedback"
     t = np.linspace(0, 1, 101)[:, None]
     poses = robot.pose(np.array([0.3, -1.2, 1.5, -1.0, 1.2, 0.4]) + 0.2 * np.sin(t))

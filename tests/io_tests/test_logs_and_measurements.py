@@ -49,6 +49,8 @@ def trial(log):
     [
         ({"begin": 0, "phase": 0.37}, {}),
         ({"begin": 0, "first": 0, "last": 0.3}, {}),
+        ({"begin": 0, "first": 0, "last": 0.31}, {}),
+        ({"begin": 0, "first": 0, "last": 2}, {"expected": setpoint(GRID)}),
         ({"begin": 81.5, "first": 0, "last": 0.3}, {}),
         ({"begin": 81.5, "phase": 0.37}, {"start": 81.5}),
         ({"begin": 0.1, "extra": "trigger"}, {"trigger": "run"}),
@@ -130,6 +132,9 @@ def test_a_plc_file_with_dates_words_and_joints_in_another_order(tmp_path):
         for k, (x, y) in enumerate(gantry(np.arange(-100, 400) / 1000))
     ]
     (path := tmp_path / "a.csv").write_text("".join(["Time;Trigger;carriage;bridge\n", *rows]))
+    (dated := tmp_path / "b.csv").write_text("".join(["Time;on;q1;q2\n", *rows[100:]]))
+    with pytest.raises(ValueError, match="in doubt"):
+        read_measurement(dated, STEPS, DT)
     for options in {}, {"start": "2026-05-01T10:00:00.1"}:
         read = read_measurement(path, STEPS, DT, joint_names=["bridge", "carriage"], **options)
         assert_allclose(read, gantry(GRID), atol=1e-9, rtol=0)

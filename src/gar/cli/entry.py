@@ -17,8 +17,10 @@ from gar.cli.messages import describe_error, note, strict_json, with_flags
 
 COMMANDS = {
     "demo": "learn a library and draw the arm following a new movement",
-    "train": "learn a library of torque sequences",
-    "solve": "find the torques that follow the movements in a file",
+    "train": "learn a library, in simulation or from a machine's logs",
+    "solve": "find the commands that follow the movements in a file",
+    "ask": "write the next trial for a machine that you run yourself",
+    "tell": "read what that machine did, and report the error so far",
     "info": "describe a library, a robot or this installation",
     "classify": "label the rows of a table from a few labelled ones",
     "reproduce": "run the two papers' experiments and write a report",
@@ -47,14 +49,17 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The exit status is 0, 1 if a task is unsolved, or 2 for a mistake."""
+    """Run a command. The exit status is 0, 1 if a task is unsolved, or 2 for a mistake.
+
+    It is 3 when `gar ask` has no trial left to give, and 130 after Ctrl-C.
+    """
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = argparse.Namespace(json="--json" in words)
     try:
         arguments = _parse(words)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
-            outcome = importlib.import_module(f"gar.cli.{arguments.command}").run(arguments)
+            outcome = importlib.import_module(f"gar.cli.{arguments.subcommand}").run(arguments)
     except UsageError as error:
         return _refuse(str(error), arguments, 2)
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
@@ -64,13 +69,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     _print(strict_json(outcome.record) if arguments.json else outcome.text)
     if outcome.failure:
         note(outcome.failure)
-    return 1 if outcome.failure else 0
+    return 1 if outcome.failure else outcome.status
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
     parser = _Parser(prog="gar", description=gar.__doc__, epilog="Start with: gar demo")
     parser.add_argument("--version", action="version", version=f"gar {gar.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(
             name, help=purpose, description=purpose, epilog=_EPILOG, fromfile_prefix_chars="@"
@@ -84,8 +89,10 @@ def _parse(words: list[str]) -> argparse.Namespace:
                     "--force", action="store_true", help="replace a file that is no result of gar's"
                 )
             option_files = [word[1:] for word in words if word.startswith("@")]
-            command.set_defaults(command=name, option_files=option_files, flags=_flags(command))
-            return command.parse_args(words[1:])
+            command.set_defaults(subcommand=name, option_files=option_files, flags=_flags(command))
+            # Elsewhere a stray file is likely to be a shell's expansion of an output's name.
+            parse = command.parse_intermixed_args if name in ("ask", "tell") else command.parse_args
+            return parse(words[1:])
     parser.parse_args(words or ["--help"])
     raise UsageError("the command must come first; see gar --help")
 

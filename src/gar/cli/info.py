@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import json
 import platform
 from typing import Any
 
 import gar
-from gar import Library, Robot, _parallel
+from gar import Library, _parallel
 from gar.cli.messages import aligned
 from gar.cli.outcome import Outcome
-from gar.cli.plant import add_plant_arguments, build_plant, plant_line, plant_record
+from gar.cli.plant import Recipe, Setup, add_plant_arguments
 
 _PACKAGES = ("numpy", "scipy", "clevercsv", "matplotlib", "scikit-learn", "mujoco", "distributed")
 
@@ -22,22 +23,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Outcome:
     file = arguments.file
-    if file is not None and arguments.urdf is not None:
-        raise ValueError("give a file or --urdf, not both")
+    if file is not None and (arguments.urdf or arguments.mujoco):
+        raise ValueError("give a file, --urdf or --mujoco, but only one")
     if file is not None and file.lower().endswith((".urdf", ".xacro", ".xml")):
         arguments.urdf = file
-    plant = build_plant(arguments)
-    if isinstance(plant, Robot):
-        return Outcome(_robot_text(plant, arguments), plant_record(plant, arguments))
+    setup = Setup.asked(arguments)
+    if setup.recipe.file:
+        return Outcome(_robot_text(setup), setup.record())
     record = _installation() if file is None else library_record(Library.load(file))
     return Outcome(aligned((key, _cell(value)) for key, value in record.items()), record)
 
 
 def library_record(library: Library) -> dict[str, Any]:
     stored = ("capacity", "tasks_seen", "n_joints", "joint_names", "joint_types", "gravity")
-    return {"primitives": len(library)} | {
-        name: getattr(library, name) for name in (*stored, "dt", "steps")
-    }
+    record = {name: getattr(library, name) for name in (*stored, "command", "dt", "steps")}
+    recipe = library.plant.recipe
+    plant = (Recipe(json.loads(recipe)).flags() or "two-link arm") if recipe else None
+    feedback = library.plant.feedback is not None
+    return {"primitives": len(library), **record, "feedback": feedback, "plant": plant}
 
 
 def _installation() -> dict[str, Any]:
@@ -56,25 +59,24 @@ def _installation() -> dict[str, Any]:
     return record
 
 
-def _robot_text(robot: Robot, arguments: argparse.Namespace) -> str:
+def _robot_text(setup: Setup) -> str:
+    robot, stated = setup.plant, setup.record()
     columns: dict[str, Any] = {
         "joint": robot.joint_names,
         "type": robot.joint_types,
         "lower": robot.joint_limits[0],
         "upper": robot.joint_limits[1],
-        "home": robot.home,
-        "torque limit": robot.torque_limit,
-        "damping": robot.damping,
-        "friction": robot.friction,
     }
-    if robot.feedback is not None:
+    for name in "home", "torque_limit", "damping", "friction":
+        if stated[name] is not None:
+            columns[name.replace("_", " ")] = stated[name]
+    if stated["feedback"] is not None:
         columns["kp"], columns["kd"] = robot.feedback
     rows = [list(map(_cell, row)) for row in zip(*columns.values(), strict=True)]
-    tip = _cell(tuple(robot.tip(robot.home).round(4) + 0.0))
-    return (
-        f"{plant_line(robot, arguments)}\n{aligned([list(columns), *rows])}\n"
-        f"Tip at home: {tip} m. Time step: {robot.dt:g} s"
-    )
+    tip = stated["home_tip"]
+    place = "" if tip is None else f"Tip at home: {_cell(tuple(tip.round(4) + 0.0))} m. "
+    table = aligned([list(columns), *rows])
+    return "\n".join([*setup.lines(), table, f"{place}Time step: {robot.dt:g} s"])
 
 
 def _cell(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""The options that turn files into tasks for a plant, which `train` and `solve` share."""
+"""The options that turn files into tasks for a plant, which several commands share."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import gar
-from gar import Robot, Tasks, TwoLinkArm
+from gar import Robot, Tasks
 from gar.cli.messages import note
 from gar.cli.values import TABLE_OPTIONS, add_table_arguments, given, names, numbers
 from gar.tasks import DEFAULT_TOLERANCE, step_count
@@ -94,10 +94,13 @@ def _window(text: str) -> tuple[float | None, ...]:
     raise argparse.ArgumentTypeError(f"expected two times such as 2,4; got {text!r}")
 
 
-def read_movements(arguments: argparse.Namespace, plant: Robot | TwoLinkArm) -> Tasks:
+def read_movements(arguments: argparse.Namespace, plant: Any) -> Tasks:
+    """`plant` is a model, or for a machine without one just a record of its joints."""
     options = given(arguments, (*FILE_OPTIONS, *TIMING, "space"))
+    if not hasattr(plant, "tip"):
+        options["space"] = "joint"
     options["joint_names"] = plant.joint_names
-    if options.keys() & TIMING == {"duration"}:
+    if options.keys() & TIMING == {"duration"} and hasattr(plant, "dt"):
         options["steps"] = step_count(arguments.duration, plant.dt)
     # The path is moved only once it is known to have the tip's dimensions.
     if (centre := options.pop("centre", None)) is not None:
@@ -115,7 +118,7 @@ def read_movements(arguments: argparse.Namespace, plant: Robot | TwoLinkArm) -> 
     if arguments.plane:
         raise ValueError("--plane is for Cartesian movements, not joint positions")
     try:
-        tasks = tasks.for_joints(plant.joint_names)
+        tasks = tasks.for_joints(plant.joint_names or None)
     except ValueError:
         if not getattr(arguments, "any_joint_names", False):
             raise
@@ -147,7 +150,7 @@ def _picked(tasks: Tasks, wanted: list[str]) -> list[int]:
     return list(dict.fromkeys(picked))
 
 
-def _placed(tasks: Tasks, plant: Robot | TwoLinkArm, centre: Any, plane: str | None) -> Tasks:
+def _placed(tasks: Tasks, plant: Any, centre: Any, plane: str | None) -> Tasks:
     home = plant.tip(plant.home)
     paths, turns = np.split(tasks.targets, [3], axis=2)
     width = paths.shape[2]
@@ -177,7 +180,7 @@ def _placed(tasks: Tasks, plant: Robot | TwoLinkArm, centre: Any, plane: str | N
 
 
 @contextlib.contextmanager
-def placement_advice(arguments: argparse.Namespace, plant: Robot | TwoLinkArm) -> Iterator[None]:
+def placement_advice(arguments: argparse.Namespace, plant: Any) -> Iterator[None]:
     """Add to the error for an unreachable path how to bring it within reach."""
     try:
         yield

@@ -13,3 +13,4 @@ class Outcome:
     text: str
     record: dict[str, Any]
     failure: str | None = None
+    status: int = 0  # the exit status if there is no failure

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import hashlib
 import os
 import re
 import zipfile
@@ -12,9 +13,10 @@ from pathlib import Path
 
 from gar._files import SIGNATURE
 
-# The header rows of a result, of its summary and of `gar classify`.
+# The header rows of a result, of its summary, of a trial and of `gar classify`.
 _OWN_HEADER = re.compile(
     rb'task,time \[s\],.* target|task,name,solved,trials,duration \[s\],|(.*,)?predicted,"?p\('
+    rb'|time \[s\],.* expected( \[\w+\])?"?\n'
 )
 _END_BYTES = 2**16
 
@@ -70,6 +72,16 @@ def _is_expendable(path: Path) -> bool:
     if path.suffix.lower() == ".csv":
         return not head or bool(_OWN_HEADER.match(head))
     return not head or SIGNATURE.encode() in head + tail
+
+
+def digest(path: str) -> str:
+    """A fingerprint of a file, or of the files in a bag's folder."""
+    parts = filter(Path.is_file, sorted(Path(path).iterdir())) if os.path.isdir(path) else [path]
+    whole = hashlib.sha256()
+    for part in parts:
+        with open(part, "rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
 
 
 def _same_file(one: str, other: str) -> bool:

@@ -1,4 +1,4 @@
-"""`gar solve`: from movement files to torques."""
+"""`gar solve`: from movement files to commands."""
 
 from __future__ import annotations
 
@@ -6,125 +6,111 @@ import argparse
 from typing import Any
 
 import gar
-from gar import Library, Result, Tasks
-from gar.cli import pictures
+from gar import Learner, Result, Tasks
+from gar.cli import pictures, results, settings
 from gar.cli.messages import counted, note
 from gar.cli.movements import add_movement_arguments, placement_advice, read_movements
 from gar.cli.outcome import Outcome
 from gar.cli.paths import check_outputs
-from gar.cli.plant import (
-    add_plant_arguments,
-    add_search_arguments,
-    build_plant,
-    load_library,
-    plant_line,
-    plant_record,
-)
+from gar.cli.plant import Setup, add_plant_arguments
 from gar.cli.progress import progress_bar
 from gar.cli.report import report
-from gar.cli.values import given, whole
-from gar.tasks import DEFAULT_TOLERANCE
-
-_SHARED = ("method", "torque_limit", "workers")
-_SOLVING = ("tol", "max_trials", "max_primitives", "effort", "seed")
+from gar.cli.rescue import Writers, keeping_work
+from gar.cli.values import given
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "gar solve FILE... --library FILE [options]"
+    parser.usage = "gar solve FILE... [--library FILE] [options]"
     parser.add_argument("files", nargs="+", metavar="FILE", help="tables or arrays of movements")
-    parser.add_argument("-l", "--library", required=True, metavar="FILE", help="from gar train")
-    outputs = parser.add_argument_group("outputs")
-    add = outputs.add_argument
-    add(
-        "-o",
-        "--output",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="torques and movements: .csv, .npz, .mat, .yaml or .sto; may be repeated",
+    parser.add_argument(
+        "-l", "--library", metavar="FILE", help="from gar train (default: learn from nothing)"
     )
-    add("--summary", metavar="FILE", help="a .csv file with a row for each task")
+    outputs = parser.add_argument_group("outputs")
+    results.add_result_arguments(outputs)
     pictures.add_picture_arguments(outputs)
-    add("--show", metavar="NAME", help="the movement to draw (default: the worst)")
+    outputs.add_argument("--show", metavar="NAME", help="the movement to draw (default: the worst)")
     add_movement_arguments(parser)
     add_plant_arguments(parser)
-    search = add_search_arguments(parser)
-    add = search.add_argument
-    add("--tol", type=float, metavar="RMSE", help="in rad or m (default: 0.01 rad or 0.002 m)")
-    add("--max-primitives", type=int, metavar="N", help="combine at most this many")
-    add("--effort", type=float, metavar="WEIGHT", help="of squared torque in the cost")
-    add("--seed", type=whole, help="for policy gradient")
-    add("--learn", action="store_true", help="teach the tasks that fail, then solve again")
+    search = settings.add_search_arguments(parser)
+    settings.add_goal_arguments(search)
+    search.add_argument("--learn", action="store_true", help="learn from every trial, in order")
     saving = search.add_mutually_exclusive_group().add_argument
-    saving("--save-library", metavar="FILE", help="keep what --learn taught in this file")
+    saving("--save-library", metavar="FILE", help="keep what was learned in this file")
     saving("--in-place", action="store_true", help="or in the library's own file")
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
+    learns = arguments.learn or arguments.library is None
     keep_at = arguments.library if arguments.in_place else arguments.save_library
-    if keep_at is not None and not arguments.learn:
+    if arguments.in_place and arguments.library is None:
+        raise ValueError("--in-place needs --library; --save-library writes a new one")
+    if keep_at is not None and not learns:
         raise ValueError("--save-library and --in-place need --learn: solving changes no library")
-    outputs: list[Any] = [(path, gar.io.RESULT_FORMATS) for path in arguments.output]
-    outputs += [(arguments.summary, [".csv"]), *pictures.picture_outputs(arguments)]
-    library_input = None if arguments.in_place else arguments.library
+    setup = Setup.asked(arguments, arguments.library)
+    plant, limits = setup.plant, settings.limits_asked(arguments)
     check_outputs(
-        arguments, [(keep_at, ()), *outputs], [*arguments.files, arguments.urdf, library_input]
+        arguments,
+        [(keep_at, ()), *results.result_outputs(arguments), *pictures.picture_outputs(arguments)],
+        [*arguments.files, setup.recipe.file, None if arguments.in_place else arguments.library],
     )
-    plant = build_plant(arguments)
-    library = load_library(arguments.library, plant, arguments)
     tasks = read_movements(arguments, plant)
     for path in arguments.output:
-        gar.io.check_result_path(path, tasks)
+        gar.io.check_result_path(path, tasks, getattr(plant, "command", "torque"))
     shown = pictures.shown_task(tasks, arguments.show)
+    learner = Learner(plant, _capacity(setup, tasks), library=setup.library, limits=limits)
+    library: Writers = {}
+    if keep_at is not None:
+        library[keep_at] = lambda path: setup.recipe.stamp(learner.library).save(path)
 
-    lines = [plant_line(plant, arguments)]
-    record: dict[str, Any] = {"plant": plant_record(plant, arguments), "method": arguments.method}
-    result = _solve(arguments, plant, tasks, library)
-    if arguments.learn and not result.converged.all():
-        library, lesson = _teach(arguments, plant, tasks[~result.converged], library)
-        lesson["trials"] += int(result.trials.sum())
-        record["learned"] = lesson
+    def unfinished(result: Result | None) -> Writers:
+        if result is None:
+            return {}
+        writers = results.result_writers(arguments, result, tasks, plant)
+        # A trajectory goes straight to a controller, and cannot say that it is unfinished.
+        return library | {
+            k: x for k, x in writers.items() if not k.lower().endswith((".yaml", ".yml"))
+        }
+
+    with keeping_work(unfinished), placement_advice(arguments, plant):
+        result = _solve(arguments, learner, tasks, learns)
+
+    lines = setup.lines()
+    record: dict[str, Any] = {"plant": setup.record(), "method": arguments.method or "newton"}
+    if learns:
+        record["learned"] = lesson = learned_totals(learner)
         lines.append(
-            f"Taught {counted(lesson['taught'], 'task')}, of which {lesson['admitted']} entered "
-            f"the library; {counted(lesson['trials'], 'trial')} went before those below"
+            f"Learned from {counted(lesson['trials'], 'trial')}; "
+            f"{counted(lesson['admitted'], 'task')} entered the library"
         )
-        result = _solve(arguments, plant, tasks, library)
-        if keep_at is None:
-            note("what was taught is not kept; --save-library or --in-place would keep it")
-
-    written = []
-    if keep_at is not None and (not arguments.in_place or "learned" in record):
-        library.save(keep_at)
-        written.append(keep_at)
-    for path in arguments.output:
-        gar.io.write_result(path, result, tasks, plant)
-        written.append(path)
-    if arguments.summary:
-        gar.io.write_summary(arguments.summary, result, tasks, plant)
-        written.append(arguments.summary)
+        if keep_at is None and arguments.learn:
+            note("what was learned is not kept; --save-library or --in-place would keep it")
+    written = results.write_all(library | results.result_writers(arguments, result, tasks, plant))
     written += pictures.write_pictures(arguments, result, tasks, plant, shown)
     return report(arguments, result, tasks, plant, lines=lines, record=record, written=written)
 
 
-def _solve(arguments: argparse.Namespace, plant: Any, tasks: Tasks, library: Library) -> Result:
-    options = given(arguments, (*_SHARED, *_SOLVING))
-    with placement_advice(arguments, plant), progress_bar("solving", len(tasks), "task") as bar:
-        return gar.solve(plant, tasks, library, progress=bar.update, **options)
+def learned_totals(learner: Learner) -> dict[str, int]:
+    history = learner.history
+    return {name: int(getattr(history, name).sum()) for name in ("taught", "admitted", "trials")}
 
 
-def _teach(
-    arguments: argparse.Namespace, plant: Any, failed: Tasks, library: Library
-) -> tuple[Library, dict[str, int]]:
-    # Room is made for the lessons, so that none evicts another or what solved the other tasks.
-    learner = gar.Learner(
-        plant,
-        max(library.capacity or 0, len(library) + len(failed)),
-        library=library,
-        threshold=arguments.tol or DEFAULT_TOLERANCE[failed.space],
-        max_trials=1,
-        **given(arguments, _SHARED),
-    )
-    with progress_bar("teaching", len(failed), "task") as bar:
-        history = learner.partial_fit(failed, progress=bar.update).history
-    totals = {name: int(getattr(history, name).sum()) for name in ("taught", "admitted", "trials")}
-    return learner.library, totals
+def _capacity(setup: Setup, tasks: Tasks) -> int | None:
+    """Room for the new movements, so that none evicts another or what the library had."""
+    if setup.library is None:
+        return None
+    return max(setup.library.capacity or 0, len(setup.library) + len(tasks))
+
+
+def _solve(arguments: argparse.Namespace, learner: Learner, tasks: Tasks, learns: bool) -> Result:
+    goal = given(arguments, settings.GOAL_OPTIONS)
+    if learns:
+        # These combine primitives, which the default method must find first.
+        combines = arguments.method not in (None, "newton") or arguments.max_primitives is not None
+        own = goal | {"max_trials": None} if combines else goal
+        with progress_bar("learning", len(tasks), "task") as bar:
+            result = learner.solve(tasks, progress=bar.update, **own)
+        if not combines:
+            return result
+    goal |= given(arguments, ("method", "max_primitives", "workers")) | {"limits": learner.limits}
+    with progress_bar("solving", len(tasks), "task") as bar:
+        return gar.solve(learner.plant, tasks, learner.library, progress=bar.update, **goal)

@@ -1,30 +1,24 @@
-"""`gar train`: learn a library from random movements or from files."""
+"""`gar train`: learn a library from random movements, movement files or logs."""
 
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 import gar
 from gar import Library, Tasks
-from gar.cli import movements
+from gar.cli import logs, movements, settings
 from gar.cli.info import library_record
 from gar.cli.messages import counted, note
 from gar.cli.outcome import Outcome
 from gar.cli.paths import check_outputs
-from gar.cli.plant import (
-    add_plant_arguments,
-    add_search_arguments,
-    build_plant,
-    load_library,
-    plant_line,
-    plant_record,
-)
+from gar.cli.plant import Setup, add_plant_arguments
 from gar.cli.progress import progress_bar
+from gar.cli.rescue import Writers, keeping_work
+from gar.cli.solve import learned_totals
 from gar.cli.values import given, whole
 
-_ARM_TASKS, _ROBOT_TASKS = 3000, 1000
-_LEARNING = ("capacity", "method", "threshold", "max_trials", "torque_limit", "workers")
+_TASKS = {None: 3000, "urdf": 1000, "mujoco": 50}
+_LEARNING = ("capacity", "method", "threshold", "max_trials", "workers")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,13 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--tasks",
         type=whole,
         metavar="N",
-        help=f"random movements, before any files (default: {_ARM_TASKS}; {_ROBOT_TASKS} for a "
-        "URDF; none with files)",
+        help=f"random movements, before any files (default: {_TASKS[None]}; {_TASKS['urdf']} for "
+        f"a URDF; {_TASKS['mujoco']} for MuJoCo; none with files)",
     )
     add("--seed", type=whole, default=0, help="of the random movements (default: 0)")
     add("--capacity", type=int, metavar="N", help="primitives to keep (default: 50 a joint)")
+    logs.add_log_arguments(parser)
     add_plant_arguments(parser)
-    add_search_arguments(parser).add_argument(
+    settings.add_search_arguments(parser).add_argument(
         "--threshold", type=float, metavar="RMSE", help="teach tasks whose error stays above this"
     )
     movements.add_movement_arguments(parser)
@@ -56,38 +51,58 @@ def run(arguments: argparse.Namespace) -> Outcome:
         raise ValueError("--in-place needs --resume")
     path = arguments.resume if arguments.in_place else arguments.output
     resumed_input = None if arguments.in_place else arguments.resume
-    check_outputs(arguments, [(path, ())], [*arguments.files, arguments.urdf, resumed_input])
-    plant = build_plant(arguments)
-    earlier = None if arguments.resume is None else load_library(arguments.resume, plant, arguments)
-    learner = gar.Learner(plant, library=earlier, **given(arguments, _LEARNING))
-    batches = _batches(arguments, plant, learner.library)
+    inputs = [*arguments.files, *(arguments.log or ()), arguments.urdf, arguments.mujoco]
+    check_outputs(arguments, [(path, ())], [*inputs, resumed_input])
+    if arguments.log:
+        simulating = (*_LEARNING, *settings.LIMIT_OPTIONS, "tasks", "duration", "steps", "smooth")
+        if unused := [*given(arguments, simulating), *arguments.files]:
+            raise ValueError(
+                f"--log takes logs as they are, so it has no use for {_flag(unused[0], arguments)}"
+            )
+        return logs.train_on_logs(arguments, path)
+    if unused := [*given(arguments, (*logs.LOG_OPTIONS, "command"))]:
+        raise ValueError(f"{_flag(unused[0], arguments)} is for logs; give their files with --log")
+    setup = Setup.asked(arguments, arguments.resume)
+    options, limits = given(arguments, _LEARNING), settings.limits_asked(arguments)
+    learner = gar.Learner(setup.plant, library=setup.library, limits=limits, **options)
+    batches, before = _batches(arguments, setup, learner.library), learner.library.log
+
+    def unfinished(_: object) -> Writers:
+        library = learner.library
+        return {} if library.log is before else {path: setup.recipe.stamp(library).save}
+
     with (
-        movements.placement_advice(arguments, plant),
+        keeping_work(unfinished),
+        movements.placement_advice(arguments, setup.plant),
         progress_bar("learning", sum(map(len, batches)), "task") as bar,
     ):
         for tasks in batches:
             learner.partial_fit(tasks, progress=bar.update)
 
-    library, history = learner.library, learner.history
-    totals = {name: int(getattr(history, name).sum()) for name in ("taught", "admitted", "trials")}
-    advice = "check the torque limits, or slow the movements down with --duration"
+    library, count = setup.recipe.stamp(learner.library), len(learner.history)
+    totals = learned_totals(learner)
+    advice = "check the limits, or slow the movements down with --duration"
     if not len(library):
         raise ValueError(f"no task could be taught, so there is no library to write; {advice}")
     if 2 * totals["admitted"] < totals["taught"]:
         note(f"teaching failed on most tasks; {advice}")
     library.save(path)
-    text = (
-        f"{plant_line(plant, arguments)}\n"
-        f"Learned from {counted(len(history), 'task')} in {counted(totals['trials'], 'trial')}: "
-        f"{totals['taught']} taught, {totals['admitted']} admitted\n"
-        f"Wrote {path}, with {counted(len(library), 'primitive')}"
-    )
-    record = {"plant": plant_record(plant, arguments), "library": library_record(library)}
-    return Outcome(text, record | {"tasks": len(history), **totals, "written": [path]})
+    lines = [
+        *setup.lines(),
+        f"Learned from {counted(count, 'task')} in {counted(totals['trials'], 'trial')}: "
+        f"{totals['taught']} taught, {totals['admitted']} admitted",
+        f"Wrote {path}, with {counted(len(library), 'primitive')}",
+    ]
+    record = {"plant": setup.record(), "library": library_record(library)}
+    return Outcome("\n".join(lines), record | {"tasks": count, **totals, "written": [path]})
 
 
-def _batches(arguments: argparse.Namespace, plant: Any, library: Library) -> list[Tasks]:
-    count = arguments.tasks
+def _flag(name: str, arguments: argparse.Namespace) -> str:
+    return name if name in arguments.files else f"--{name.replace('_', '-')}"
+
+
+def _batches(arguments: argparse.Namespace, setup: Setup, library: Library) -> list[Tasks]:
+    plant, count = setup.plant, arguments.tasks
     if arguments.files:
         recorded = [movements.read_movements(arguments, plant)]
     elif unused := given(arguments, (*movements.FILE_OPTIONS, "pick", "plane")):
@@ -95,11 +110,11 @@ def _batches(arguments: argparse.Namespace, plant: Any, library: Library) -> lis
     elif count == 0:
         raise ValueError("there is nothing to learn from: give files, or --tasks above 0")
     else:
-        recorded, count = [], count or (_ROBOT_TASKS if arguments.urdf else _ARM_TASKS)
+        recorded, count = [], count or _TASKS[setup.recipe.kind]
     if not count:
         return recorded
     options = given(arguments, movements.TIMING)
-    if not options and len(library):
+    if not options and len(library) and library.tasks_seen:
         options = {"dt": library.dt, "steps": library.steps}
     # A seed's first tasks do not depend on how many are drawn, so this continues the sequence.
     seen = library.tasks_seen

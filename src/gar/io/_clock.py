@@ -55,6 +55,7 @@ class Clock:
         dates = list(map(parse_date, cells))
         if first := next(filter(None, dates), None):
             self.first_date, self.unit = first, "s"
+            self.table.counts_from_first_row = True
             self.stamps = np.array([(d - first).total_seconds() if d else np.nan for d in dates])
 
     def times(self, rows: Array, any_unit: bool = False) -> Times:

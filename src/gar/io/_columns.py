@@ -39,6 +39,7 @@ class Columns(ABC):
         self.unit_doubt: str | None = None  # why a unit is unknown, if not just unstated
         self.splits: list[int] = []  # the rows at which further movements begin
         self.dt: float | None = None
+        self.counts_from_first_row = False  # its times are dates, so their zero means nothing
 
     @abstractmethod
     def __len__(self) -> int:

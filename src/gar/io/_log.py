@@ -41,12 +41,18 @@ class Log:
         Seconds between rows.
     joint_names : tuple of str or None
         The names of the positions' columns, if the file has any.
+    joint_types : tuple of str
+        "revolute" or "prismatic" for each, or empty if their units were not stated.
+    command : str or None
+        "torque" if the commands' names say so.
     """
 
     commands: Array
     positions: Array
     dt: float
     joint_names: tuple[str, ...] | None
+    joint_types: tuple[str, ...]
+    command: str | None
 
 
 def read_log(
@@ -116,6 +122,8 @@ def read_log(
         _sampling.resample(_sampling.without_aliases(recording, dt), grid),
         dt,
         None if reader.names is None else tuple(reader.names),
+        reader.joint_types,
+        "torque" if sent and set(sent) <= set(evident_commands(reader, _TORQUE_WORD)) else None,
     )
 
 

@@ -19,7 +19,7 @@ _POSITION_WORD = re.compile(
 )
 _OTHER_WORD = re.compile(
     r"vel|speed|acc|tau|torque|moment|force|effort|current|dot|err|cmd|command|set ?point|des|ref"
-    r"|target|(?<![a-z])(id|s|d+)(?![a-z])"
+    r"|target|expected|(?<![a-z])(id|s|d+)(?![a-z])"
 )
 _QUATERNION = re.compile(r"(?<![a-z])(q|quat(ernion)?|ori(entation)?|rot(ation)?)[_ .]?[xyzw]$")
 
@@ -71,8 +71,7 @@ def position_columns(
         return stated
     named = [at for at in plain if _POSITION_WORD.search(table.stems[at])]
     if log:  # it has other signals beside the positions
-        named = [at for at in plain if at in named or table.units[at]]
-        left = named or left
+        left = named = [at for at in plain if at in named or table.units[at]]
     axes = [axis_of(table.stems[at]) for at in left]
     if left and (named == left or all(table.units[at] for at in left)):
         if all(axes) and len(set(axes)) == len(axes):

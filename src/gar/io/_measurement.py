@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gar import _checks
+from gar import _checks, signals
 from gar._checks import Array
 from gar._files import PathLike
 from gar.io import _sampling
@@ -29,6 +29,13 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _LONGEST_GAP = 4.5  # in samples or steps, whichever are longer
+_ONSET = 0.02  # of its size: how far a movement has gone when it is said to begin
+_LONGEST_DELAY = 0.1  # of the trial
+_LATEST_PLANNED_ONSET = 1 / 3  # of the trial, where the movement is not known
+_WAYS_TO_TELL = (
+    "give that time with start=, a column that rises then with trigger=, or the logged commands "
+    "with commands="
+)
 
 
 def read_measurement(
@@ -41,6 +48,7 @@ def read_measurement(
     trigger: Column | None = None,
     commands: Column | Sequence[Column] | None = None,
     sent: ArrayLike | None = None,
+    expected: ArrayLike | None = None,
     command_unit: str | None = None,
     **options: Any,
 ) -> Array:
@@ -48,9 +56,9 @@ def read_measurement(
 
     The file may be of any format of `read_tasks`, at any rate, with samples before and after the
     trial. One of `start`, `trigger` and `commands` says when the trial began. Without them it
-    began at time zero if the clock starts before that, at the first sample if the file is as long
-    as the trial, or where columns named `trigger` or like `cmd` say. Otherwise the file is refused.
-    The onset of movement is never used, because machines have delays.
+    began where columns named `trigger` or like `cmd` say, at the first sample if the file is as
+    long as the trial, or else at time zero. The onset of movement is never taken for the beginning,
+    because machines have delays; but one that comes far too late has the file refused.
 
     Parameters
     ----------
@@ -70,6 +78,8 @@ def read_measurement(
         Columns in which the commands were logged, to be matched against `sent`.
     sent : (steps, m) array, optional
         The trial's commands.
+    expected : (steps + 1, n) array, optional
+        The movement that they should make, which tells when the machine should first move.
     command_unit : str, optional
         As in `read_log`.
     **options
@@ -116,15 +126,41 @@ def read_measurement(
         state_command_unit(reader, logged, command_unit)
         values = command_values(reader, reader.in_joint_order(logged), times.rows)
         begin = start_of_commands(name, seconds, values, _checked_sent(sent, steps), dt)
-    elif surplus < 0 and from_zero:
+    elif -period < times.zero < 1.001 * period and (surplus < 0 or not table.counts_from_first_row):
         begin = -times.zero
+        _refuse_late_onset(reader, times, steps * dt, dt, expected)
     else:
         raise ValueError(
             f"{name} runs from {times.zero:.13g} to {times.zero + seconds[-1]:.13g} s and the "
-            f"trial lasts {steps * dt:g} s, so when it began is in doubt; give that time with "
-            "start=, a column that rises then with trigger=, or the logged commands with commands="
+            f"trial lasts {steps * dt:g} s, so when it began is in doubt; {_WAYS_TO_TELL}"
         )
     return _on_trial_grid(reader, times, begin + np.arange(steps + 1) * dt, period)
+
+
+def _refuse_late_onset(
+    reader: Reader, times: Times, duration: float, dt: float, expected: ArrayLike | None
+) -> None:
+    """A clock's zero is only the logger's if the machine waits, and the file lasts that longer."""
+    positions = reader.positions(times.rows) * reader.factors
+    whole = ~np.isnan(positions).any(axis=1)
+    seconds, positions = times.zero + times.seconds[whole], positions[whole]
+    if len(seconds) < 2:
+        return
+    travel = np.abs(positions - positions[0]).max(axis=1)
+    plan = None if expected is None else _checks.finite_array("expected", expected)
+    planned = travel if plan is None else np.abs(plan - plan[0]).max(axis=1)
+    noise = signals.noise_level(positions[None]).max()
+    level = max(_ONSET * min(travel.max(), planned.max()), 8 * noise)
+    if min(travel.max(), planned.max()) <= level:
+        return
+    due = _LATEST_PLANNED_ONSET * duration if plan is None else dt * (planned > level).argmax()
+    onset = seconds[(travel > level).argmax()]
+    if min(onset - due, seconds[-1] - duration) > _LONGEST_DELAY * duration:
+        raise ValueError(
+            f"{reader.table.path}: nothing moves until {onset:.3g} s, and the file runs "
+            f"{seconds[-1] - duration:.3g} s longer than the trial, so that seems to have begun "
+            f"after time zero; {_WAYS_TO_TELL}. If the machine was only slow to start, give start=0"
+        )
 
 
 def _clock_reading(reader: Reader, start: float | str) -> float:

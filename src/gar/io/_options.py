@@ -16,6 +16,7 @@ class Options:
 
     time: Column | None = None
     joint_names: Any = ()
+    joint_types: Any = ()
     unit: Any = None
     time_unit: str | None = None
     group: Any = None

@@ -15,7 +15,7 @@ from gar.io import _sampling
 from gar.io._batch import Batch
 from gar.io._columns import Column, as_list, listing
 from gar.io._options import Options, optional_positive
-from gar.io._recordings import checked_window
+from gar.io._recordings import Reader, checked_window
 from gar.io._sampling import Recording
 from gar.tasks import DEFAULT_TOLERANCE, Tasks, step_count
 
@@ -86,6 +86,8 @@ def read_tasks(
         False ignores it.
     joint_names : sequence of str, optional
         A plant's joints. Without `columns`, the columns named after them are taken, in this order.
+    joint_types : sequence of str, optional
+        If all are "prismatic", a log's or measurement's positions without a unit are in m.
     unit : str, or one for each column
         Such as "rad", "deg", "m" or "mm". Needed unless the file states it; a list overrules that.
     time_unit : "s", "ms", "us", "ns" or "min", optional
@@ -149,6 +151,24 @@ def read_tasks(
     if space == "joint":
         stated = {"v0": np.array(slopes) * moving[:, None], "joint_names": first.names}
     return Tasks(targets, dt, space=space, start=start, names=batch.names, **stated)
+
+
+def read_joint_types(
+    path: PathLike, *, columns: Column | Sequence[Column] | None = None, **options: Any
+) -> tuple[str, ...]:
+    """Whether each joint of a movement's file is "revolute" or "prismatic", as its unit says.
+
+    Parameters
+    ----------
+    path : path
+        The file.
+    columns, **options
+        As in `read_tasks`.
+    """
+    wanted = [] if columns is None else as_list(columns)
+    reader = Reader(os.fsdecode(path), Options(**options), wanted, raw=False)
+    reader.choose(wanted, "columns")
+    return reader.joint_types
 
 
 def _space(space: str | None, units: list[str], angles: Array) -> str:

@@ -70,7 +70,8 @@ class Reader:
         taken = self.taken if columns else [*self.taken, *others]
         joints = options.joint_names
         self.chosen = _meaning.position_columns(table, columns, option, taken, joints, self.raw)
-        default = "rad" if self.raw and not table.unit_doubt else None
+        si = "m" if set(options.joint_types) == {"prismatic"} else "rad"
+        default = si if self.raw and not table.unit_doubt else None
         self.units = _meaning.position_units(table, self.chosen, options.unit, default)
         self._check_end()
 
@@ -101,6 +102,13 @@ class Reader:
     @property
     def angles(self) -> Array:
         return np.array([unit in ANGLES for unit in self.units])
+
+    @property
+    def joint_types(self) -> tuple[str, ...]:
+        """Empty unless the file or `unit=` gives every unit."""
+        if not (self.options.unit or all(self.table.units[at] for at in self.chosen)):
+            return ()
+        return tuple("revolute" if angle else "prismatic" for angle in self.angles)
 
     @property
     def factors(self) -> Array:
@@ -231,7 +239,8 @@ class Reader:
             value = values[row, at]
             if abs(value) > _LARGEST_USUAL.get(unit, math.inf) and not self.options.large_values:
                 like, other = ("degrees", "deg") if unit == "rad" else ("millimetres", "mm")
-                lengths = " (or 'mm')" * (self.raw and unit == "rad")
+                doubt = self.raw and unit == "rad" and set(self.options.joint_types) != {"revolute"}
+                lengths = " (or 'mm')" * doubt
                 raise ValueError(
                     f"{self.table.where(rows[row], self.chosen[at])}: {value:g} {unit} looks like "
                     f"{like}; give unit='{other}'{lengths}, or large_values=True if it is right"

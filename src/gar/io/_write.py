@@ -15,14 +15,19 @@ from gar._files import SIGNATURE, PathLike, atomic_write
 from gar._labels import Channels, Labels, with_unit
 from gar._matching import matched
 from gar.io._csv import write_table
+from gar.io._units import ANGLES, LENGTHS, known_unit
 from gar.io.formats.matlab import write_mat
 from gar.io.formats.opensim import write_storage
 from gar.io.formats.ros import write_trajectories
 from gar.plants.kinematics import LEVER
 from gar.solvers import Result
 from gar.tasks import Tasks
+from gar.trials import Trial
 
 RESULT_FORMATS = (".csv", ".npz", ".mat", ".yaml", ".yml", ".sto")
+TRIAL_FORMATS = (".csv", ".yaml", ".yml")
+
+_NO_SIGNALS = "a JointTrajectory has no field for signals, nor for spare commands; write .csv"
 
 
 def write_result(path: PathLike, result: Result, tasks: Tasks, plant: Any = None) -> None:
@@ -80,7 +85,7 @@ def check_result_path(path: PathLike, tasks: Tasks, command: str = "torque") -> 
             "or with --pick, or write another format"
         )
     if suffix in (".yaml", ".yml") and command == "signal":
-        raise ValueError(f"{name}: a JointTrajectory has no field for signals; write .csv")
+        raise ValueError(f"{name}: {_NO_SIGNALS}")
     return suffix
 
 
@@ -115,6 +120,65 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
     }
     rows = zip(*columns.values(), *errors.T.tolist(), *verdict.values(), strict=True)
     write_table(path, [*columns, *worst, *verdict], rows)
+
+
+def write_trial(
+    path: PathLike, trial: Trial, plant: Any = None, *, unit: str | None = None
+) -> None:
+    """Write one task's trial for a controller to play, whole or not at all.
+
+    A CSV file has the time, the commands, any `reference` and `v0`, and the expected positions,
+    whose first row is the start. Its last row ends the trial, and repeats the command before.
+
+    Parameters
+    ----------
+    path : path
+        Ends in `.csv`, or in `.yaml` for a ROS `JointTrajectory`.
+    trial : Trial
+        From `Search.ask`.
+    plant : optional
+        Gives the joints' names and types.
+    unit : str, optional
+        Such as "mm" or "deg", for the positions and velocities of a CSV file. The default is SI.
+    """
+    name, suffix = os.fspath(path), Path(path).suffix.lower()
+    if suffix not in TRIAL_FORMATS:
+        raise ValueError(f"{name} must end in one of {', '.join(TRIAL_FORMATS)}")
+    if len(trial.indices) > 1:
+        raise ValueError(f"{name} can hold the trial of one task, not of {len(trial.indices)}")
+    commands, expected = trial.commands[0], np.vstack([trial.q0, trial.expected[0, 1:]])
+    reference = None if trial.reference is None else trial.reference[0]
+    n, m = expected.shape[1], commands.shape[1]
+    channels = Channels.of(plant, trial.command, n, m, reference is not None)
+    if suffix != ".csv":
+        fields = _points(channels, expected if reference is None else reference, commands, trial.dt)
+        write_trajectories(path, channels.joints, trial.dt, [fields])
+        return
+    units, sizes = _in_unit(channels.position_units, unit)
+    speeds = [unit and f"{unit}/s" for unit in units]
+    setpoints = {"position": units, "velocity": speeds}.get(trial.command)
+    header = _headings(channels.commands, channels.meaning, setpoints or channels.command_units)
+    columns = [np.vstack([commands, commands[-1:]]) / (sizes if setpoints else 1)]
+    v0 = np.broadcast_to(trial.v0, expected.shape) if trial.v0.any() else None
+    for quantity, values in ("reference", reference), ("v0", v0), ("expected", expected):
+        if values is not None:
+            header += _headings(channels.joints, quantity, speeds if quantity == "v0" else units)
+            columns.append(values / sizes)
+    times = np.arange(len(expected)) * trial.dt
+    write_table(path, ["time [s]", *header], np.column_stack([times, *columns]).tolist())
+
+
+def _in_unit(units: list[str], wanted: str | None) -> tuple[list[str], Array]:
+    """The joints' units with `wanted` for those of its kind, and the size of each in SI."""
+    if wanted is None:
+        return units, np.ones(len(units))
+    sizes = ANGLES | LENGTHS
+    wanted = known_unit("command_unit", wanted, sizes)
+    replaced = "rad" if wanted in ANGLES else "m"
+    if replaced not in units:
+        raise ValueError(f"no joint moves in {replaced}, so none can be written in {wanted}")
+    units = [wanted if unit == replaced else unit for unit in units]
+    return units, np.array([sizes[unit] for unit in units])
 
 
 def _headings(names: list[str], quantity: str, units: list[str]) -> list[str]:
@@ -179,8 +243,8 @@ def _trajectories(result: Result, labels: Labels) -> Iterator[dict[str, Array]]:
 
 def _points(channels: Channels, path: Array, commands: Array, dt: float) -> dict[str, Array]:
     """The fields of a `JointTrajectory` that sends (T, n) commands along a (T + 1, n) path."""
-    if channels.commands != channels.joints:
-        raise ValueError("a JointTrajectory has one command for each joint; write .csv")
+    if channels.kind == "signal" or channels.commands != channels.joints:
+        raise ValueError(_NO_SIGNALS)
     held = np.vstack([commands, commands[-1:]])
     if channels.kind == "position":  # a setpoint is where its step is to end
         return {"positions": np.vstack([path[:1], commands])}

@@ -215,6 +215,34 @@ class Library:
         self.trim()
         return self
 
+    def prediction_error(
+        self, commands: ArrayLike, movements: ArrayLike, dt: float, part: slice = slice(None)
+    ) -> Array:
+        """How well the model predicts a recording's commands from its movement.
+
+        For each joint it is the RMS error over the command's standard deviation: 0 is exact, and 1
+        is no better than a constant. Test on a recording that was not added.
+
+        Parameters
+        ----------
+        commands : (B, T, m) or (T, m) array
+        movements : (B, T + 1, n) or (T + 1, n) array
+            They may be noisy, and may start in motion.
+        dt : float
+        part : slice
+            The steps to test. The spread is still that of the whole recording.
+        """
+        if (model := self.model) is None:
+            raise ValueError("the library is empty, so it predicts nothing")
+        recorded = Library(command=self.command)
+        recorded.plant = self.plant
+        [group] = groups(recorded.add(commands, movements, dt).log)
+        paths = signals.smooth(group.stack("movement"), model.smoothing / group.dt)
+        efforts = model.efforts_of(group.stack("commands"))
+        misses = model.efforts(paths, (paths[:, 1] - paths[:, 0]) / group.dt, group.dt) - efforts
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return signals.rms(misses[:, part], (0, 1)) / efforts.std(axis=(0, 1))
+
     def extend(self, records: Iterable[Record], task: int = -1) -> None:
         """Log records of a training task, or of none. Those with a response become primitives."""
         for given in records:

@@ -39,7 +39,7 @@ def plot_result(
     """
     tasks = matched(tasks, plant)
     labels, shown = Labels.of_result(result, tasks, plant), chosen_task(result, task)
-    has_tip = hasattr(plant, "tip")
+    has_tip = _locates_tip(plant, result.trajectories.shape[2])
     has_arm = has_tip and hasattr(plant, "joint_positions")
     figure = Figure(figsize=(12.5 if has_arm else 9, 6.2), dpi=120, layout="constrained")
     grid = figure.add_gridspec(2, 2 + has_arm, width_ratios=[1.25, 1, 1][not has_arm :])
@@ -68,6 +68,14 @@ def save_figure(path: PathLike, figure: Figure) -> None:
         signed = {"pil_kwargs": {"comment": SIGNATURE}}
     with atomic_write(path) as file:
         figure.savefig(file, format=suffix[1:], **signed)
+
+
+def _locates_tip(plant: Any, n: int) -> bool:
+    try:
+        plant.tip(np.zeros((1, n)))
+    except (AttributeError, ValueError):  # a MuJoCo plant that was given no tip refuses
+        return False
+    return True
 
 
 def _draw_tip(ax: Any, wanted: Any, achieved: Any) -> None:

@@ -53,6 +53,7 @@ def read(path: str, options: Options, wanted: Sequence[Column]) -> Arrays:
     vectors = np.array(series["values"])[rows].T
     table = Arrays(path, ["time", *names], [(stamps - stamps[0]) / 1e9, *vectors])
     table.units = ["s", *[None] * len(names)]
+    table.counts_from_first_row = True
     table.usual_unit = "rad"  # or m, which needs no conversion either
     table.families = {f: list(range(1 + at * n, 1 + at * n + n)) for at, f in enumerate(_FIELDS)}
     table.roles = {"time": [0], "columns": table.families["position"]}
