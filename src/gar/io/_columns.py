@@ -80,15 +80,6 @@ class Columns(ABC):
             if not is_missing(cells[row]) and not _NUMERAL.fullmatch(cells[row]):
                 raise ValueError(f"{self.fault(row, column)}; correct it, or leave it blank")
 
-    def measurements(self, columns: list[int]) -> Array:
-        """Like `numbers`, but small enough that arithmetic on them cannot overflow."""
-        values = self.numbers(columns)
-        if len(huge := np.argwhere(np.abs(values) > LARGEST_NUMBER)):
-            row, at = huge[0]
-            where = self.where(row, columns[at])
-            raise ValueError(f"{where}: {values[row, at]:g} is too large to be a measurement")
-        return values
-
     def index(self, column: Column, option: str = "columns") -> int:
         """The position of a column, given by position (from 0) or by name.
 
