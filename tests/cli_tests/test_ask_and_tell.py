@@ -225,13 +225,28 @@ def test_an_arm_under_torque_control_may_get_short_trials(run, gains):
 
     assert finish(run, machine)["solved"]
     assert (min(lengths) < 100) == (gains is None)
+    run("tell s.npz --save-library own.npz")
+    run("ask next.npz path.csv -l own.npz --torque-limit 20 -o trial.csv")
+    assert ("q1 reference [rad]" in read_table("trial.csv").names) == bool(gains)
+
+
+def test_a_simulations_gains_are_not_taken_for_the_machines(run):
+    arm = gar.TwoLinkArm(feedback=(30.0, 3.0))
+    tasks = gar.random_tasks(arm, 5, seed=0)
+    gar.Learner(arm).fit(tasks).library.save("arm.npz")
+    write_path(tasks.targets[0], arm.dt, ("q1 [rad]", "q2 [rad]"), 1)
+    start = "ask s.npz path.csv -l arm.npz --torque-limit 20 -o trial.csv"
+    assert "--kp and --kd" in run(start, 2)["error"]
+    run(f"{start} --kp 20 --kd 2")
 
 
 def test_a_cartesian_path_keeps_its_kinematics(run):
     arm = gar.TwoLinkArm(payload=0.3)
     write_path(arm.tip(gar.random_tasks(arm, 1, seed=2).targets[0]), arm.dt)
     run("train -o arm.npz --tasks 50")
-    run("ask s.npz path.csv -l arm.npz --torque-limit 20 -o trial.csv")
+    start = "ask s.npz path.csv -l arm.npz --torque-limit 20 -o trial.csv"
+    assert "gravity 'on'" in run(f"{start} --gravity on", 2)["error"]
+    run(start)
 
     def machine():
         rows = np.loadtxt("trial.csv", delimiter=",", skiprows=1)

@@ -32,7 +32,7 @@ _SEARCH_OPTIONS = (*settings.GOAL_OPTIONS, "method", "max_primitives", "cautious
 _STARTING_OPTIONS = (
     *(*_SEARCH_OPTIONS, *settings.LIMIT_OPTIONS, *GEOMETRY_OPTIONS),
     *(*movements.FILE_OPTIONS, *movements.TIMING, "space", "pick", "plane"),
-    *("library", "command", "command_unit", "kp", "kd"),
+    *("library", "command", "command_unit", "kp", "kd", "gravity"),
 )
 _BOUND_BY = {
     "torque": "--torque-limit X",
@@ -57,6 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     machine.add_argument("--command", choices=COMMANDS, help="what it is sent")
     machine.add_argument("--command-unit", metavar="UNIT", help="of setpoints in a .csv, as mm")
+    machine.add_argument(
+        "--gravity", choices=("on", "compensated", "none"), help="checked against the library's"
+    )
     add_gain_arguments(machine)
     add_geometry_arguments(machine)
     machine.add_argument("--any-joint-names", action="store_true", help="keep the file's order")
@@ -147,6 +150,11 @@ def _started(arguments: argparse.Namespace) -> SearchFile:
                 "gains with --kp and --kd"
             )
         gains = library.plant.feedback[0], library.plant.feedback[1]
+    if library is None:
+        library = Library(command=command, gravity=arguments.gravity or "unknown")
+    elif arguments.gravity:
+        stated = dataclasses.replace(library.plant, gravity=arguments.gravity)
+        library.plant.require_fit(stated, "the machine")
     with movements.placement_advice(arguments, machine):
         search = Search(
             tasks,
