@@ -5,6 +5,7 @@ import doctest
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.calibration import CalibratedClassifierCV
@@ -105,6 +106,21 @@ def test_named_scorers_predictions_and_calibration(table):
     assert CalibratedClassifierCV(model, cv=2).fit(frame, truth).score(frame, truth) > 0.93
 
 
+def test_scikit_learns_output_setting_changes_nothing(table):
+    model = MultitaskClassifier(task_column="site")
+    expected = model.fit(*table).predict_proba(table[0])
+    with sklearn.config_context(transform_output="pandas"):
+        assert_allclose(model.fit(*table).predict_proba(table[0]), expected)
+
+
+def test_the_default_model_always_standardises(table):
+    frame, truth = table
+    frame = frame.assign(speed=1e9 * frame.speed + 1e12)
+    with pytest.warns(UserWarning, match="standardize has no effect"):
+        model = MultitaskClassifier(task_column="site", standardize=False).fit(frame, truth)
+    assert model.score(frame, truth) > 0.93
+
+
 def test_the_scorer_skips_the_models_own_mark(table):
     frame, truth = table
     y = np.array(["no", "yes", "?"])[hide(truth)]
@@ -118,7 +134,7 @@ def test_the_scorer_skips_the_models_own_mark(table):
     ("model", "gap"),
     [
         (NeighborhoodClassifier(n_steps=0, standardize=False), 1e-3),
-        (MultitaskClassifier(nonlinear=False, standardize=False), 0.03),
+        (MultitaskClassifier(nonlinear=False), 0.03),
     ],
 )
 def test_a_weight_counts_as_copies_of_a_row(model, gap):

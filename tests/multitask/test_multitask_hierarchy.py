@@ -176,7 +176,7 @@ def test_any_small_problem_gives_probabilities(seed):
     X = rng.standard_cauchy((n_rows, n_features)).round(rng.integers(-2, 3))
     y = np.append([0, 1, 2], rng.integers(-1, 3, n_rows - 3))
     tasks = rng.integers(rng.integers(1, 30), size=n_rows)
-    model = MultitaskClassifier(standardize=bool(seed % 2))
+    model = MultitaskClassifier(nonlinear=bool(seed % 2))
     model.fit(X, y, tasks, sample_weight=10 ** rng.uniform(-3, 3, n_rows))
     probabilities = model.predict_proba(X * 10 ** rng.uniform(0, 200), tasks + 1)
     assert (probabilities >= 0).all()

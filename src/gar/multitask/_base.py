@@ -116,9 +116,10 @@ class WalkClassifier(ClassifierMixin, BaseEstimator):
         y: ArrayLike,
         tasks: NDArray,
         sample_weight: ArrayLike | None,
+        standardize: bool,
     ) -> Problem:
         self._encoder = Encoder()
-        X = self._encoder.fit_transform(columns, features, self.standardize)
+        X = self._encoder.fit_transform(columns, features, standardize)
         self.encoded_features_ = np.array(self._encoder.names, dtype=object)
         self.unlabelled_ = unlabelled_mark(y, len(X), self.unlabelled)
         self.classes_, codes = encode_labels(y, len(X), self.unlabelled_)

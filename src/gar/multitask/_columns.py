@@ -110,12 +110,16 @@ class Encoder:
         for at in positions:
             name = str(columns.names[at]) if columns.is_frame else f"x{at}"
             if columns.is_categorical(at):
-                self._categories[at] = OneHotEncoder(
-                    sparse_output=False,
-                    handle_unknown="ignore",
-                    min_frequency=2,
-                    max_categories=_MAX_CATEGORIES,
-                ).fit(columns.words(at))
+                self._categories[at] = (
+                    OneHotEncoder(
+                        sparse_output=False,
+                        handle_unknown="ignore",
+                        min_frequency=2,
+                        max_categories=_MAX_CATEGORIES,
+                    )
+                    .set_output(transform="default")
+                    .fit(columns.words(at))
+                )
                 self.names.extend(self._categories[at].get_feature_names_out([name]))
                 continue
             numbers = columns.numbers(at)

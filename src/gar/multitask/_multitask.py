@@ -68,7 +68,8 @@ class MultitaskClassifier(WalkClassifier):
         Standard deviations of the base prior on each weight and on the intercept. Under
         "average", `weight_scale` only multiplies the first guess of the shared weights' size.
     standardize : bool
-        Give each feature zero mean and unit variance over all rows of all tasks.
+        Give each feature zero mean and unit variance over all rows of all tasks. "average"
+        always does, since its priors assume it.
     tol : float
         Under "mode", the fit ends when no component of the gradient per label exceeds this.
     max_iter : int
@@ -199,9 +200,10 @@ class MultitaskClassifier(WalkClassifier):
         self.tasks_, codes = encode_tasks(
             np.zeros(columns.n_rows, int) if ids is None else ids, columns.n_rows
         )
-        problem = self._prepare(columns, features, y, codes, sample_weight)
         self.sharing_, self.estimate_ = self.sharing, self._chosen_estimate()
         self._warn_of_unused_parameters()
+        standardize = self.standardize or self.estimate_ == "average"
+        problem = self._prepare(columns, features, y, codes, sample_weight, standardize)
         model = self._fit_mode(problem) if self.estimate_ == "mode" else self._fit_average(problem)
         self.coef_, self.intercept_ = self._adopt(problem, model)
         return self
@@ -287,7 +289,9 @@ class MultitaskClassifier(WalkClassifier):
         return "average" if self.sharing in _SHARING["average"] else "mode"
 
     def _warn_of_unused_parameters(self) -> None:
-        unused = {"intercept_eta"} if self.estimate_ == "mode" else {"alpha", "shrink", "tol"}
+        unused = {"alpha", "shrink", "standardize", "tol"}
+        if self.estimate_ == "mode":
+            unused = {"intercept_eta"}
         if self.sharing in ("pooled", "none"):
             unused |= {"eta", "intercept_eta"}
         defaults = MultitaskClassifier()

@@ -106,7 +106,7 @@ class NeighborhoodClassifier(WalkClassifier):
         """
         columns = self._columns(X, reset=True)
         features, tasks = list(range(self.n_features_in_)), np.zeros(columns.n_rows, int)
-        problem = self._prepare(columns, features, y, tasks, sample_weight)
+        problem = self._prepare(columns, features, y, tasks, sample_weight, self.standardize)
         model = PaperModel(
             problem, self._prior_scales(problem), tol=self.tol, max_iter=self.max_iter
         )

@@ -26,7 +26,7 @@ def task_coordinates(tasks: Sequence[NDArray], count: int) -> NDArray:
         if (distances := distances[distances > 1e-9]).size:
             components = KernelPCA(
                 count, kernel="rbf", gamma=0.5 / np.median(distances), eigen_solver="dense"
-            )
+            ).set_output(transform="default")
             coordinates = components.fit(landmarks).transform(summaries)
             return coordinates[:, components.eigenvalues_ > 1e-6]
     return np.empty((len(tasks), 0))
