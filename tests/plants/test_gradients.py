@@ -54,6 +54,8 @@ def test_pullbacks_match_central_differences(name, pushed):
     given = inputs(arm, rng)
     if not pushed:
         del given["tip_force"]
+    elif getattr(arm, "feedback", None) is not None:
+        given["reference"] = arm.home + rng.normal(0, 0.01, (22, arm.n_joints))
     outputs, pullback = arm.rollout_vjp(dt=0.01, seed=0, velocities=True, **given)
     np.testing.assert_array_equal(outputs, run(arm, velocities=True, **given))
     cotangent = rng.normal(size=np.shape(outputs))
@@ -92,16 +94,6 @@ def test_linearise_matches_central_differences(name):
     in_commands = [step(state, u + h) - step(state, u - h) for h in 1e-6 * np.eye(u.shape[1])]
     np.testing.assert_allclose(A, np.stack(in_state, axis=-1) / 2e-6, atol=1e-7)
     np.testing.assert_allclose(B, np.stack(in_commands, axis=-1) / 2e-6, atol=1e-7)
-
-
-def test_a_given_reference_is_a_constant():
-    arm, q0 = gar.TwoLinkArm(feedback=GAINS), np.array([0.5, 1.0])
-    options = {"reference": np.tile(q0, (201, 1))}
-    for given, expected in (options, 0), ({}, 1):  # the arm returns to the one, or holds its start
-        q, pullback = arm.rollout_vjp(q0, np.zeros((200, 2)), 0.01, **given)
-        cotangent = np.zeros_like(q)
-        cotangent[-1] = 1
-        np.testing.assert_allclose(pullback(cotangent).q0, expected, atol=1e-3)
 
 
 def test_gradients_do_not_depend_on_workers_neighbours_or_later_edits(arm):

@@ -208,6 +208,13 @@ def test_inverse_kinematics_stays_within_limits_and_near_the_start():
         robot.inverse_kinematics([3.0, 0, 0])
 
 
+def test_keyframes_a_quarter_second_apart_are_integrated_accurately():
+    robot = load_arm("UR5", gravity="compensated")
+    torques = np.random.default_rng(0).normal(0, [5, 5, 2, 0.2, 0.2, 0.02], (9, 4, 6))
+    fine = robot.rollout(robot.home + 0.5, np.repeat(torques, 250, axis=1), 0.001)[:, ::250]
+    np.testing.assert_allclose(robot.rollout(robot.home + 0.5, torques, 0.25), fine, atol=1e-6)
+
+
 def test_stiff_damping_takes_substeps_up_to_a_limit():
     robot = load_arm("Panda", damping=30.0, gravity="compensated")
     torques = np.random.default_rng(0).normal(0, 5, (20, 7))

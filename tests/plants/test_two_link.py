@@ -169,6 +169,25 @@ def test_long_steps_and_stiff_arms_take_the_substeps_that_accuracy_needs(dt, opt
     assert np.abs(arm.rollout([0.5, 1.5], torques, dt) - np.array(states)[:, :2]).max() < 1e-4
 
 
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_repeated_small_call_gives_what_the_first_did(batched):
+    """Once an arm has run, ready arrays skip the checks in Python."""
+    arm, (q0, torques) = gar.TwoLinkArm(), peer.make_inputs(3, 20)
+    if not batched:
+        q0, torques = q0[0], torques[0]
+    unaligned = np.frombuffer(b"." + q0.tobytes(), offset=1).reshape(q0.shape)
+    starts = q0, q0[..., ::-1], q0.astype(np.float32), q0.astype(">f8"), unaligned, q0.tolist()
+    for start in (*starts, q0[..., :1, :] if batched else q0[None]):
+        for options in {}, {"v0": q0, "velocities": True}, {"v0": [1, 2]}:
+            first = gar.TwoLinkArm().rollout(start, torques, DT, **options)
+            np.testing.assert_array_equal(
+                arm.rollout(start, torques, DT, **options), first, strict=True
+            )
+    for bad in (q0, torques + np.nan), (q0[..., :1], torques), (q0, torques[..., :0, :]):
+        with pytest.raises(ValueError, match="must"):
+            arm.rollout(*bad, DT)
+
+
 def test_dynamics_agree_with_scipy_and_undo_each_other():
     arm = gar.TwoLinkArm(payload=0.4, damping=[[0.1, 0.02], [0.05, 0.2]])
     q, v, u = np.random.default_rng(0).normal(size=(3, 9, 2))
@@ -257,7 +276,7 @@ def test_every_other_instruction_set_passes_the_kernel_tests(name):
     code = "import gar, pytest; print(gar._core.trials.__file__); exit(pytest.console_main())"
     output = run_python(
         code,
-        *("-q", "-p", "no:cacheprovider", "-k", "not instruction_set"),
+        *("-q", "-p", "no:cacheprovider", "-k", "not (instruction_set or motornet)"),
         *(
             __file__,
             here / "test_robot.py",

@@ -12,7 +12,7 @@ from gar._core.spatial cimport (
     inertia_inward, total, wrench_inward,
 )
 from gar._core.stiction cimport Grip, choose_grips, time_reversal
-from gar._core.triangle cimport entry, factorise, solve, triangle
+from gar._core.triangle cimport eliminate, entry, factorise, solve, triangle
 from gar._core.vectors cimport (
     Axes, Vector, add, add_cross, add_scaled, combine, cross, dot, scale, subtract, zero,
 )
@@ -64,6 +64,8 @@ cdef struct Chain:
     Vector force
     Vector force_bar
     vec h
+    vec half_h
+    vec sixth_h
     vec pace  # 1 / h
     vec substeps
     Grip grips[MAX_JOINTS]
@@ -214,7 +216,12 @@ cdef inline Spatial _needed_wrench(
     return Spatial(torque, force)
 
 
-cdef inline void _newton_euler(const Chain* chain, const ChainStage* s, vec* bias) noexcept nogil:
+cdef inline void _newton_euler(
+    const Chain* chain, const ChainStage* s, vec* bias, vec* mass
+) noexcept nogil:
+    # A `mass` matrix, if given, is factored on the way, a row at each link. On its own that would
+    # take a fifth of the time, nearly all of it waiting for divisions.
+    cdef Py_ssize_t rows = chain.layout.joints if mass else 0
     cdef Spatial wrenches[MAX_JOINTS]
     cdef Py_ssize_t j, first = 0, last = chain.layout.links - 1
     cdef Vector spin = zero(), rate = zero(), acceleration = chain.p.lift, slid
@@ -232,6 +239,9 @@ cdef inline void _newton_euler(const Chain* chain, const ChainStage* s, vec* bia
         gradient.y.y = gradient.x.x
         acceleration = _acceleration_at(crossing(chain, s, 1), acceleration, gradient)
     for j in range(first, last + 1):
+        if rows:
+            rows -= 1
+            eliminate(mass, rows)
         at = crossing(chain, s, j)
         spin = axes_outward(at, spin)
         rate = axes_outward(at, rate)
@@ -247,6 +257,8 @@ cdef inline void _newton_euler(const Chain* chain, const ChainStage* s, vec* bia
         wrenches[j] = _needed_wrench(at, spin, rate, acceleration, gradient)
         if j < last:
             acceleration = _acceleration_at(crossing(chain, s, j + 1), acceleration, gradient)
+    if rows:
+        eliminate(mass, 0)
     cdef Spatial beyond = wrenches[last]
     for j in range(last, 0, -1):
         at = crossing(chain, s, j)
@@ -293,33 +305,45 @@ cdef inline void _collect_matrix(const Chain* chain, vec* mass, const vec* by_li
                 )
 
 
-cdef inline void _mass_and_bias(Chain* chain, int k, vec* mass, vec* bias) noexcept nogil:
+cdef inline void _mass(Chain* chain, int k, vec* mass) noexcept nogil:
+    cdef bint mimic = chain.layout.features & MIMIC
+    cdef Py_ssize_t j
+    _composite_bodies(chain, stage_by_link(chain, k), chain.scratch if mimic else mass)
+    if mimic:
+        _collect_matrix(chain, mass, chain.scratch)
+    for j in range(chain.layout.joints):
+        mass[triangle(j) + j] += chain.p.armature[j]
+
+
+cdef inline void _bias(Chain* chain, int k, vec* bias, vec* mass) noexcept nogil:
     cdef const ChainStage* s = stage_by_link(chain, k)
     cdef bint mimic = chain.layout.features & MIMIC
     cdef vec* link_bias = &chain.expanded.a[0] if mimic else bias
     cdef Py_ssize_t j
     cdef Vector load
-    _composite_bodies(chain, s, chain.scratch if mimic else mass)
-    _newton_euler(chain, s, link_bias)
+    _newton_euler(chain, s, link_bias, mass)
     if chain.layout.features & (FIELD | TIP_FORCE):
         place_links(chain, s)
         load = tip_load(chain, s)
         for j in range(chain.layout.links):
             link_bias[j] -= dot(chain.placed[j].column, load)
     if mimic:
-        _collect_matrix(chain, mass, chain.scratch)
         collect(chain, bias, link_bias)
     for j in range(chain.layout.joints):
-        mass[triangle(j) + j] += chain.p.armature[j]
         bias[j] = fma(chain.p.damping[j], chain.stage[k].v[j], bias[j])
 
 
-ctypedef void (*Dynamics)(Chain*, int, vec*, vec*) noexcept nogil
+ctypedef void (*MassTerm)(Chain*, int, vec*) noexcept nogil
+ctypedef void (*BiasTerm)(Chain*, int, vec*, vec*) noexcept nogil
 
 
-cdef inline void chain_mass_and_bias(Chain* chain, int k, vec* mass, vec* bias) noexcept nogil:
-    # All but Coulomb friction.
-    (<Dynamics>out_of_line(<void*>_mass_and_bias))(chain, k, mass, bias)
+cdef inline void chain_mass(Chain* chain, int k, vec* mass) noexcept nogil:
+    (<MassTerm>out_of_line(<void*>_mass))(chain, k, mass)
+
+
+cdef inline void chain_bias(Chain* chain, int k, vec* bias, vec* mass) noexcept nogil:
+    # All but Coulomb friction. Factors `mass` too, unless it is null.
+    (<BiasTerm>out_of_line(<void*>_bias))(chain, k, bias, mass)
 
 
 cdef inline void _solve_gripped(const Chain* chain, int k, const vec* net, vec* a) noexcept nogil:
@@ -353,11 +377,11 @@ cdef inline void _accelerate_with_friction(Chain* chain, int k) noexcept nogil:
 cdef inline void accelerate_chain(Chain* chain, int k) noexcept nogil:
     cdef vec* a = chain.stage[k].a
     cdef Py_ssize_t j, n = chain.layout.joints
-    chain_mass_and_bias(chain, k, chain.factors[k], a)
+    chain_mass(chain, k, chain.factors[k])
+    chain_bias(chain, k, a, NULL if chain.layout.features & FRICTION else chain.factors[k])
     for j in range(n):
         a[j] = chain.command[j] - a[j]
     if chain.layout.features & FRICTION:
         _accelerate_with_friction(chain, k)
     else:
-        factorise(chain.factors[k], n)
         solve(chain.factors[k], a, n)

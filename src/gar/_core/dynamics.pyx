@@ -5,16 +5,20 @@ copy. Outputs are contiguous. A call does some of the rollouts, without the GIL.
 """
 
 cimport cython
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport ceil, floor
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer,
+)
+from libc.math cimport floor
 from libc.stdint cimport uint64_t
+from libc.string cimport memset
 
 from gar._core cimport pointwise, rollouts
 from gar._core.chain cimport Chain, ChainParameters
+from gar._core.integrator cimport substep_count
 from gar._core.lanes cimport real
 from gar._core.layout cimport (
     ANY_TWIST, CARRIES_MASS, FIELD, FRICTION, MAX_JOINTS, MIMIC, MUSCLE_COUNT, MUSCLES, OFFSET_X,
-    QUARTER_TWIST, SLIDES, TIP_FORCE, Layout,
+    QUARTER_TWIST, SLIDES, TIP_FORCE, UNEVEN_FIELD, Layout,
 )
 from gar._core.pointwise cimport Query
 from gar._core.rollouts cimport Job, Signals
@@ -25,6 +29,8 @@ from gar._core.workspace cimport Workspace, release
 
 import numpy as np
 
+cdef object empty = np.empty, ndarray = np.ndarray
+cdef object REAL = np.dtype(np.float32 if sizeof(real) == 4 else np.float64)
 cdef dict QUANTITIES = {
     "tip": pointwise.TIP,
     "jacobian": pointwise.JACOBIAN,
@@ -41,6 +47,33 @@ cdef dict QUANTITIES = {
 
 cdef View _view(array, Py_ssize_t rows, Py_ssize_t steps, Py_ssize_t width) except *:
     return view_of(array, rows, steps, width)
+
+
+cdef int _ready_view(array, View* view, Py_ssize_t* shape, bint timed) except -1:
+    # The rank of an aligned array of this precision, whose (rows, steps, width) go in `shape`.
+    # Anything else has rank 0.
+    cdef Py_buffer buffer
+    cdef int axis, place, rank
+    shape[0] = shape[1] = shape[2] = 1
+    if type(array) is not ndarray or array.dtype is not REAL:
+        return 0
+    PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES)
+    cdef size_t addresses = <size_t>buffer.buf
+    rank = buffer.ndim if buffer.ndim <= 2 + timed else 0
+    for axis in range(rank):
+        place = 3 - rank + axis
+        if place == 1 and not timed:
+            place = 0
+        shape[place], view.strides[place] = buffer.shape[axis], buffer.strides[axis]
+        addresses |= buffer.strides[axis]
+    view.data, view.width = <char*>buffer.buf, shape[2]
+    PyBuffer_Release(&buffer)
+    return 0 if addresses % sizeof(real) else rank
+
+
+cdef bint _is_state(array, View* view, int rank, Py_ssize_t rows, Py_ssize_t n) except -1:
+    cdef Py_ssize_t shape[3]
+    return _ready_view(array, view, shape, False) == rank and shape[0] == rows and shape[2] == n
 
 
 @cython.final
@@ -76,8 +109,7 @@ cdef class Model:
 
     cdef _begin(self, const void* origin, const void* end):
         self.origin = <const vec*>origin
-        real_type = np.float32 if sizeof(real) == 4 else np.float64
-        self.table = np.zeros((self.rows, <const vec*>end - self.origin), real_type)
+        self.table = np.zeros((self.rows, <const vec*>end - self.origin), REAL)
 
     cdef _put(self, const void* field, value, size_t spacing=0):
         # Fills a field of the parameters or, given their `spacing`, that field of every element.
@@ -104,6 +136,7 @@ cdef class Model:
         self._put(&p.coupling, given["coupling"])
         self._put(&p.viscosity, given["viscosity"])
         if field:
+            self.layout.features |= UNEVEN_FIELD if given["field_cross"].any() else 0
             self._put(&p.field.even, given["field_even"])
             self._put(&p.field.curl, given["field_curl"])
             self._put(&p.field.cross, given["field_cross"])
@@ -172,8 +205,9 @@ cdef class Model:
         w.parameters = self.parameters
         return 0
 
-    cdef Py_ssize_t _most_substeps(self, double dt) noexcept:
-        return <Py_ssize_t>ceil(dt / self.shortest_step) + 1
+    cpdef double substeps(self, double dt) noexcept:
+        """The most RK4 steps that any rollout takes for a command held this long."""
+        return substep_count(dt, self.shortest_step)
 
     cdef int _read_signals(
         self, Signals* s, dict arrays, Py_ssize_t rows, Py_ssize_t steps
@@ -213,7 +247,9 @@ cdef class Model:
                 raise ValueError("a kernel was given the wrong number of seeds")
         job.feedback.kp.data, job.feedback.kp.width, job.feedback.delay = NULL, 0, 0
         if feedback is not None:
-            job.reference = _view(arrays["reference"], rows, job.steps + 1, n)
+            job.reference = job.values.q0  # at every step, unless another is given
+            if "reference" in arrays:
+                job.reference = _view(arrays["reference"], rows, job.steps + 1, n)
             gains = n if feedback.kp.shape[1] == n else n * n
             job.feedback.kp = _view(feedback.kp, rows, 0, gains)
             job.feedback.kd = _view(feedback.kd, rows, 0, gains)
@@ -229,17 +265,50 @@ cdef class Model:
         """Fill the outputs of rollouts `first` to `last`. Returns how many diverged."""
         cdef Workspace w
         cdef Job job
-        cdef Py_ssize_t diverged
         self._read_job(&w, &job, call, first, last)
+        return self._roll(&w, &job)
+
+    cdef Py_ssize_t _roll(self, Workspace* w, const Job* job) except -1:
         try:
             with nogil:
                 if self.is_chain:
-                    diverged = rollouts.roll(&w, &job, <Chain*>NULL)
-                else:
-                    diverged = rollouts.roll(&w, &job, <TwoLink*>NULL)
+                    return rollouts.roll(w, job, <Chain*>NULL)
+                return rollouts.roll(w, job, <TwoLink*>NULL)
         finally:
-            release(&w)
-        return diverged
+            release(w)
+
+    def small_rollout(self, q0, commands, double dt, v0, bint velocities, Py_ssize_t most_steps):
+        """A whole rollout of ready arrays, where checking them in Python would cost as much.
+
+        Returns None for anything else, such as a call of over `most_steps` in all, and if any
+        rollout diverges. The model must have no feedback or noise, and only one row.
+        """
+        cdef Workspace w
+        cdef Job job
+        cdef Signals* s = &job.values
+        cdef Py_ssize_t shape[3]
+        cdef Py_ssize_t n = self.layout.joints
+        memset(&job, 0, sizeof(job))
+        cdef int rank = _ready_view(commands, &s.commands, shape, True)
+        job.last, job.steps, job.dt = shape[0], shape[1], dt
+        if rank < 2 or shape[2] != n or not 0 < job.last * job.steps <= most_steps:
+            return None
+        if not 1e-30 < dt <= self.shortest_step:
+            return None
+        s.v0.width = n
+        if not _is_state(q0, &s.q0, rank - 1, job.last, n):
+            return None
+        if v0 is not None and not _is_state(v0, &s.v0, rank - 1, job.last, n):
+            return None
+        cdef tuple size = (job.last, job.steps + 1, n)
+        size = size[3 - rank :]
+        positions, speeds = empty(size, REAL), empty(size, REAL) if velocities else None
+        s.positions = _view(positions, job.last, job.steps + 1, n)
+        s.velocities = _view(speeds, job.last, job.steps + 1, n)
+        self._open(&w, job.last, 0, job.last)
+        if self._roll(&w, &job):
+            return None
+        return (positions, speeds) if velocities else positions
 
     def pull(self, call, dict cotangents, Py_ssize_t first, Py_ssize_t last):
         """From the cotangents of a recorded rollout's outputs, fill those of its inputs."""
@@ -247,7 +316,7 @@ cdef class Model:
         cdef Job job
         self._read_job(&w, &job, call, first, last)
         self._read_signals(&job.cotangents, cotangents, call.rows, job.steps)
-        cdef Py_ssize_t most = self._most_substeps(job.dt)
+        cdef Py_ssize_t most = <Py_ssize_t>self.substeps(job.dt)
         try:
             with nogil:
                 if self.is_chain:
@@ -268,7 +337,7 @@ cdef class Model:
         rows, query.samples, width = out.shape
         self._open(&w, rows, first, last)
         query.quantity, query.dt, query.first, query.last = QUANTITIES[quantity], dt, first, last
-        query.most_substeps = self._most_substeps(dt)
+        query.most_substeps = <Py_ssize_t>self.substeps(dt)
         query.q = _view(arrays["q"], rows, query.samples, n)
         query.v = _view(arrays.get("v"), rows, query.samples, n)
         query.activations = _view(arrays.get("activations"), rows, query.samples, muscles)

@@ -9,17 +9,20 @@
 
 from libc.math cimport NAN, ceil
 
-from gar._core.chain cimport Chain, accelerate_chain, chain_mass_and_bias, link_angle
+from gar._core.chain cimport Chain, accelerate_chain, chain_bias, chain_mass, link_angle
 from gar._core.chain_pullback cimport pull_chain
 from gar._core.lanes cimport real
 from gar._core.layout cimport (
-    FIELD, FRICTION, MAX_JOINTS, MIMIC, MUSCLE_COUNT, MUSCLES, SLIDES, TIP_FORCE,
+    FRICTION, MAX_JOINTS, MIMIC, MUSCLE_COUNT, MUSCLES, SLIDES, TIP_FORCE, UNEVEN_FIELD,
 )
 from gar._core.series cimport Turn, is_large_turn, mend_large_turn, turn_further, turn_of
 from gar._core.simd cimport (
     WIDTH, any_less, copy, fma, if_less, lanes_of, magnitude, splat, vec,
 )
-from gar._core.two_link cimport TwoLink, accelerate_two_link, pull_two_link, two_link_mass_and_bias
+from gar._core.two_link cimport (
+    TwoLink, accelerate_two_link, drive_muscles, pull_two_link, two_link_mass_and_bias,
+    two_link_turn,
+)
 
 ctypedef fused Arm:
     TwoLink
@@ -56,14 +59,11 @@ cdef inline Py_ssize_t command_count(const Arm* arm, int features) noexcept nogi
         return arm.layout.joints
 
 
-cdef inline vec _angle(const Arm* arm, int k, Py_ssize_t j) noexcept nogil:
-    cdef const vec* q = &arm.stage[k].q[0]
+cdef inline Turn _fresh_turn(const Arm* arm, Py_ssize_t j, const vec* q) noexcept nogil:
     if Arm is TwoLink:
-        if j == 2:
-            return q[0] + q[0] + q[1] + arm.p.field.phase
-        return q[j]
+        return two_link_turn(arm, j, q)
     else:
-        return link_angle(arm, j, q[j])
+        return turn_of(link_angle(arm, j, q[j]))
 
 
 cdef inline void _set_turn(Arm* arm, int k, Py_ssize_t j, Turn turn) noexcept nogil:
@@ -74,47 +74,55 @@ cdef inline void _set_turn(Arm* arm, int k, Py_ssize_t j, Turn turn) noexcept no
 cdef inline void refresh_turns(Arm* arm, int features) noexcept nogil:
     cdef Py_ssize_t j
     if Arm is TwoLink:
-        for j in range(0 if features & TIP_FORCE else 1, 3 if features & FIELD else 2):
-            _set_turn(arm, 0, j, turn_of(_angle(arm, 0, j)))
+        for j in range(0 if features & TIP_FORCE else 1, 3 if features & UNEVEN_FIELD else 2):
+            _set_turn(arm, 0, j, _fresh_turn(arm, j, arm.stage[0].q))
     elif not features & MIMIC:
         for j in range(joint_count(arm)):
-            _set_turn(arm, 0, j, turn_of(_angle(arm, 0, j)))
+            _set_turn(arm, 0, j, _fresh_turn(arm, j, arm.stage[0].q))
+
+
+cdef inline vec _stride(const Arm* arm, int k) noexcept nogil:
+    # Of the Euler step to stage k.
+    return arm.h if k == 3 else arm.half_h
+
+
+cdef inline vec _travel(const Arm* arm, int k, Py_ssize_t j) noexcept nogil:
+    # How far a position moves to stage k or, for stage 0, over the whole step.
+    if k:
+        return _stride(arm, k) * arm.stage[k - 1].v[j]
+    cdef vec rates = arm.stage[0].a[j] + arm.stage[1].a[j] + arm.stage[2].a[j]
+    return arm.h * fma(arm.sixth_h, rates, arm.stage[0].v[j])
 
 
 cdef inline void _carry_turn(Arm* arm, int k, Py_ssize_t j, vec travel) noexcept nogil:
-    cdef Turn turn = turn_further(Turn(arm.stage[0].sin[j], arm.stage[0].cos[j]), travel)
-    if rarely(is_large_turn(travel)):
-        turn = mend_large_turn(turn, travel, _angle(arm, k, j))
+    cdef bint short = k == 1 or k == 2
+    cdef Turn turn = turn_further(Turn(arm.stage[0].sin[j], arm.stage[0].cos[j]), travel, short)
+    if rarely(is_large_turn(travel, short)):
+        if Arm is TwoLink and k:
+            arm.stage[k].q[0] = arm.stage[0].q[0] + _travel(arm, k, 0)
+            arm.stage[k].q[1] = arm.stage[0].q[1] + _travel(arm, k, 1)
+        turn = mend_large_turn(turn, _fresh_turn(arm, j, arm.stage[k].q), travel, short)
     _set_turn(arm, k, j, turn)
 
 
-cdef inline vec _travel(Arm* arm, int k, Py_ssize_t j, vec h) noexcept nogil:
-    # Moves a position to stage k by an Euler step of size h, or to stage 0 by the whole step.
-    cdef vec travel, rates
-    if k:
-        travel = h * arm.stage[k - 1].v[j]
-    else:
-        rates = arm.stage[0].a[j] + arm.stage[1].a[j] + arm.stage[2].a[j]
-        travel = h * fma(h * splat(1 / 6.0), rates, arm.stage[0].v[j])
-    arm.stage[k].q[j] = arm.stage[0].q[j] + travel
-    return travel
-
-
 cdef inline void _move_to_stage(Arm* arm, int k, int features) noexcept nogil:
-    cdef vec h = arm.h * splat(0.5) if k == 1 or k == 2 else arm.h
     cdef vec first, second, middle, v
     cdef Py_ssize_t j
     if Arm is TwoLink:
-        first = _travel(arm, k, 0, h)
-        second = _travel(arm, k, 1, h)
+        first = _travel(arm, k, 0)
+        second = _travel(arm, k, 1)
+        if k == 0 or features & MUSCLES:  # nothing else needs more than sines and cosines
+            arm.stage[k].q[0] = arm.stage[0].q[0] + first
+            arm.stage[k].q[1] = arm.stage[0].q[1] + second
         _carry_turn(arm, k, 1, second)
         if features & TIP_FORCE:
             _carry_turn(arm, k, 0, first)
-        if features & FIELD:
+        if features & UNEVEN_FIELD:
             _carry_turn(arm, k, 2, first + first + second)
     else:
         for j in range(joint_count(arm)):
-            first = _travel(arm, k, j, h)
+            first = _travel(arm, k, j)
+            arm.stage[k].q[j] = arm.stage[0].q[j] + first
             if not features & MIMIC:
                 if arm.layout.shape[j] & SLIDES:
                     first = splat(0)
@@ -122,23 +130,29 @@ cdef inline void _move_to_stage(Arm* arm, int k, int features) noexcept nogil:
 
     for j in range(rate_count(arm, features)):
         if k:
-            arm.stage[k].v[j] = fma(h, arm.stage[k - 1].a[j], arm.stage[0].v[j])
+            arm.stage[k].v[j] = fma(_stride(arm, k), arm.stage[k - 1].a[j], arm.stage[0].v[j])
             continue
         middle = arm.stage[1].a[j] + arm.stage[2].a[j]
         v = fma(
-            h * splat(1 / 6.0), arm.stage[3].a[j] + (arm.stage[0].a[j] + middle + middle),
+            arm.sixth_h, arm.stage[3].a[j] + (arm.stage[0].a[j] + middle + middle),
             arm.stage[0].v[j],
         )
         if Arm is Chain:
             if features & FRICTION:  # a held joint is at rest, and not merely so to rounding
-                v = if_less(splat(0), h * arm.grips[j].lock, splat(0), v)
+                v = if_less(splat(0), arm.h * arm.grips[j].lock, splat(0), v)
         arm.stage[0].v[j] = v
         if j < joint_count(arm):
             # Beyond 100,000 rad/s a rollout has diverged, though its numbers may still be finite.
             arm.stage[0].q[j] = if_less(magnitude(v), splat(1e5), arm.stage[0].q[j], splat(NAN))
 
 
+cdef inline void actuate(Arm* arm, int k, int features) noexcept nogil:
+    if Arm is TwoLink and features & MUSCLES:
+        drive_muscles(arm, k)
+
+
 cdef inline void accelerate(Arm* arm, int k, int features) noexcept nogil:
+    # Once it is actuated.
     if Arm is TwoLink:
         accelerate_two_link(arm, k, features)
     else:
@@ -150,11 +164,14 @@ cdef inline void mass_and_bias(Arm* arm, vec* mass, vec* bias, int features) noe
     if Arm is TwoLink:
         two_link_mass_and_bias(arm, mass, bias, features)
     else:
-        chain_mass_and_bias(arm, 0, mass, bias)
+        chain_mass(arm, 0, mass)
+        chain_bias(arm, 0, bias, NULL)
 
 
 cdef inline void _stage(Arm* arms, int count, int k, int features, bint finish) noexcept nogil:
     cdef int i
+    for i in range(count):
+        actuate(&arms[i], k, features)
     for i in range(count):
         accelerate(&arms[i], k, features)
         if k < 3 or finish:
@@ -186,8 +203,8 @@ cdef inline void pull_step(Arm* arm, State* bar, int features) noexcept nogil:
     copy(end.q, bar.q, n)
     copy(end.v, bar.v, rates)
     for k in range(3, -1, -1):
-        weight = arm.h * splat(1 / 3.0 if k == 1 or k == 2 else 1 / 6.0)
-        lead = arm.h * splat(1.0 if k == 2 else 0.5)  # of the Euler step to the next stage
+        weight = arm.sixth_h + arm.sixth_h if k == 1 or k == 2 else arm.sixth_h
+        lead = _stride(arm, k + 1)
         for j in range(rates):
             a_bar[j] = weight * end.v[j]
             if k < 3:
@@ -207,21 +224,35 @@ cdef inline void pull_step(Arm* arm, State* bar, int features) noexcept nogil:
             bar.v[j] += stage.v[j]
 
 
+cdef inline void _set_step(Arm* arm, vec h) noexcept nogil:
+    arm.h = h
+    arm.half_h = h * splat(0.5)
+    arm.sixth_h = h * splat(1 / 6.0)
+
+
+cdef inline double substep_count(double dt, double longest_step) noexcept nogil:
+    # A command that is held for long can build up speed unchecked, so it gets short steps.
+    cdef double forgiving = dt * (1 - 1e-6)
+    if forgiving > 0.02:
+        longest_step = min(longest_step, 0.005)
+    return ceil(forgiving / longest_step) if forgiving > longest_step else 1
+
+
 cdef inline Py_ssize_t divide_interval(Arm* arm, double dt) noexcept nogil:
     # Gives each lane the equal steps that its own parameters need, and returns the most.
-    cdef Py_ssize_t i, most = 1
-    cdef double count, forgiving = dt * (1 - 1e-6)
+    cdef Py_ssize_t i
+    cdef double count, most = 1
     arm.substeps = splat(1)
-    if any_less(arm.p.longest_step, splat(forgiving)):
+    if any_less(arm.p.longest_step, splat(dt)):
         for i in range(WIDTH):
-            count = ceil(forgiving / lanes_of(&arm.p.longest_step)[i])
-            lanes_of(&arm.substeps)[i] = <real>max(count, 1.0)
-            most = max(most, <Py_ssize_t>count)
-    arm.h = splat(dt) / arm.substeps
+            count = substep_count(dt, lanes_of(&arm.p.longest_step)[i])
+            lanes_of(&arm.substeps)[i] = <real>count
+            most = max(most, count)
+    _set_step(arm, splat(dt) / arm.substeps)
     arm.pace = arm.substeps * splat(1 / dt)
-    return most
+    return <Py_ssize_t>most
 
 
 cdef inline void begin_substep(Arm* arm, Py_ssize_t index, double dt) noexcept nogil:
     # A lane that has taken all its steps waits, by steps of no length.
-    arm.h = if_less(splat(index), arm.substeps, splat(dt) / arm.substeps, splat(0))
+    _set_step(arm, if_less(splat(index), arm.substeps, splat(dt) / arm.substeps, splat(0)))

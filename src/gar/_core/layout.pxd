@@ -11,6 +11,7 @@ cdef enum:  # features
     MUSCLES = 4
     FRICTION = 8
     MIMIC = 16
+    UNEVEN_FIELD = 32  # on the two-link arm, one that depends on where the arm points
 
 cdef enum:  # the shape of a link: the terms that are not zero
     SLIDES = 1

@@ -1,8 +1,11 @@
 # A Hill-type muscle on a rigid tendon, with the curves and activation dynamics of Thelen (2003).
 # gar/plants/muscles.py gives the equations. Lengths are in optimal fibre lengths.
 
-from gar._core.series cimport exp
-from gar._core.simd cimport any_less, clamp, fma, fnma, if_less, larger, splat, vec
+from libc.math cimport M_LOG2E
+
+from gar._core.layout cimport MUSCLE_COUNT
+from gar._core.series cimport exp2
+from gar._core.simd cimport any_less, clamp, fma, fnma, if_less, larger, out_of_line, splat, vec
 
 
 cdef struct Muscle:
@@ -30,25 +33,56 @@ cdef inline vec _passive_scale() noexcept nogil:
     return splat(0.006783654906304231)  # 1 / (exp(5) - 1)
 
 
-cdef inline Fibre contract(
-    const Muscle* muscle, const vec* q, const vec* v, vec activation
+# The muscles come in pairs: of the shoulder, of the elbow, and of both.
+
+cdef inline bint _crosses_shoulder(int muscle) noexcept nogil:
+    return muscle < 2 or muscle >= 4
+
+
+cdef inline bint _crosses_elbow(int muscle) noexcept nogil:
+    return muscle >= 2
+
+
+cdef inline void contract(
+    Fibre* fibres, const Muscle* muscles, const vec* q, const vec* v, const vec* activations
 ) noexcept nogil:
-    cdef Fibre f
-    cdef vec mean_elbow = fma(muscle.curve, q[1], muscle.elbow)
-    f.elbow = fma(muscle.curve, q[1], mean_elbow)
-    f.stretch = fma(mean_elbow, q[1], fma(muscle.shoulder, q[0], muscle.slack))
-    f.speed = fma(muscle.shoulder, v[0], f.elbow * v[1])
-    f.top_speed = fma(splat(7.5), activation, splat(2.5))
-    f.length_gain = exp(splat(-1 / 0.45) * f.stretch * f.stretch)
-    f.speed_gain = larger(
-        splat(0), fma(if_less(splat(0), f.speed, splat(35), splat(1)), f.speed, f.top_speed)
-    ) / fma(if_less(splat(0), f.speed, splat(25), splat(-4)), f.speed, f.top_speed)
-    f.passive = splat(0)
-    if any_less(splat(0), f.stretch):
-        f.passive = _passive_scale() * (exp(splat(5 / 0.6) * f.stretch) - splat(1))
-        f.passive = if_less(splat(0), f.stretch, f.passive, splat(0))
-    f.tension = fma(activation * f.length_gain, f.speed_gain, f.passive)
-    return f
+    # All the muscles, in short passes that the processor can overlap.
+    cdef Fibre* f
+    cdef vec mean_elbow
+    cdef int i
+    for i in range(MUSCLE_COUNT):
+        f = &fibres[i]
+        f.stretch = muscles[i].slack
+        if _crosses_shoulder(i):
+            f.stretch = fma(muscles[i].shoulder, q[0], f.stretch)
+        if _crosses_elbow(i):
+            mean_elbow = fma(muscles[i].curve, q[1], muscles[i].elbow)
+            f.elbow = fma(muscles[i].curve, q[1], mean_elbow)
+            f.stretch = fma(mean_elbow, q[1], f.stretch)
+            f.speed = f.elbow * v[1]
+            if _crosses_shoulder(i):
+                f.speed = fma(muscles[i].shoulder, v[0], f.speed)
+        else:
+            f.elbow = splat(0)
+            f.speed = muscles[i].shoulder * v[0]
+        f.length_gain = larger(splat(-100), splat(-M_LOG2E / 0.45) * f.stretch * f.stretch)
+    for i in range(MUSCLE_COUNT):
+        f = &fibres[i]
+        f.top_speed = fma(splat(7.5), activations[i], splat(2.5))
+        f.speed_gain = larger(
+            splat(0), fma(if_less(splat(0), f.speed, splat(35), splat(1)), f.speed, f.top_speed)
+        ) / fma(if_less(splat(0), f.speed, splat(25), splat(-4)), f.speed, f.top_speed)
+    for i in range(MUSCLE_COUNT):
+        fibres[i].length_gain = exp2(fibres[i].length_gain)
+    for i in range(MUSCLE_COUNT):
+        f = &fibres[i]
+        f.passive = splat(0)
+        if any_less(splat(0), f.stretch):
+            f.passive = exp2(clamp(splat(M_LOG2E * 5 / 0.6) * f.stretch, splat(0), splat(100)))
+            f.passive = fma(_passive_scale(), f.passive, -_passive_scale())
+    for i in range(MUSCLE_COUNT):
+        f = &fibres[i]
+        f.tension = fma(activations[i] * f.speed_gain, f.length_gain, f.passive)
 
 
 cdef inline vec _excitation(vec command) noexcept nogil:
@@ -61,12 +95,12 @@ cdef inline vec _quickness(vec gap, vec activation) noexcept nogil:
     return if_less(splat(0), gap, splat(1 / 0.015) / factor, splat(1 / 0.05) * factor)
 
 
-cdef inline vec activation_rate(vec command, vec activation) noexcept nogil:
+cdef inline vec _activation_rate(vec command, vec activation) noexcept nogil:
     cdef vec gap = _excitation(command) - activation
     return gap * _quickness(gap, activation)
 
 
-cdef inline vec pull_activation(
+cdef inline vec _pull_activation(
     vec command, vec activation, vec rate_bar, vec* command_bar
 ) noexcept nogil:
     # Returns the activation's cotangent. At 0 and 1, a command's is the one from within the range.
@@ -77,12 +111,11 @@ cdef inline vec pull_activation(
     return gap_bar * (if_less(splat(0), gap, -slope, slope) - splat(1))
 
 
-cdef inline vec pull_muscle(
-    const Muscle* muscle, const vec* q, const vec* v, vec activation, const vec* torque_bar,
+cdef inline vec _pull_fibre(
+    const Muscle* muscle, const Fibre* f, const vec* v, vec activation, const vec* torque_bar,
     vec* q_bar, vec* v_bar,
 ) noexcept nogil:
     # Adds to the cotangents of q and v, and returns the activation's.
-    cdef Fibre f = contract(muscle, q, v, activation)
     cdef vec tension_bar = -muscle.strength * fma(
         muscle.shoulder, torque_bar[0], f.elbow * torque_bar[1]
     )
@@ -103,3 +136,48 @@ cdef inline vec pull_muscle(
     v_bar[0] = fma(muscle.shoulder, speed_bar, v_bar[0])
     v_bar[1] = fma(f.elbow, speed_bar, v_bar[1])
     return fnma(splat(7.5) * slope, f.speed, active_bar)
+
+
+cdef inline void _drive(
+    const Muscle* muscles, const vec* q, const vec* v, const vec* commands, vec* rates
+) noexcept nogil:
+    cdef Fibre fibres[MUSCLE_COUNT]
+    cdef vec pull, shoulder = splat(0), elbow = splat(0)
+    cdef int i
+    contract(fibres, muscles, q, v, v + 2)
+    for i in range(MUSCLE_COUNT):
+        pull = muscles[i].strength * fibres[i].tension
+        if _crosses_shoulder(i):
+            shoulder = fnma(muscles[i].shoulder, pull, shoulder)
+        if _crosses_elbow(i):
+            elbow = fnma(fibres[i].elbow, pull, elbow)
+        rates[2 + i] = _activation_rate(commands[i], v[2 + i])
+    rates[0] = shoulder
+    rates[1] = elbow
+
+
+cdef inline void _pull_drive(
+    const Muscle* muscles, const vec* q, const vec* v, const vec* commands, const vec* rates_bar,
+    vec* q_bar, vec* v_bar, vec* commands_bar,
+) noexcept nogil:
+    cdef Fibre fibres[MUSCLE_COUNT]
+    cdef int i
+    contract(fibres, muscles, q, v, v + 2)
+    for i in range(MUSCLE_COUNT):
+        v_bar[2 + i] = _pull_fibre(&muscles[i], &fibres[i], v, v[2 + i], rates_bar, q_bar, v_bar)
+        v_bar[2 + i] += _pull_activation(commands[i], v[2 + i], rates_bar[2 + i], &commands_bar[i])
+
+
+ctypedef void (*Drive)(const Muscle*, const vec*, const vec*, const vec*, vec*) noexcept nogil
+ctypedef void (*PullDrive)(
+    const Muscle*, const vec*, const vec*, const vec*, const vec*, vec*, vec*, vec*
+) noexcept nogil
+
+
+cdef inline Drive drive() noexcept nogil:
+    # Takes the velocities then the activations, and gives the torques then the activations' rates.
+    return <Drive>out_of_line(<void*>_drive)
+
+
+cdef inline PullDrive pull_drive() noexcept nogil:
+    return <PullDrive>out_of_line(<void*>_pull_drive)

@@ -4,12 +4,12 @@ from libc.math cimport sqrt
 
 from gar._core.chain cimport Chain, Frame, Placed, place_links, stage_by_link
 from gar._core.integrator cimport (
-    Arm, State, accelerate, command_count, divide_interval, joint_count, mass_and_bias, rate_count,
-    refresh_turns,
+    Arm, State, accelerate, actuate, command_count, divide_interval, joint_count, mass_and_bias,
+    rate_count, refresh_turns,
 )
 from gar._core.lanes cimport real
 from gar._core.layout cimport FRICTION, MAX_JOINTS, MUSCLE_COUNT
-from gar._core.muscles cimport contract
+from gar._core.muscles cimport Fibre, contract
 from gar._core.rollouts cimport pull_interval, state_size
 from gar._core.series cimport Turn, turn_of
 from gar._core.simd cimport (
@@ -155,6 +155,7 @@ cdef inline vec _decay_rate(Arm* arm, int features) noexcept nogil:
     cdef vec* v = arm.stage[0].v
     cdef vec growth = splat(1), size, nudge = splat(1e-4)
     for iteration in range(POWER_ITERATIONS + 1):
+        actuate(arm, 0, features)
         accelerate(arm, 0, features)
         if not iteration:
             copy(at_rest, arm.stage[0].a, n)
@@ -211,12 +212,14 @@ cdef inline int _answer(
 ) except -1 nogil:
     cdef int features = w.layout.features
     cdef Quantity quantity = query.quantity
+    cdef Fibre fibres[MUSCLE_COUNT]
     cdef Py_ssize_t i
     if quantity == STEP_JACOBIAN:
         return _step_jacobian(w, arm, scratch, substeps, query.dt, out)
     refresh_turns(arm, features)
     if quantity == ACCELERATION:
         arm.pace = splat(1e15)  # a step so short that friction holds only joints at rest
+        actuate(arm, 0, features)
         accelerate(arm, 0, features)
         copy(out, arm.stage[0].a, joint_count(arm))
     elif quantity == TORQUE or quantity == MASS_MATRIX:
@@ -226,10 +229,9 @@ cdef inline int _answer(
     elif Arm is Chain:
         _locate_chain(arm, quantity, out)
     else:
+        contract(fibres, arm.p.muscles, arm.stage[0].q, arm.stage[0].v, arm.stage[0].v + 2)
         for i in range(MUSCLE_COUNT):
-            out[i] = contract(
-                &arm.p.muscles[i], arm.stage[0].q, arm.stage[0].v, arm.stage[0].v[2 + i]
-            ).tension
+            out[i] = fibres[i].tension
     return 0
 
 

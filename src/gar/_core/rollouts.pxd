@@ -12,7 +12,7 @@ from gar._core.integrator cimport (
     refresh_turns, step,
 )
 from gar._core.lanes cimport real
-from gar._core.layout cimport FIELD, MUSCLES, TIP_FORCE
+from gar._core.layout cimport FIELD, MUSCLES, TIP_FORCE, UNEVEN_FIELD
 from gar._core.simd cimport WIDTH, any_less, clear, copy, if_less, magnitude, splat, vec
 from gar._core.tiles cimport TILE, Block, View, fetch_share, gather, scatter
 from gar._core.triangle cimport triangle
@@ -187,17 +187,24 @@ cdef inline int _roll_any_tile(
     Py_ssize_t length, Py_ssize_t substeps,
 ) except -1 nogil:
     # The commonest two-link rollouts get code of their own, with nothing else in it.
-    cdef int features = w.layout.features
+    cdef int features = w.layout.features, uneven = FIELD | UNEVEN_FIELD
     cdef bint controlled = job.feedback.kp.data or job.seeds
     if Arm is TwoLink:
-        if substeps == 1 and not controlled and not features:
-            if count == 1:
+        if substeps == 1 and not controlled:
+            if features == 0 and count == 1:
                 return _roll_tile(w, job, arms, lanes, 1, start, length, 1, 0, False)
-            return _roll_tile(w, job, arms, lanes, count, start, length, 1, 0, False)
-        if not features:
+            if features == 0:
+                return _roll_tile(w, job, arms, lanes, count, start, length, 1, 0, False)
+            if features == FIELD:
+                return _roll_tile(w, job, arms, lanes, count, start, length, 1, FIELD, False)
+            if features == uneven:
+                return _roll_tile(w, job, arms, lanes, count, start, length, 1, uneven, False)
+        if features == 0:
             return _roll_tile(w, job, arms, lanes, count, start, length, substeps, 0, controlled)
-        if substeps == 1 and not controlled and features == FIELD:
-            return _roll_tile(w, job, arms, lanes, count, start, length, 1, FIELD, False)
+        if features == MUSCLES:
+            return _roll_tile(
+                w, job, arms, lanes, count, start, length, substeps, MUSCLES, controlled
+            )
     return _roll_tile(w, job, arms, lanes, count, start, length, substeps, features, controlled)
 
 

@@ -1,6 +1,6 @@
 # Moves users' (rollout, time, value) arrays into lanes and back, a tile of steps at a time.
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 
 from gar._core.lanes cimport real
 from gar._core.simd cimport (
@@ -40,7 +40,7 @@ cdef inline View view_of(
     if array is None:
         return view
     shape[0], shape[1], shape[2] = rows, steps, width
-    PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
+    PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES)
     cdef bint fits = buffer.itemsize == sizeof(real) and buffer.ndim <= (3 if steps else 2)
     for axis in range(buffer.ndim if fits else 0):
         place = 3 - buffer.ndim + axis

@@ -12,19 +12,43 @@ cdef inline vec entry(const vec* matrix, Py_ssize_t i, Py_ssize_t j) noexcept no
     return matrix[triangle(max(i, j)) + min(i, j)]
 
 
+cdef inline void _eliminate(vec* matrix, Py_ssize_t j) noexcept nogil:
+    cdef vec* row = matrix + triangle(j)
+    cdef vec factor, inverse = splat(1) / row[j]
+    cdef Py_ssize_t m, k
+    row[j] = inverse
+    for m in range(j - 1, -1, -1):
+        factor = row[m] * inverse
+        for k in range(m + 1):
+            matrix[triangle(m) + k] = fnma(factor, row[k], matrix[triangle(m) + k])
+        row[m] = factor
+
+
+cdef inline void eliminate(vec* matrix, Py_ssize_t j) noexcept nogil:
+    # Factors row j, once all below it are done. Its diagonal is left holding the inverse of D.
+    # With the row known, the loops unroll.
+    if j == 0:
+        _eliminate(matrix, 0)
+    elif j == 1:
+        _eliminate(matrix, 1)
+    elif j == 2:
+        _eliminate(matrix, 2)
+    elif j == 3:
+        _eliminate(matrix, 3)
+    elif j == 4:
+        _eliminate(matrix, 4)
+    elif j == 5:
+        _eliminate(matrix, 5)
+    elif j == 6:
+        _eliminate(matrix, 6)
+    else:
+        _eliminate(matrix, j)
+
+
 cdef inline void _factorise(vec* matrix, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t j, m, k
-    cdef vec inverse, factor
-    cdef vec* row
+    cdef Py_ssize_t j
     for j in range(n - 1, -1, -1):
-        row = matrix + triangle(j)
-        inverse = splat(1) / row[j]
-        row[j] = inverse
-        for m in range(j - 1, -1, -1):
-            factor = row[m] * inverse
-            for k in range(m + 1):
-                matrix[triangle(m) + k] = fnma(factor, row[k], matrix[triangle(m) + k])
-            row[m] = factor
+        eliminate(matrix, j)
 
 
 cdef inline void _solve(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil:
@@ -42,17 +66,6 @@ cdef inline void _solve(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil
         x[j] = value
 
 
-# With the size known, the loops unroll into registers. Most arms have six or seven joints.
-
-cdef inline void _factorise_any(vec* matrix, Py_ssize_t n) noexcept nogil:
-    if n == 7:
-        _factorise(matrix, 7)
-    elif n == 6:
-        _factorise(matrix, 6)
-    else:
-        _factorise(matrix, n)
-
-
 cdef inline void _solve_sized(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil:
     cdef vec local[7]
     copy(local, x, n)
@@ -61,6 +74,7 @@ cdef inline void _solve_sized(const vec* factors, vec* x, Py_ssize_t n) noexcept
 
 
 cdef inline void _solve_any(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil:
+    # With the size known, x stays in registers. Most arms have six or seven joints.
     if n == 7:
         _solve_sized(factors, x, 7)
     elif n == 6:
@@ -74,8 +88,7 @@ ctypedef void (*Solver)(const vec*, vec*, Py_ssize_t) noexcept nogil
 
 
 cdef inline void factorise(vec* matrix, Py_ssize_t n) noexcept nogil:
-    # In place, from the tip inward. The diagonal is left holding the inverse of D.
-    (<Factoriser>out_of_line(<void*>_factorise_any))(matrix, n)
+    (<Factoriser>out_of_line(<void*>_factorise))(matrix, n)
 
 
 cdef inline void solve(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil:

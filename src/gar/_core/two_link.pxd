@@ -4,12 +4,10 @@
 # [[upper, g], [g, lower]], where g = coupling * cos q2. Damping and a field together give the
 # torques `viscosity` times w. A name ending in _bar is that value's cotangent.
 
-from gar._core.layout cimport FIELD, MUSCLE_COUNT, MUSCLES, TIP_FORCE, Layout
-from gar._core.muscles cimport (
-    Fibre, Muscle, activation_rate, contract, pull_activation, pull_muscle,
-)
-from gar._core.series cimport Turn
-from gar._core.simd cimport fma, fnma, splat, vec
+from gar._core.layout cimport FIELD, MUSCLE_COUNT, MUSCLES, TIP_FORCE, UNEVEN_FIELD, Layout
+from gar._core.muscles cimport Muscle, drive, pull_drive
+from gar._core.series cimport Turn, turn_of
+from gar._core.simd cimport copy, fma, fnma, larger, splat, vec
 from gar._core.vectors cimport Vector
 
 
@@ -25,9 +23,9 @@ cdef struct Square:
 
 
 cdef struct Field:
-    # With b = 2 q1 + q2 + phase, a field adds to the viscosity
-    #   [[upper cos(b - q2),                        even cos q2 - curl sin q2 + cross cos b],
-    #    [even cos q2 + curl sin q2 + cross cos b,  lower cos(b + q2)                      ]].
+    # With C = cross * cos(2 q1 + q2 + phase) and S likewise, a field adds to the viscosity
+    #   [[own.upper (C cos q2 + S sin q2),  even cos q2 - curl sin q2 + C  ],
+    #    [even cos q2 + curl sin q2 + C,    own.lower (C cos q2 - S sin q2)]].
     vec even
     vec curl
     vec cross
@@ -48,7 +46,7 @@ cdef struct TwoLinkParameters:
 
 cdef struct TwoLinkStage:
     vec q[2]
-    vec sin[3]  # of q1, q2 and the field's angle b
+    vec sin[3]  # of q1; of q2, times the coupling; and the field's S
     vec cos[3]
     vec v[2 + MUSCLE_COUNT]  # the velocities, then the activations
     vec a[2 + MUSCLE_COUNT]
@@ -58,20 +56,51 @@ cdef struct TwoLink:
     TwoLinkParameters p
     vec product  # of the inertias
     vec inverse_lower
+    vec inverse_coupling
     TwoLinkStage stage[4]
     vec command[MUSCLE_COUNT]
     vec command_bar[MUSCLE_COUNT]
     Vector force
     Vector force_bar
     vec h
+    vec half_h
+    vec sixth_h
     vec pace
     vec substeps
     const Layout* layout
 
 
-cdef inline Turn forearm_turn(const TwoLinkStage* s) noexcept nogil:
+cdef inline void prepare_two_link(TwoLink* arm, int features) noexcept nogil:
+    # Once its parameters are loaded. The elbow's sine and cosine are carried times the coupling,
+    # which saves a tenth of the work. The terms that need them bare divide by it.
+    cdef Field* field = &arm.p.field
+    arm.product = arm.p.inertia.upper * arm.p.inertia.lower
+    arm.inverse_lower = splat(1) / arm.p.inertia.lower
+    arm.p.coupling = larger(arm.p.coupling, splat(1e-18) * arm.p.inertia.lower)
+    arm.inverse_coupling = splat(1) / arm.p.coupling
+    if features & FIELD:
+        field.even *= arm.inverse_coupling
+        field.curl *= arm.inverse_coupling
+        field.own.upper *= arm.inverse_coupling
+        field.own.lower *= arm.inverse_coupling
+
+
+cdef inline Turn two_link_turn(const TwoLink* arm, Py_ssize_t j, const vec* q) noexcept nogil:
+    cdef vec angle = q[0], radius = splat(1)
+    if j == 1:
+        angle = q[1]
+        radius = arm.p.coupling
+    elif j == 2:
+        angle = q[0] + q[0] + q[1] + arm.p.field.phase
+        radius = arm.p.field.cross
+    cdef Turn turn = turn_of(angle)
+    return Turn(radius * turn.sin, radius * turn.cos)
+
+
+cdef inline Turn _forearm_turn(const TwoLink* arm, const TwoLinkStage* s) noexcept nogil:
     return Turn(
-        fma(s.sin[0], s.cos[1], s.cos[0] * s.sin[1]), fnma(s.sin[0], s.sin[1], s.cos[0] * s.cos[1])
+        arm.inverse_coupling * fma(s.sin[0], s.cos[1], s.cos[0] * s.sin[1]),
+        arm.inverse_coupling * fnma(s.sin[0], s.sin[1], s.cos[0] * s.cos[1]),
     )
 
 
@@ -82,13 +111,16 @@ cdef inline Square _viscosity(
     if not features & FIELD:
         return b
     cdef const Field* field = &arm.p.field
-    cdef vec cosines = s.cos[2] * s.cos[1], sines = s.sin[2] * s.sin[1]
-    cdef vec shared = fma(field.even, s.cos[1], field.cross * s.cos[2])
-    cdef vec curl = field.curl * s.sin[1]
-    return Square(
-        Pair(fma(field.own.upper, cosines + sines, b.upper.upper), b.upper.lower - curl + shared),
-        Pair(b.lower.upper + curl + shared, fma(field.own.lower, cosines - sines, b.lower.lower)),
-    )
+    cdef vec shared = field.even * s.cos[1], curl = field.curl * s.sin[1], cosines, sines
+    if features & UNEVEN_FIELD:
+        shared = fma(field.even, s.cos[1], s.cos[2])
+        cosines = s.cos[2] * s.cos[1]
+        sines = s.sin[2] * s.sin[1]
+        b.upper.upper = fma(field.own.upper, cosines + sines, b.upper.upper)
+        b.lower.lower = fma(field.own.lower, cosines - sines, b.lower.lower)
+    b.upper.lower += shared - curl
+    b.lower.upper += shared + curl
+    return b
 
 
 cdef inline Pair _link_torques(
@@ -96,11 +128,11 @@ cdef inline Pair _link_torques(
 ) noexcept nogil:
     # All that accelerates each link, under these joint torques.
     cdef Square b = _viscosity(arm, s, features)
-    cdef vec w1 = s.v[0], w2 = s.v[0] + s.v[1], swing = arm.p.coupling * s.sin[1]
+    cdef vec w1 = s.v[0], w2 = s.v[0] + s.v[1], swing = s.sin[1]
     cdef Pair f = Pair(shoulder - elbow, elbow)
     cdef Turn forearm
     if features & TIP_FORCE:
-        forearm = forearm_turn(s)
+        forearm = _forearm_turn(arm, s)
         f = Pair(
             fma(arm.p.lengths.upper, fnma(s.sin[0], arm.force.x, s.cos[0] * arm.force.y), f.upper),
             fma(arm.p.lengths.lower, fnma(forearm.sin, arm.force.x, forearm.cos * arm.force.y),
@@ -114,29 +146,21 @@ cdef inline Pair _link_torques(
 
 cdef inline Pair _divide_by_mass(const TwoLink* arm, const TwoLinkStage* s, Pair f) noexcept nogil:
     # The links' accelerations; the forearm's is relative to the upper arm's.
-    cdef vec g = arm.p.coupling * s.cos[1]
+    cdef vec g = s.cos[1]
     cdef vec inverse = splat(1) / fnma(g, g, arm.product)
     cdef vec first = fnma(g, f.lower, arm.p.inertia.lower * f.upper) * inverse
     return Pair(first, fma(fnma(g, first, f.lower), arm.inverse_lower, -first))
 
 
+cdef inline void drive_muscles(TwoLink* arm, int k) noexcept nogil:
+    # Leaves the muscles' torques where `accelerate_two_link` will put the accelerations.
+    drive()(arm.p.muscles, arm.stage[k].q, arm.stage[k].v, arm.command, arm.stage[k].a)
+
+
 cdef inline void accelerate_two_link(TwoLink* arm, int k, int features) noexcept nogil:
     cdef TwoLinkStage* s = &arm.stage[k]
-    cdef vec shoulder = arm.command[0], elbow = arm.command[1], pull
-    cdef const Muscle* muscle
-    cdef Fibre fibre
-    cdef int i
-    if features & MUSCLES:
-        shoulder = splat(0)
-        elbow = splat(0)
-        for i in range(MUSCLE_COUNT):
-            muscle = &arm.p.muscles[i]
-            fibre = contract(muscle, s.q, s.v, s.v[2 + i])
-            pull = muscle.strength * fibre.tension
-            shoulder = fnma(muscle.shoulder, pull, shoulder)
-            elbow = fnma(fibre.elbow, pull, elbow)
-            s.a[2 + i] = activation_rate(arm.command[i], s.v[2 + i])
-    cdef Pair a = _divide_by_mass(arm, s, _link_torques(arm, s, shoulder, elbow, features))
+    cdef const vec* torques = &s.a[0] if features & MUSCLES else &arm.command[0]
+    cdef Pair a = _divide_by_mass(arm, s, _link_torques(arm, s, torques[0], torques[1], features))
     s.a[0] = a.upper
     s.a[1] = a.lower
 
@@ -145,7 +169,7 @@ cdef inline void two_link_mass_and_bias(
     const TwoLink* arm, vec* mass, vec* bias, int features
 ) noexcept nogil:
     cdef const TwoLinkStage* s = &arm.stage[0]
-    cdef vec g = arm.p.coupling * s.cos[1]
+    cdef vec g = s.cos[1]
     cdef Pair f = _link_torques(arm, s, splat(0), splat(0), features)
     mass[2] = arm.p.inertia.lower
     mass[1] = mass[2] + g
@@ -155,28 +179,26 @@ cdef inline void two_link_mass_and_bias(
 
 
 cdef inline void _pull_field(
-    const TwoLink* arm, const TwoLinkStage* s, Pair f_bar, vec* q_bar
+    const TwoLink* arm, const TwoLinkStage* s, Pair f_bar, vec* q_bar, int features
 ) noexcept nogil:
     cdef const Field* field = &arm.p.field
     cdef vec w1 = s.v[0], w2 = s.v[0] + s.v[1]
     cdef vec above = f_bar.upper * w2, below = f_bar.lower * w1
-    cdef vec upper = field.own.upper * f_bar.upper * w1 * fnma(
-        s.cos[2], s.sin[1], s.sin[2] * s.cos[1]
-    )
-    cdef vec lower = field.own.lower * f_bar.lower * w2 * fma(
-        s.cos[2], s.sin[1], s.sin[2] * s.cos[1]
-    )
-    cdef vec angle_bar = -fma(field.cross * s.sin[2], above + below, upper + lower)
+    q_bar[1] += fnma(field.even * s.sin[1], above + below, field.curl * s.cos[1] * (below - above))
+    if not features & UNEVEN_FIELD:
+        return
+    cdef vec first = s.sin[2] * s.cos[1], second = s.cos[2] * s.sin[1]
+    cdef vec upper = field.own.upper * f_bar.upper * w1 * (first - second)
+    cdef vec lower = field.own.lower * f_bar.lower * w2 * (first + second)
+    cdef vec angle_bar = -fma(s.sin[2], above + below, upper + lower)
     q_bar[0] += angle_bar + angle_bar
-    q_bar[1] += angle_bar + (upper - lower) + fnma(
-        field.even * s.sin[1], above + below, field.curl * s.cos[1] * (below - above)
-    )
+    q_bar[1] += angle_bar + (upper - lower)
 
 
 cdef inline void _pull_tip_force(
     TwoLink* arm, const TwoLinkStage* s, Pair f_bar, vec* q_bar
 ) noexcept nogil:
-    cdef Turn forearm = forearm_turn(s)
+    cdef Turn forearm = _forearm_turn(arm, s)
     cdef vec upper = arm.p.lengths.upper * f_bar.upper, lower = arm.p.lengths.lower * f_bar.lower
     cdef vec outer = lower * fma(forearm.cos, arm.force.x, forearm.sin * arm.force.y)
     q_bar[0] -= fma(upper, fma(s.cos[0], arm.force.x, s.sin[0] * arm.force.y), outer)
@@ -192,29 +214,26 @@ cdef inline void pull_two_link(
     cdef Pair rates = _divide_by_mass(arm, s, Pair(a_bar[0] - a_bar[1], a_bar[1]))
     cdef Pair f_bar = Pair(rates.upper, rates.upper + rates.lower)
     cdef Square b = _viscosity(arm, s, features)
-    cdef vec w1 = s.v[0], w2 = s.v[0] + s.v[1], swing = arm.p.coupling * s.sin[1]
+    cdef vec w1 = s.v[0], w2 = s.v[0] + s.v[1], swing = s.sin[1]
     v_bar[1] = fma(f_bar.upper, fma(swing, w2 + w2, b.upper.lower), f_bar.lower * b.lower.lower)
     v_bar[0] = fma(
         f_bar.lower, fnma(swing, w1 + w1, b.lower.upper), fma(f_bar.upper, b.upper.upper, v_bar[1])
     )
     q_bar[0] = splat(0)
     q_bar[1] = fma(
-        arm.p.coupling * s.cos[1], fnma(f_bar.lower, w1 * w1, f_bar.upper * w2 * w2),
+        s.cos[1], fnma(f_bar.lower, w1 * w1, f_bar.upper * w2 * w2),
         swing * fma(f_bar.upper, s.a[0] + s.a[1], f_bar.lower * s.a[0]),
     )
     if features & FIELD:
-        _pull_field(arm, s, f_bar, q_bar)
+        _pull_field(arm, s, f_bar, q_bar, features)
     if features & TIP_FORCE:
         _pull_tip_force(arm, s, f_bar, q_bar)
     if not features & MUSCLES:
         arm.command_bar[0] += rates.upper
         arm.command_bar[1] += rates.lower
         return
-    cdef vec torque_bar[2]
-    cdef int i
-    torque_bar[0] = rates.upper
-    torque_bar[1] = rates.lower
-    for i in range(MUSCLE_COUNT):
-        v_bar[2 + i] = pull_muscle(
-            &arm.p.muscles[i], s.q, s.v, s.v[2 + i], torque_bar, q_bar, v_bar
-        ) + pull_activation(arm.command[i], s.v[2 + i], a_bar[2 + i], &arm.command_bar[i])
+    cdef vec rates_bar[2 + MUSCLE_COUNT]
+    copy(rates_bar, a_bar, 2 + MUSCLE_COUNT)
+    rates_bar[0] = rates.upper
+    rates_bar[1] = rates.lower
+    pull_drive()(arm.p.muscles, s.q, s.v, arm.command, rates_bar, q_bar, v_bar, arm.command_bar)

@@ -5,10 +5,10 @@ from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
 from gar._core.integrator cimport Arm
 from gar._core.layout cimport Layout
-from gar._core.simd cimport splat, vec
+from gar._core.simd cimport vec
 from gar._core.tiles cimport CACHE_LINE, Block, View, gather
 from gar._core.triangle cimport triangle
-from gar._core.two_link cimport TwoLink
+from gar._core.two_link cimport TwoLink, prepare_two_link
 from gar._core.vectors cimport zero
 
 cdef enum:
@@ -75,5 +75,4 @@ cdef inline Arm* claim_arms(Workspace* w, Arm* kind, int count, bint for_pullbac
 cdef inline void load_parameters(const Workspace* w, Arm* arm, Block block) noexcept nogil:
     gather(<vec*>&arm.p, &w.parameters, block, 0, 1)
     if Arm is TwoLink:
-        arm.product = arm.p.inertia.upper * arm.p.inertia.lower
-        arm.inverse_lower = splat(1) / arm.p.inertia.lower
+        prepare_two_link(arm, w.layout.features)

@@ -56,13 +56,14 @@ class BatchedArm:
     _parameters: dict[str, Array]
     _per_kilogram: dict[str, Array]
     _models: dict[tuple[int, bool], Model]
+    _plain_models: dict[Any, Model]  # by dtype, those that `Model.small_rollout` suits
     _noisy: bool
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{name} is read-only: build a new arm, or use with_payload()")
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_models": {}}
+        return self.__dict__ | {"_models": {}, "_plain_models": {}}
 
     def _set(self, **attributes: object) -> None:
         self.__dict__.update(attributes)
@@ -116,7 +117,7 @@ class BatchedArm:
 
     def _count_rollouts(self) -> None:
         rows = parameters.batch_size(self._sizes())
-        self._set(batch_size=rows if rows > 1 else None, _models={})
+        self._set(batch_size=rows if rows > 1 else None, _models={}, _plain_models={})
 
     def with_payload(self, payload: ArrayLike) -> Self:
         """The same arm with another point mass at its tip.
@@ -172,13 +173,15 @@ class BatchedArm:
         with np.errstate(over="ignore"):
             model = kernel.Model(self._kind, values, rows, self._dimensions, **self._structure)
         self._models[real.itemsize, geometry_only] = model
+        if not (geometry_only or self.batch_size or self._noisy or "gains" in values):
+            self._plain_models[real] = model
         return model
 
     def _work(self, model: Model, dt: float) -> int:
         """The cost of one command, in two-link steps. Refuses one that needs too many RK4 steps."""
         if dt <= model.shortest_step:
             return self._step_work
-        count = math.ceil(min(dt / model.shortest_step, 1e18))
+        count = int(min(model.substeps(dt), 1e18))
         if min(dt, self._LONGEST_STEP) > MAX_STIFF_SUBSTEPS * model.shortest_step:
             raise ValueError(
                 f"the damping is so stiff for the lightest joint's inertia that each step of "
@@ -273,7 +276,7 @@ class BatchedArm:
         arrays = call.arrays
         start = arrays["q0"].shape
         shapes = {"v0": start} | ({"a0": (*start[:-1], self._muscles)} if self._muscles else {})
-        shapes |= {name: array.shape for name, array in arrays.items() if name != "reference"}
+        shapes |= {name: array.shape for name, array in arrays.items()}
         record = ("positions", "velocities", "applied", "activations")[: 4 if self._muscles else 3]
         if self._run(call, record, seed, workers):
             calls.blame_inputs(call, "commands")

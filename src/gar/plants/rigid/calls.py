@@ -10,7 +10,7 @@ import numpy as np
 from gar import _checks, _parallel
 from gar._checks import Array
 
-_CHUNK_WORK = 300_000  # two-link steps: most of a millisecond, which repays starting a thread
+CHUNK_WORK = 300_000  # two-link steps: most of a millisecond, which repays starting a thread
 _BLOCK = 64  # rollouts that fill the lanes of any build
 
 
@@ -37,13 +37,13 @@ class Call(NamedTuple):
 
 def in_chunks(work: Callable[[int, int], Any], rows: int, each: int, workers: int | None) -> list:
     """The results of `work(first, last)` over `rows` rollouts, which cost `each` two-link steps."""
-    if rows * each <= _CHUNK_WORK:
+    if rows * each <= CHUNK_WORK:
         if workers is not None and workers != 1:
             _parallel.worker_count(workers)
         return [work(0, rows)]
     threads, results = _parallel.worker_count(workers), []
     # Threads that start in one huge page of the output would wait on each other's fault.
-    share = min(max(rows * each // (8 * threads), _CHUNK_WORK // 2), 2**23)
+    share = min(max(rows * each // (8 * threads), CHUNK_WORK // 2), 2**23)
     size = rows if threads == 1 else max(share // (each * _BLOCK), 1) * _BLOCK
     _parallel.for_each(
         lambda first: results.append(work(first, min(first + size, rows))),

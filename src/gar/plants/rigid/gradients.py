@@ -9,7 +9,7 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
-from gar.plants.rigid.calls import Call, in_chunks
+from gar.plants.rigid.calls import Call, Feedback, in_chunks
 
 if TYPE_CHECKING:
     from gar._core.dynamics import Model
@@ -26,8 +26,8 @@ class Gradients:
     ----------
     q0, v0, commands : arrays
         If `v0` was not given, its gradient has the shape of `q0`.
-    tip_force : array or None
-        None, unless a force was given.
+    tip_force, reference : array or None
+        None, unless they were given.
     a0 : array or None
         For the starting activations of a `MuscleArm`.
     """
@@ -36,6 +36,7 @@ class Gradients:
     v0: Array
     commands: Array
     tip_force: Array | None = None
+    reference: Array | None = None
     a0: Array | None = None
 
 
@@ -65,31 +66,39 @@ class Pullback:
                 raise ValueError(
                     f"the cotangent of {name} must have shape {shape}, got {arrays[name].shape}"
                 )
-        for name, shape in self.shapes.items():
+        for name in self.shapes.keys() - {"reference"}:
             steps = (call.steps,) if name in ("commands", "tip_force") else ()
-            arrays[name] = np.empty((call.rows, *steps, shape[-1]), real)
+            arrays[name] = np.empty((call.rows, *steps, self.shapes[name][-1]), real)
         in_chunks(
             lambda first, last: self.model.pull(call, arrays, first, last),
             call.rows,
             self.work,
             self.workers,
         )
-        if call.feedback is not None and call.arrays["reference"].base is call.arrays["q0"]:
-            arrays["q0"] += self._through_the_reference(arrays["commands"])
+        if call.feedback is not None:
+            arrays["reference"] = _pull_reference(arrays["commands"], call.feedback, call.dt)
+            if "reference" not in self.shapes:  # the controller then holds the start
+                arrays["q0"] += arrays["reference"].sum(axis=1)
         diverged = np.isnan(call.arrays["positions"][:, -1, 0])
         for name in self.shapes:
             arrays[name][diverged] = np.nan
         return Gradients(**{name: _summed(arrays[name], self.shapes[name]) for name in self.shapes})
 
-    def _through_the_reference(self, commands: Array) -> Array:
-        """A controller that is given no reference holds the start, which is so an input twice."""
-        assert self.call.feedback is not None
-        kp, n = self.call.feedback.kp, commands.shape[-1]
-        acting = np.clip(np.arange(self.call.steps) + 1 - self.call.feedback.delay, 0, 1)
-        torque = acting @ commands
-        if kp.shape[1] == n:
-            return torque * kp
-        return (torque[:, None] @ kp.reshape(-1, n, n))[:, 0]
+
+def _pull_reference(commands: Array, feedback: Feedback, dt: float) -> Array:
+    """The reference's gradient. It enters beside the commands, through the gains and the delay."""
+    (rows, steps, n), (delay, lag) = commands.shape, divmod(feedback.delay, 1)
+    later = np.pad(commands[:, int(delay) :], [(0, 0), (0, int(delay) + 1), (0, 0)])
+    torque = (1 - lag) * later[:, :-1] + lag * later[:, 1:]
+    position, speed = (
+        torque * gain[:, None] if gain.shape[1] == n else torque @ gain.reshape(-1, n, n)
+        for gain in (feedback.kp, feedback.kd)
+    )
+    gradient = np.zeros((rows, steps + 1, n), commands.dtype)
+    gradient[:, :-1] = position
+    gradient[:, 2:] += speed[:, 1:] / (2 * dt)
+    gradient[:, :-2] -= speed[:, 1:] / (2 * dt)
+    return gradient
 
 
 def _summed(gradient: Array, shape: tuple[int, ...]) -> Array:

@@ -140,6 +140,6 @@ def _field_terms(field: Array, lengths: Array, viscosity: Array) -> dict[str, Ar
         "field_even": even * product,
         "field_curl": (yx - xy) / 2 * product,
         "field_cross": uneven * product,
-        "field_own": uneven[:, None] * squares,
+        "field_own": lengths / lengths[:, ::-1],
         "field_phase": np.arctan2(xy + yx, yy - xx),
     }

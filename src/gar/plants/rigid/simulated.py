@@ -10,7 +10,7 @@ from gar import _checks
 from gar._checks import FLOAT64, Array
 from gar.plants.rigid import parameters
 from gar.plants.rigid.batched import BatchedArm
-from gar.plants.rigid.calls import Call, Feedback
+from gar.plants.rigid.calls import CHUNK_WORK, Call, Feedback
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -75,9 +75,6 @@ class SimulatedArm(BatchedArm):
             if reference is not None:
                 raise ValueError("reference= needs an arm with joint feedback (feedback=)")
             return call, batched
-        if reference is None:
-            call.arrays["q0"] = call.arrays["q0"].copy()
-            call.arrays["reference"] = call.arrays["q0"][..., None, :]
         delay = min(self.feedback_delay / call.dt, call.steps)
         delay = round(delay) if abs(delay - round(delay)) < 1e-9 else delay
         gains = gains.astype(call.arrays["q0"].dtype, copy=False)
@@ -122,6 +119,13 @@ class SimulatedArm(BatchedArm):
         (B, T + 1, n) array whose row 0 is the start, or (T + 1, n) if no input is a batch.
         A rollout that diverges is NaN from there on, as is a row of a batch that starts as NaN.
         """
+        if reference is None and tip_force is None and type(dt) is float and workers in (None, 1):
+            model = self._plain_models.get(getattr(torques, "dtype", None))
+            if model is not None:
+                most = CHUNK_WORK // self._step_work
+                result = model.small_rollout(q0, torques, dt, v0, velocities, most)
+                if result is not None:
+                    return result
         call, batched = self._torque_call(q0, torques, dt, v0, reference, tip_force, "torques")
         outputs = ("positions", "velocities") if velocities else ("positions",)
         return self._rollout(call, batched, outputs, seed, workers)
@@ -144,7 +148,7 @@ class SimulatedArm(BatchedArm):
         Parameters
         ----------
         q0, commands, dt, v0, reference, tip_force, seed, velocities, workers
-            As for `rollout`. The reference and the draws of the noise are taken as constants.
+            As for `rollout`. The draws of the noise are taken as constants.
 
         Returns
         -------
