@@ -100,3 +100,38 @@ def pinocchio_rollout(path, joint_names, armature, damping):
         return path
 
     return run
+
+
+def pinocchio_linearise(path, joint_names, armature, damping):
+    """[A B] of an RK4 step, from `computeABADerivatives` at each stage and the chain rule.
+
+    Also returns a function that makes only those four calls a state, with none of the rest.
+    """
+    import pinocchio
+
+    model = pinocchio_model(path, joint_names)
+    model.armature[:] = armature
+    data, n, derivatives = model.createData(), model.nv, pinocchio.computeABADerivatives
+
+    def run(q, v, u, dt):
+        x, identity = np.hstack([q, v]), np.eye(2 * n, 3 * n)
+        rate, slope, total = np.zeros_like(x), np.zeros((len(q), 2 * n, 3 * n)), identity
+        local = np.empty((len(q), 3, n, n))
+        for lead, weight in (0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1, 1 / 6):
+            y, moved = x + lead * dt * rate, identity + lead * dt * slope
+            rate[:, :n], net = y[:, n:], u - damping * y[:, n:]
+            for i in range(len(q)):
+                local[i] = derivatives(model, data, y[i, :n], y[i, n:], net[i])
+                rate[i, n:] = data.ddq
+            in_q, in_v, mobility = local.swapaxes(0, 1)
+            slope[:, :n] = moved[:, n:]
+            slope[:, n:] = in_q @ moved[:, :n] + (in_v - damping * mobility) @ moved[:, n:]
+            slope[:, n:, 2 * n :] += mobility
+            total = total + weight * dt * slope
+        return total
+
+    def calls_alone(q, v, u, _):
+        for state in list(zip(q, v, u, strict=True)) * 4:
+            derivatives(model, data, *state)
+
+    return run, calls_alone

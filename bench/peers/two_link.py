@@ -19,6 +19,9 @@ M1, M2, L1, L2, S1, S2 = 1.4, 1.0, 0.30, 0.33, 0.11, 0.16
 I1, I2 = 0.025, 0.045  # about the joints
 A1, A2, A3 = I1 + I2 + M2 * L1**2, M2 * L1 * S2, I2
 B_DIAG, B_OFF = 0.05, 0.025
+# Compiles the whole scan as one function rather than dispatching each operation.
+# XLA reads this once, so it has no effect if JAX has already run something.
+XLA_FLAGS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
 
 
 def _make_sincos(real, rint):
@@ -167,16 +170,18 @@ def numba_rollout(q0, torques, dt):
     return out
 
 
-@functools.cache
-def _jax_kernel(real, chunk=64):
-    # Compiles the whole scan as one function rather than dispatching each operation.
-    # XLA reads this once, so it has no effect if JAX has already run something.
-    flag = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
-    os.environ.setdefault("XLA_FLAGS", flag)
+def configured_jax():
+    os.environ.setdefault("XLA_FLAGS", XLA_FLAGS)
     import jax
-    import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
+    return jax
+
+
+@functools.cache
+def _jax_kernel(real, chunk=64):
+    jax = configured_jax()
+    jnp = jax.numpy
     accel = _make_accel(real, _make_sincos(real, jnp.rint))
 
     def rate(x, u):

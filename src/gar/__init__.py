@@ -43,6 +43,6 @@ def __getattr__(name: str) -> Any:
     """Import the parts with heavy or optional dependencies on first use."""
     if name == "read_tasks":
         return importlib.import_module("gar.io").read_tasks
-    if name in ("experiments", "io", "multitask", "plot"):
+    if name in ("autodiff", "experiments", "io", "multitask", "plot"):
         return importlib.import_module(f"gar.{name}")
     raise AttributeError(f"module 'gar' has no attribute {name!r}")
