@@ -50,7 +50,12 @@ def candidates(samples: Samples, vocabulary: Vocabulary, weights: Array) -> list
         mobility = _least_squares(design) @ acceleration
         left = np.square(acceleration - design @ mobility).sum(axis=0)
         misfit = np.mean((left + 1e-300) / (np.square(acceleration).sum(axis=0) + 1e-300))
-        return Actuator(steps[0] * unit, steps[1] * unit, (mobility[: commands.shape[1]] * sizes[:n]).T, float(misfit))
+        return Actuator(
+            steps[0] * unit,
+            steps[1] * unit,
+            (mobility[: commands.shape[1]] * sizes[:n]).T,
+            float(misfit),
+        )
 
     def misfit(steps: tuple[float, float]) -> float:
         return actuator(steps).misfit

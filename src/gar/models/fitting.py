@@ -27,7 +27,10 @@ def fit(
 ) -> InverseModel:
     """Regress what was sent on the movement that followed. `wanted` movements widen the priors."""
     scales = measure(records, wanted)
-    samples, vocabulary = Samples(records, scales, plant.closed_loop), Vocabulary(scales, plant.joint_types)
+    samples, vocabulary = (
+        Samples(records, scales, plant.closed_loop),
+        Vocabulary(scales, plant.joint_types),
+    )
     problem = _Problem(samples, vocabulary, plant.command)
     basic = problem.design(vocabulary.basic() + vocabulary.products())
     attempts = []
@@ -47,7 +50,12 @@ def fit(
     single = (basic.families < 0).any(axis=1)
     left = problem.targets - posterior.leftover - basic.values[single].T @ posterior.weights[single]
     if settings.TERMS_PER_JOINT:
-        grown = grow(samples, vocabulary, left @ problem.emphasis(basic, posterior).T, problem.weights * samples.shares)
+        grown = grow(
+            samples,
+            vocabulary,
+            left @ problem.emphasis(basic, posterior).T,
+            problem.weights * samples.shares,
+        )
         exact = problem.design(list(dict.fromkeys(vocabulary.basic() + grown)))
         rival = problem.regress(exact, posterior)
         # Greedy choice flatters its own fit, so it must do far better than the series.
@@ -132,7 +140,9 @@ class _Problem:
         worth = self.samples.worth
         independent = self.samples.independent + worth * len(later)
         count, extra = len(design.terms), len(self.transients)
-        families = np.vstack([design.families, np.full((extra, self.vocabulary.n), Family.TRANSIENT)])
+        families = np.vstack(
+            [design.families, np.full((extra, self.vocabulary.n), Family.TRANSIENT)]
+        )
         values = rows(np.vstack([design.values, self.transients]))
         fit = regress(values, rows(self.targets.T).T, families, worth, independent, start, prune)
         leftover = self.transients.T @ fit.weights[count:]
@@ -146,12 +156,16 @@ class _Problem:
 
     def emphasis(self, design: _Design, posterior: Posterior) -> Array:
         """From targets to accelerations of order one, through a matrix that is safely inverted."""
-        inertia = posterior.weights[[design.terms.index(t) for t in self.vocabulary.singles(Family.ACCELERATION)]]
+        inertia = posterior.weights[
+            [design.terms.index(t) for t in self.vocabulary.singles(Family.ACCELERATION)]
+        ]
         left, sizes, right = np.linalg.svd(inertia.T)
         return right.T / np.maximum(sizes / (sizes[0] or 1.0), settings.EMPH) @ left.T
 
     def residual_power(self, design: _Design, posterior: Posterior) -> tuple[Array, Array]:
-        residual = (self.targets - posterior.leftover - design.values.T @ posterior.weights) / np.sqrt(posterior.noise)
+        residual = (
+            self.targets - posterior.leftover - design.values.T @ posterior.weights
+        ) / np.sqrt(posterior.noise)
         later, earlier = self.samples.retries
         return np.square(residual).mean(axis=1), np.square(
             residual[later] - residual[earlier]
@@ -203,7 +217,9 @@ class _Problem:
         )
 
 
-def _with_dead_zone(problem: _Problem, design: _Design, posterior: Posterior) -> tuple[_Problem, Posterior]:
+def _with_dead_zone(
+    problem: _Problem, design: _Design, posterior: Posterior
+) -> tuple[_Problem, Posterior]:
     """The fit under a dead zone of the commands, such as a valve's overlap, if one explains more."""
     commands = problem.samples.commands(0.0, 0.0)
     sizes, fits = rms(commands, 0), {0.0: (problem, posterior)}

@@ -22,9 +22,7 @@ _LEAST_GAIN = 4  # in independent samples' worth of the error, that a term must 
 _SLOW = 0.85  # growth ends once a round leaves this share of the error
 
 
-def grow(
-    samples: Samples, vocabulary: Vocabulary, targets: Array, weights: Array
-) -> list[Term]:
+def grow(samples: Samples, vocabulary: Vocabulary, targets: Array, weights: Array) -> list[Term]:
     """The terms that explain (rows, n) targets under row weights."""
     n, postures = vocabulary.n, vocabulary.of(Family.POSTURE)
     essential = vocabulary.singles(Family.ACCELERATION)

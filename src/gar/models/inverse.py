@@ -69,7 +69,9 @@ class InverseModel:
         return self.weights * terms[:, None] if terms.any() else None
 
     def efforts_of(self, commands: Array) -> Array:
-        return commands @ self.mixing.T if self.redundant else past_dead_zone(commands, self.dead_zone)
+        return (
+            commands @ self.mixing.T if self.redundant else past_dead_zone(commands, self.dead_zone)
+        )
 
     def holding(self, paths: Array) -> Array:
         """The (B, T, n) efforts that would keep the plant still at each point of the paths."""
@@ -93,7 +95,14 @@ class InverseModel:
         fields = {name: _checks.finite(name, array) for name, array in arrays.items()}
         model = cls(**{k: _checks.frozen(x) if x.ndim else x.item() for k, x in fields.items()})
         count, variables, factors = len(model.weights), model.variables, model.factors
-        floats = variables, model.weights, model.draws, model.mixing, model.feature_scale, model.dead_zone
+        floats = (
+            variables,
+            model.weights,
+            model.draws,
+            model.mixing,
+            model.feature_scale,
+            model.dead_zone,
+        )
         if not (
             all(array.dtype == float for array in floats)
             and factors.dtype == np.intc
@@ -118,7 +127,11 @@ def past_dead_zone(commands: Array, widths: Array) -> Array:
 
 def across_dead_zone(efforts: Array, widths: Array) -> Array:
     """The inverse of `past_dead_zone`."""
-    return efforts + (1 - _TRACE) * (efforts / _TRACE).clip(-widths, widths) if widths.any() else efforts
+    return (
+        efforts + (1 - _TRACE) * (efforts / _TRACE).clip(-widths, widths)
+        if widths.any()
+        else efforts
+    )
 
 
 def retention(lag: float, dt: float) -> float:

@@ -141,12 +141,20 @@ class Samples:
             owners.append(np.repeat(group.indices, count))
             spans.append(np.full(count * len(v0), stride / resolution))
             places |= {k: start + count * i + np.arange(count) for i, k in enumerate(group.indices)}
-        self._command_scale = np.max([np.abs(s.commands).max(axis=(0, 1)) for s in self._stacks], axis=0) + 1e-300
+        self._command_scale = (
+            np.max([np.abs(s.commands).max(axis=(0, 1)) for s in self._stacks], axis=0) + 1e-300
+        )
         self.owners, self.pieces = np.concatenate(owners), len(pieces)
         # Trials of one movement share their errors, so together they count as one.
         movements = np.cumsum([not piece.retry for piece in pieces])
         self.shares = np.bincount(movements)[movements[self.owners]] ** (-0.5 * settings.SHARE)
-        self.worth = float(np.minimum(np.concatenate(spans) / (settings.CLOSED if closed_loop else settings.SAMPLES_PER_ERROR), 1).mean())
+        self.worth = float(
+            np.minimum(
+                np.concatenate(spans)
+                / (settings.CLOSED if closed_loop else settings.SAMPLES_PER_ERROR),
+                1,
+            ).mean()
+        )
         self.independent = self.worth * float(np.square(self.shares).sum())
         # Rows of a trial, above the same rows of the trial of that movement before it.
         pairs = [
@@ -181,7 +189,9 @@ class Samples:
             acting = _core.model.effects(step, delay / s.dt, retention(lag, s.dt))[:, 1:]
             left = self._rows(s, 1 - acting if delay or lag else 0 * acting)
             start = (s.paths[:, 0] - self.scales.centre) / self.scales.span
-            causes = np.column_stack([np.ones(len(start)), start, s.commands[:, 0] / self._command_scale])
+            causes = np.column_stack(
+                [np.ones(len(start)), start, s.commands[:, 0] / self._command_scale]
+            )
             parts.append((causes[:, None] * left).reshape(-1, causes.shape[1]))
         return np.vstack(parts)
 

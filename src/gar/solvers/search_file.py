@@ -29,7 +29,8 @@ _SETTINGS = (
     "effort",
     "seed",
     "co_contraction",
-    "cautious", "trusting",
+    "cautious",
+    "trusting",
 )
 
 

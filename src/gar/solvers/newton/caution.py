@@ -24,8 +24,12 @@ class Caution:
         self._prior = prior
         self._stray = stray_limits(solver)
         # A small movement of a machine that has made larger ones has their room, by default.
-        made = max((np.ptp(p.movement, axis=0).max() for p in solver.library.primitives[-8:]), default=0)
-        self._room = np.where(np.isnan(solver.options.bounds.stray), np.maximum(self._stray, made), self._stray)
+        made = max(
+            (np.ptp(p.movement, axis=0).max() for p in solver.library.primitives[-8:]), default=0
+        )
+        self._room = np.where(
+            np.isnan(solver.options.bounds.stray), np.maximum(self._stray, made), self._stray
+        )
         start = solver.options.cautious and self._prior is not None
         self.reach = np.full(batch, CAUTIOUS_REACH if start else 1.0)
         self.partial = self.reach < 1  # whether the last proposal aimed short of the target
@@ -33,7 +37,9 @@ class Caution:
         self._growth = np.full(batch, settings.amplitude_growth[0])
         if plant.closed_loop and prior is None:
             for record in solver.library.log:
-                extra = record.commands - np.squeeze(plant.setpoints(record.movement[None], record.dt)).reshape(-1, 1 + (plant.n_joints - 1) * (plant.feedback is None))
+                extra = record.commands - np.squeeze(
+                    plant.setpoints(record.movement[None], record.dt)
+                ).reshape(-1, 1 + (plant.n_joints - 1) * (plant.feedback is None))
                 self._amplitude[:] = np.maximum(self._amplitude, np.abs(extra).max(axis=0))
             self._growth[:] = settings.young_growth
         self._seen = np.zeros(batch, int)  # steps that have run and kept near their goal
@@ -88,7 +94,9 @@ class Caution:
         """The steps for which a plant with no controller can be trusted to keep near its goal."""
         problem, seen = self._solver.problem, self._seen[tasks]
         safe = planning.safe_steps(model, problem[tasks], goal, seen, self._room[tasks])
-        steps = int(np.maximum(safe, _LEAST_PROGRESS * self._stayed[tasks] + settings.first_steps / 2).min())
+        steps = int(
+            np.maximum(safe, _LEAST_PROGRESS * self._stayed[tasks] + settings.first_steps / 2).min()
+        )
         steps = max(steps, settings.first_steps)
         return problem.steps if steps > _NEARLY_ALL * problem.steps else steps
 
@@ -102,10 +110,15 @@ class Caution:
         near = (misses <= settings.drift_allowed * self._stray[tasks, None]).all(axis=2)
         self._seen[tasks] = np.maximum(self._seen[tasks], signals.first_true(~near) - 1)
 
-        room, (low, high) = settings.drift_allowed * self._stray[tasks], solver.problem.box[:, tasks]
+        room, (low, high) = (
+            settings.drift_allowed * self._stray[tasks],
+            solver.problem.box[:, tasks],
+        )
         inside = (positions >= (low - room)[:, None]) & (positions <= (high + room)[:, None])
         stayed = signals.first_true(~inside.all(axis=2)) - 1
-        self.setbacks[tasks] = (self.setbacks[tasks] + 1) * (stayed <= np.minimum(1.1 * self._stayed[tasks], steps - 1))
+        self.setbacks[tasks] = (self.setbacks[tasks] + 1) * (
+            stayed <= np.minimum(1.1 * self._stayed[tasks], steps - 1)
+        )
         self._stayed[tasks] = stayed
 
         finished = lasted == steps

@@ -27,7 +27,9 @@ def step(efforts: Array, errors: Array, best: int) -> tuple[Array, float]:
 
     def delayed(values: Array) -> Array:
         changes = np.pad(values[others] - values[best], ((0, 0), (delays[-1], 0), (0, 0)))
-        return np.array([changes[:, delays[-1] - d :][:, :steps] for d in delays]).reshape(len(delays) * len(others), -1)
+        return np.array([changes[:, delays[-1] - d :][:, :steps] for d in delays]).reshape(
+            len(delays) * len(others), -1
+        )
 
     moves, error = delayed(errors), errors[best].ravel()
     gram = moves @ moves.T

@@ -53,7 +53,9 @@ class Evidence:
         modelled = model.efforts(paths, problem.v0[tasks], dt)
         if (switching := model.friction_weights) is not None and settings.frozen:
             v0 = problem.v0[tasks]
-            modelled += settings.frozen * (model.efforts(goal, v0, dt, switching) - model.efforts(paths, v0, dt, switching))
+            modelled += settings.frozen * (
+                model.efforts(goal, v0, dt, switching) - model.efforts(paths, v0, dt, switching)
+            )
         errors = (
             np.einsum("btj,btj->b", *[paths - problem.path[tasks]] * 2)
             * (steps / np.maximum(valid, 1)) ** 4
@@ -86,7 +88,14 @@ class Evidence:
         order = np.ascontiguousarray(self._ages[:, tasks].argsort(axis=0).T)
         learned = self._learned(efforts, goal)
         return self._steps.take(
-            tasks, order, goal, learned, self._sizes[tasks], causal.view(np.uint8), unstable.view(np.uint8))
+            tasks,
+            order,
+            goal,
+            learned,
+            self._sizes[tasks],
+            causal.view(np.uint8),
+            unstable.view(np.uint8),
+        )
 
 
 @functools.lru_cache(maxsize=16)

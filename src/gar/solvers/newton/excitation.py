@@ -116,17 +116,27 @@ class Excitation:
         longer = min(np.sqrt((allowed / (drift + noise + 1e-300)).min()), _LONGER)
         longest = max(self._problem.steps // 2, min(settings.first_steps, self._problem.steps))
         # A falling plant is let go far enough to show what its commands do, even after a delay.
-        fallen = int(signals.first_true((np.abs(seen) > _FALL * self._stray).any(axis=(0, 2))[None])[0])
-        self._steps = int(np.clip(max(longer * lasted, fallen + 1), min(longest, _SHORTEST), longest))
+        fallen = int(
+            signals.first_true((np.abs(seen) > _FALL * self._stray).any(axis=(0, 2))[None])[0]
+        )
+        self._steps = int(
+            np.clip(max(longer * lasted, fallen + 1), min(longest, _SHORTEST), longest)
+        )
         if longer < 1:
             self._steps = min(self._steps, max(lasted, _SHORTEST))
-        self._falling = longer < 1 and (self._falling or self.count == 1 or bool((drift > 2 * most).any()))
+        self._falling = longer < 1 and (
+            self._falling or self.count == 1 or bool((drift > 2 * most).any())
+        )
         shift = self._move_centre() if self._falling else 0.0
         if np.any(shift):  # the answer was to the change of centre, and says little of the waves
-            self._amplitude = np.minimum(self._amplitude, np.maximum(0.25 * shift, self._amplitude / 4))
+            self._amplitude = np.minimum(
+                self._amplitude, np.maximum(0.25 * shift, self._amplitude / 4)
+            )
             return
         most = 0 * most if self._falling and self.count == 1 else most
-        louder = np.maximum(wanted, 4 * noise) / (np.maximum(most, noise) * (self._steps / lasted) ** 2 + 1e-300)
+        louder = np.maximum(wanted, 4 * noise) / (
+            np.maximum(most, noise) * (self._steps / lasted) ** 2 + 1e-300
+        )
         cap = np.where(most > noise, _LOUDER[2], _LOUDER[1])
         if len(louder) != len(self._room):
             louder, cap = louder.min(), cap.min()
@@ -169,7 +179,9 @@ def _to_hold(sent: Array, moved: Array) -> Array:
             acting = acting.cumsum(axis=1) - 0.5 * acting
         design = (acting - acting.mean(axis=0))[:, :, :m].reshape(-1, m)
         gains = np.linalg.lstsq(design, changes, rcond=None)[0]
-        left = np.square(changes - design @ gains).sum(axis=0) / (np.square(changes).sum(axis=0) + 1e-300)
+        left = np.square(changes - design @ gains).sum(axis=0) / (
+            np.square(changes).sum(axis=0) + 1e-300
+        )
         if left.mean() < best:
             best, step = left.mean(), acting[-1, :, m]
             fall = step @ (moved[-1] - acting[-1, :, :m] @ gains) / (step @ step)

@@ -44,8 +44,12 @@ class Linear(NamedTuple):
         # A plant with no mass or no damping is fitted a trace of either sign. The wrong sign would
         # be an instability far quicker than any that a machine could be tried with.
         for order, lower, brief in (2, 1, _BRIEF), (1, 0, _BRIEF), (2, 0, _BRIEF / 5):
-            top, below = (np.diagonal(impedance[:, :, k], 0, 2, 3).mean(axis=1) for k in (order, lower))
-            spurious = (top * below < 0) & (np.abs(top) < np.abs(below) * (brief * nodes * dt) ** (order - lower))
+            top, below = (
+                np.diagonal(impedance[:, :, k], 0, 2, 3).mean(axis=1) for k in (order, lower)
+            )
+            spurious = (top * below < 0) & (
+                np.abs(top) < np.abs(below) * (brief * nodes * dt) ** (order - lower)
+            )
             if spurious.any():
                 impedance[:, :, order] *= ~spurious[:, None, :, None] & ~spurious[:, None, None]
         return cls(impedance, dt)
@@ -104,7 +108,9 @@ def _seen(problem: Problem, nodes: int) -> Array:
 def plan(
     linear: Linear,
     problem: Problem,
-    options: Options, limits: Array, gaps: Array,
+    options: Options,
+    limits: Array,
+    gaps: Array,
     efforts: Array,
     before: Array,
     scale: Array,
@@ -161,7 +167,9 @@ def plan(
         now = np.diff(
             knots, axis=1, prepend=np.where(np.isnan(before), knots[:, 0], before)[:, None]
         )
-        most = bounds.command_rate * dt * np.append(problem.dt / dt / 2, np.ones(nodes - 1))[:, None]
+        most = (
+            bounds.command_rate * dt * np.append(problem.dt / dt / 2, np.ones(nodes - 1))[:, None]
+        )
         most[0] = np.where(np.isnan(before).any(), np.inf, most[0])
         unit = np.where(np.isfinite(bounds.command_rate), bounds.command_rate * dt, unit)
         rows.add(

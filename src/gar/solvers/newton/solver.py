@@ -39,7 +39,9 @@ class Newton(Solver):
         super().__init__(problem, library, options, tol)
         batch, self._plant = len(problem), options.plant
         # The priors of a young model depend on the size of what is asked of it.
-        self._stale = options.learning and len(library) < settings.young_library and not options.cautious
+        self._stale = (
+            options.learning and len(library) < settings.young_library and not options.cautious
+        )
         self._model = None if self._stale else library.model
         if self._model is None and not options.learning:
             raise ValueError(
@@ -53,17 +55,25 @@ class Newton(Solver):
             tuple[Array, Array, Array, Array]
         ] = []  # for the evidence of a new model
         self._primed = False
-        self._short_trials = not (self._plant.closed_loop or self.combines_primitives or (options.trusting and len(library)))
+        self._short_trials = not (
+            self._plant.closed_loop
+            or self.combines_primitives
+            or (options.trusting and len(library))
+        )
         self._excitation: Excitation | None = None
         rows = sum(len(record.commands) for record in library.log)
         if options.learning and not (
-            self._plant.closed_loop or len(library) or (rows >= 4 * settings.rows_per_command * self._plant.n_commands)
+            self._plant.closed_loop
+            or len(library)
+            or (rows >= 4 * settings.rows_per_command * self._plant.n_commands)
         ):
             self._excitation = Excitation(problem, options, stray_limits(self))
         self._plans: Array | None = None  # goals that give up some of the target, where `_planned`
         self._planned, self._unstable, self._plain_tried = np.zeros((3, batch), bool)
         self._stuck, self._echoed = np.zeros((2, batch), bool)
-        self._whole: dict[int, list[tuple[Array, Array]]] = {}  # commands and errors of whole trials
+        self._whole: dict[
+            int, list[tuple[Array, Array]]
+        ] = {}  # commands and errors of whole trials
         self._shortfall, self._stalls = np.zeros((2, batch))
         self._step_length = np.ones(batch)
 
@@ -120,7 +130,10 @@ class Newton(Solver):
 
     def _echo(self, active: Array, commands: Array) -> None:
         """Where the model's last step gained little, take a step from the trials alone."""
-        model, wanted = self._model, self._stuck[active] & ~self._planned[active] & ~self._unstable[active]
+        model, wanted = (
+            self._model,
+            self._stuck[active] & ~self._planned[active] & ~self._unstable[active],
+        )
         self._echoed[active] = False
         for row in np.flatnonzero(wanted) if model and not self.combines_primitives else ():
             task = active[row]
@@ -128,9 +141,13 @@ class Newton(Solver):
             if len(trials) < 3:
                 continue
             sent, errors = map(np.array, zip(*trials, strict=True))
-            efforts, left = echoes.step(model.efforts_of(sent), errors, int(signals.rms(errors, (1, 2)).argmin()))
+            efforts, left = echoes.step(
+                model.efforts_of(sent), errors, int(signals.rms(errors, (1, 2)).argmin())
+            )
             if left < settings.echo_promise:
-                commands[row] = allocate(model, efforts[None], self.options.bounds, self.options.co_contraction)[0]
+                commands[row] = allocate(
+                    model, efforts[None], self.options.bounds, self.options.co_contraction
+                )[0]
                 self._echoed[task] = True
 
     def _plain(self, active: Array) -> Proposal:
@@ -208,7 +225,15 @@ class Newton(Solver):
                     np.maximum(self.tol[tasks], self._shortfall[tasks]) + 1e-6 * self._sizes[tasks]
                 )
                 linear = Linear.about(model, problem, goal[rows], gains)
-                moves, pushes = planning.plan(linear, problem, options, model.efforts_of(options.bounds.command), gaps, efforts[rows], before[rows], scale
+                moves, pushes = planning.plan(
+                    linear,
+                    problem,
+                    options,
+                    model.efforts_of(options.bounds.command),
+                    gaps,
+                    efforts[rows],
+                    before[rows],
+                    scale,
                 )
                 goal[rows] += moves
                 efforts[rows] += pushes
@@ -280,8 +305,14 @@ class Newton(Solver):
         if self._caution is not None:
             self._caution.observe(active, self._model, proposal, positions)
             short = proposal.commands.shape[1] < self.problem.steps / 2
-            if short and len(active) == len(self.problem) and self._caution.setbacks.min() >= settings.setbacks:
-                self._excitation = self._excitation or Excitation(self.problem, self.options, stray_limits(self))
+            if (
+                short
+                and len(active) == len(self.problem)
+                and self._caution.setbacks.min() >= settings.setbacks
+            ):
+                self._excitation = self._excitation or Excitation(
+                    self.problem, self.options, stray_limits(self)
+                )
                 self._excitation.return_to(proposal.commands)
                 self._caution.setbacks[:] = 0
         # Without a library to learn for, a trial that ends its task has nothing left to teach.
@@ -371,12 +402,19 @@ class Newton(Solver):
         length = self._step_length[tasks]
         worse = cost > before
         if self._caution is not None:
-            self._stuck[tasks] = np.where(self._echoed[tasks], cost < 0.36 * before, cost > settings.stuck * before)
+            self._stuck[tasks] = np.where(
+                self._echoed[tasks], cost < 0.36 * before, cost > settings.stuck * before
+            )
             for row in np.flatnonzero((cost < np.inf) & ~self._caution.partial[tasks]):
                 error = (positions[row] - self._target[tasks[row]])[1:]
                 self._whole.setdefault(tasks[row], []).append((proposal.commands[row], error))
         slow = ((cost > 0.36 * before) | (before == np.inf)) & ~self._unstable[tasks]
-        if slow.any() and self._model is not None and self._model.holds and not self._plant.closed_loop:
+        if (
+            slow.any()
+            and self._model is not None
+            and self._model.holds
+            and not self._plant.closed_loop
+        ):
             growth = Linear.about(
                 self._model, self.problem[tasks[slow]], self._target[tasks[slow]]
             ).growth(None)
