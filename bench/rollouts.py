@@ -146,26 +146,26 @@ def robots(release):
 
 
 def gradients(_):
-    from peers import generated
+    from peers import jax_robot
 
     arm = load_robot(gar, "Panda")
     arguments = peer_arguments("Panda", arm)
-    q0, torques = robot_inputs(arm, 256)
-    cotangent = np.random.default_rng(1).normal(size=(256, STEPS + 1, 7))
+    q0, torques = robot_inputs(arm, 64)
+    cotangent = np.random.default_rng(1).normal(size=(64, STEPS + 1, 7))
 
     def ours():
         return arm.rollout_vjp(q0, torques, 0.01, workers=1)[1](cotangent).commands
 
-    theirs = partial(generated.jax_gradient(*arguments, 0.01), q0, torques, cotangent)
+    theirs = partial(jax_robot.jax_gradient(*arguments, 0.01), q0, torques, cotangent)
     require_agreement("jax.grad", np.abs(ours() - theirs()).max(), 1e-9)
     step = 1e-5 * np.random.default_rng(2).normal(size=torques.shape)
     change = arm.rollout(q0, torques + step, 0.01) - arm.rollout(q0, torques - step, 0.01)
     gap = abs(np.vdot(cotangent, change) / np.vdot(ours(), 2 * step) - 1)
     own, plain, jax = race(ours, rolling(arm, q0, torques, 0.01), theirs, seconds=0.3, rounds=2)
-    row = table("Derivatives of the Panda, batch 256", "What", "gar, ns a step", "Compared")
+    row = table("Derivatives of the Panda, batch 64", "What", "gar, ns a step", "Compared")
     row(
         "`rollout_vjp` and its pullback",
-        own / 256 / STEPS * 1e9,
+        own / 64 / STEPS * 1e9,
         f"{own / plain:.1f} rollouts; `jax.grad` takes {jax / own:.0f} times as long; "
         f"relative gap to central differences {gap:.0e}",
     )
@@ -176,7 +176,7 @@ def gradients(_):
     own, whole, calls = quick_race(linearise, whole, calls)
     row(
         "`linearise`",
-        own / 256 * 1e9,
+        own / 64 * 1e9,
         f"Pinocchio takes {whole / own:.1f} times as long, "
         f"and its four calls alone {calls / own:.1f}",
     )

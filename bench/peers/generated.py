@@ -1,11 +1,10 @@
-"""A URDF arm's dynamics as one expression with its constants folded in, run by C and by JAX.
+"""A URDF arm's dynamics as one expression with its constants folded in, compiled as C.
 
 CasADi builds the expression: Newton-Euler, composite bodies and LDL, in each link's own frame,
 from Pinocchio's reading of the file. The arms have only revolute joints, and start at rest.
 """
 
 import ctypes
-import operator
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,7 +12,6 @@ from pathlib import Path
 import casadi as ca
 import numpy as np
 from peers.robot import pinocchio_model
-from peers.two_link import configured_jax
 
 DRIVER = """
 #include "step.c"
@@ -117,53 +115,3 @@ def casadi_rollout(path, joint_names, armature, damping, dt, flags):
         return q
 
     return run
-
-
-def _replayed(function, jnp):
-    """A CasADi function of vectors, as the same operations on the rows of JAX arrays."""
-    unary = {ca.OP_NEG: operator.neg, ca.OP_SIN: jnp.sin, ca.OP_COS: jnp.cos, ca.OP_SQ: jnp.square}
-    unary |= {ca.OP_TWICE: lambda x: 2 * x, ca.OP_INV: lambda x: 1 / x}
-    binary = {ca.OP_ADD: operator.add, ca.OP_SUB: operator.sub}
-    binary |= {ca.OP_MUL: operator.mul, ca.OP_DIV: operator.truediv}
-
-    def run(*inputs):
-        work, out = {}, {}
-        for k in range(function.n_instructions()):
-            code, given = function.instruction_id(k), function.instruction_input(k)
-            place = function.instruction_output(k)
-            if code == ca.OP_CONST:
-                work[place[0]] = function.instruction_constant(k)
-            elif code == ca.OP_INPUT:
-                work[place[0]] = inputs[given[0]][given[1]]
-            elif code == ca.OP_OUTPUT:
-                out[place[1]] = work[given[0]]
-            else:
-                work[place[0]] = (unary | binary)[code](*(work[i] for i in given))
-        return jnp.stack([out[j] for j in sorted(out)])
-
-    return run
-
-
-def jax_gradient(path, joint_names, armature, damping, dt):
-    """`jax.grad` of sum(cotangent * positions) in the torques: jit, scan, and the batch last."""
-    jax = configured_jax()
-    jnp = jax.numpy
-    accelerate = _replayed(acceleration(path, joint_names, armature, damping), jnp)
-    stages = dt * np.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
-
-    def step(x, u):
-        def stage(carry, shares):
-            y = x + shares[0] * carry[0]
-            rate = jnp.stack([y[1], accelerate(y[0], y[1], u)])
-            return (rate, carry[1] + shares[1] * rate), None
-
-        after = jax.lax.scan(stage, (jnp.zeros_like(x), x), stages)[0][1]
-        return after, after[0]
-
-    def loss(torques, q0, cotangent):
-        start = jnp.stack([q0.T, jnp.zeros_like(q0.T)])
-        path = jax.lax.scan(jax.checkpoint(step), start, torques.transpose(1, 2, 0))[1]
-        return jnp.vdot(path, cotangent[:, 1:].transpose(1, 2, 0))
-
-    gradient = jax.jit(jax.grad(loss))
-    return lambda q0, torques, cotangent: np.asarray(gradient(torques, q0, cotangent))

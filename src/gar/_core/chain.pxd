@@ -283,13 +283,18 @@ cdef inline void _composite_bodies(
             push = Spatial(Vector(beyond.zx, beyond.yz, beyond.zz), Vector(-h.y, h.x, splat(0)))
         row = mass + triangle(j)
         row[j] = along_joint(chain.layout.shape[j], push)
-        if j:
-            beyond = add_body(
-                inertia_inward(crossing(chain, s, j), beyond), crossing(chain, s, j - 1)
-            )
-        for m in range(j, 0, -1):
+        if not j:
+            break
+        if j == 1 and not chain.layout.shape[0] & SLIDES:
+            mass[0] = inertia_inward(crossing(chain, s, 1), beyond).zz + chain.p.links[0].body.zz
+            row[0] = wrench_inward(crossing(chain, s, 1), push).angular.z
+            break
+        beyond = add_body(inertia_inward(crossing(chain, s, j), beyond), crossing(chain, s, j - 1))
+        for m in range(j, 1, -1):
             push = wrench_inward(crossing(chain, s, m), push)
             row[m - 1] = along_joint(chain.layout.shape[m - 1], push)
+        # The last crossing stands apart, so that the compiler drops the parts that go unused.
+        row[0] = along_joint(chain.layout.shape[0], wrench_inward(crossing(chain, s, 1), push))
 
 
 cdef inline void _collect_matrix(const Chain* chain, vec* mass, const vec* by_link) noexcept nogil:

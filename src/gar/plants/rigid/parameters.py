@@ -21,7 +21,8 @@ def parameter(name: str, value: Any, shape: tuple[int, ...], *, signed: bool = F
         array = np.empty(0)
     if not array.size:
         each = ", ".join(map(str, ("rollouts", *shape)))
-        raise ValueError(f"{name} must have shape {shape} or ({each}), got {np.shape(value)}")
+        hint = "; one number for each rollout is (rollouts, 1)" if len(shape) == 1 else ""
+        raise ValueError(f"{name} must have shape {shape} or ({each}), got {np.shape(value)}{hint}")
     if not signed and array.min() < 0:
         raise ValueError(f"{name} must not be negative, but holds {array.min():g}")
     return _checks.frozen(array[0] if rollouts == (1,) else array)
