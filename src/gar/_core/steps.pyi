@@ -11,5 +11,12 @@ class Steps:
         settings: object,
     ) -> None: ...
     def take(
-        self, tasks: Array, order: Array, goals: Array, modelled: Array, sizes: Array, causal: Array
+        self,
+        tasks: Array,
+        order: Array,
+        goals: Array,
+        modelled: Array,
+        sizes: Array,
+        causal: Array,
+        unstable: Array,
     ) -> tuple[Array, Array]: ...

@@ -59,7 +59,7 @@ def fit(
         exact = problem.design(list(dict.fromkeys(vocabulary.basic() + grown)))
         rival = problem.regress(exact, posterior)
         # Greedy choice flatters its own fit, so it must do far better than the series.
-        if problem.misfit(rival) < settings.EXACT * problem.misfit(posterior):
+        if problem.misfit(rival) < settings.GROWN_GAIN * problem.misfit(posterior):
             design, posterior = exact, rival
     problem.reweigh(design, posterior)
     posterior = problem.regress(design, posterior, prune=samples.pieces >= settings.PRUNING_RECORDS)
@@ -83,6 +83,7 @@ class _Problem:
     targets: Array
     transients: Array
     scale: Array
+    unshrunk: Array  # the size of the efforts, setpoints included
 
     def __init__(self, samples: Samples, vocabulary: Vocabulary, command: str) -> None:
         self.samples, self.vocabulary = samples, vocabulary
@@ -160,7 +161,7 @@ class _Problem:
             [design.terms.index(t) for t in self.vocabulary.singles(Family.ACCELERATION)]
         ]
         left, sizes, right = np.linalg.svd(inertia.T)
-        return right.T / np.maximum(sizes / (sizes[0] or 1.0), settings.EMPH) @ left.T
+        return right.T / np.maximum(sizes / (sizes[0] or 1.0), settings.LIGHTEST_INERTIA) @ left.T
 
     def residual_power(self, design: _Design, posterior: Posterior) -> tuple[Array, Array]:
         residual = (
@@ -236,7 +237,7 @@ def _with_dead_zone(
     best = min(settings.DEAD_ZONES, key=misfit)
     if misfit(best) < misfit(0.0):
         best = min((best, 0.75 * best, 1.3 * best), key=misfit)
-    return fits[best if misfit(best) < settings.DEAD * misfit(0.0) else 0.0]
+    return fits[best if misfit(best) < settings.DEAD_ZONE_GAIN * misfit(0.0) else 0.0]
 
 
 def _since_change(problem: _Problem, design: _Design, posterior: Posterior) -> Array:

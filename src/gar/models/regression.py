@@ -18,7 +18,6 @@ _PRIORS = np.full(len(Family), 0.03)
 _PRIORS[: Family.TRAVEL] = 1.0
 _PRIORS[Family.POSTURE] = 1.0
 _PRIORS[[Family.CONSTANT, Family.TRANSIENT]] = 10.0
-_PRIOR_STRENGTH = 0.02  # in determined weights: it keeps an untried family from being ruled out
 _FIRST_NOISE = 0.1**2
 _LEAST_NOISE = 1e-10
 
@@ -50,7 +49,7 @@ def regress(
         np.tile(_PRIORS, (n, 1)) if start is None else start.variances.copy(),
         np.full(n, _FIRST_NOISE) if start is None else start.noise.copy(),
     )
-    strength = settings.PRIOR_STRENGTH * min(1, 10 / independent) ** settings.FADE
+    strength = settings.PRIOR_STRENGTH * min(1, 10 / independent)
     rng = np.random.default_rng(0)
     for j in range(n):
         terms = np.flatnonzero(families[:, j] >= 0)

@@ -125,7 +125,7 @@ class Samples:
             v0 = group.stack("v0")
             margins = (
                 1.5 * width + (8 * resolution if v0.any() else 0),
-                1.5 * width + settings.END * resolution,
+                1.5 * width + settings.END_MARGIN * resolution,
             )
             first, spare = (min(round(margin), group.steps // 4) for margin in margins)
             count = (group.steps - first - spare - 2 * stride + 1) // stride + 1
@@ -147,14 +147,11 @@ class Samples:
         self.owners, self.pieces = np.concatenate(owners), len(pieces)
         # Trials of one movement share their errors, so together they count as one.
         movements = np.cumsum([not piece.retry for piece in pieces])
-        self.shares = np.bincount(movements)[movements[self.owners]] ** (-0.5 * settings.SHARE)
-        self.worth = float(
-            np.minimum(
-                np.concatenate(spans)
-                / (settings.CLOSED if closed_loop else settings.SAMPLES_PER_ERROR),
-                1,
-            ).mean()
+        self.shares = np.bincount(movements)[movements[self.owners]] ** (
+            -0.5 * settings.RETRY_OVERLAP
         )
+        apart = settings.CLOSED_LOOP_SAMPLES if closed_loop else settings.SAMPLES_PER_ERROR
+        self.worth = float(np.minimum(np.concatenate(spans) / apart, 1).mean())
         self.independent = self.worth * float(np.square(self.shares).sum())
         # Rows of a trial, above the same rows of the trial of that movement before it.
         pairs = [

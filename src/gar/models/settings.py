@@ -8,6 +8,7 @@ PIECE = 128  # resolutions in each piece of a long recording
 MOST_PIECES = 312
 NOISE_SHARE = 0.1  # of the accelerations that smoothing may leave as noise
 RESOLUTIONS_IN_A_MOVEMENT = 25  # in the time over which its velocity changes
+END_MARGIN = 4  # resolutions left out at the end of a record, whose future is unknown
 LEAST_SCALE = 0.3  # of the liveliest joint's: a joint that kept still is expected to move later
 
 # Variables
@@ -19,19 +20,17 @@ WIDE_WINDOWS, WIDE = (-10, -6, -2, 2, 6, 10), 4  # for zeros, which reach far ba
 
 # Regression
 SAMPLES_PER_ERROR = 6  # residuals are smooth, so this many resolutions count as one sample
+CLOSED_LOOP_SAMPLES = 16  # and this many under feedback, which hides an error for longer
+RETRY_OVERLAP = 0.3  # k trials of one movement count as k ** (1 - this)
 EVIDENCE_UPDATES = 3
 EXPLAINED = 1e-3  # relative error at which the sampling of the movement dominates
 TERMS_PER_JOINT = 60  # the most products that are grown; a seven-joint arm needs them all
-EXACT = 0.5  # the share of the series' error that grown terms may leave, to be preferred
-DEAD_ZONES = 0.1, 0.2, 0.4, 0.7
-DEAD = 0.8
-CLOSED = 16
-EMPH = 1e-2
-END = 4
-SHARE = 0.3
+GROWN_GAIN = 0.5  # the share of the series' error that grown terms may leave, to be preferred
 GROWTH_ROUNDS = 10
-PRIOR_STRENGTH = 0.005
-FADE = 1
+LIGHTEST_INERTIA = 1e-2  # of the heaviest: a lighter direction gets no more emphasis
+DEAD_ZONES = 0.1, 0.2, 0.4, 0.7  # that are tried, over the commands' RMS
+DEAD_ZONE_GAIN = 0.8  # the share of the error that a dead zone may leave, to be believed
+PRIOR_STRENGTH = 0.005  # in determined weights: it keeps an untried family from being ruled out
 RETRY_WEIGHT = 0.3  # a difference of two trials may count as a record with this share of the error
 PRUNING_RECORDS = 32  # with fewer, a term that earns nothing may only be untried
 DRAWS = 4  # from the posterior, to tell where the model is unsure

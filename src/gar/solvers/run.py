@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from gar.plants.protocol import Runner
 from gar.solvers.additive import Additive
 from gar.solvers.base import Proposal, Solver
 from gar.solvers.judge import Judge, stray_limits
-from gar.solvers.newton import Newton
+from gar.solvers.newton import newton
 from gar.solvers.options import Options
 from gar.solvers.policy_gradient import PolicyGradient
 from gar.solvers.primitives import nearest_coefficients
@@ -24,8 +25,8 @@ from gar.solvers.problem import Problem
 from gar.solvers.result import STATUSES, Result, Status
 from gar.trials import Record
 
-METHODS: dict[str, type[Solver]] = {
-    "newton": Newton,
+METHODS: dict[str, Callable[[Problem, Library, Options, Array], Solver]] = {
+    "newton": newton,
     "additive": Additive,
     "policy-gradient": PolicyGradient,
 }

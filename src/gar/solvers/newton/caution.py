@@ -34,14 +34,12 @@ class Caution:
         self.reach = np.full(batch, CAUTIOUS_REACH if start else 1.0)
         self.partial = self.reach < 1  # whether the last proposal aimed short of the target
         self._amplitude = np.zeros((batch, plant.n_joints))  # of the efforts seen to work
-        self._growth = np.full(batch, settings.amplitude_growth[0])
+        self._growth = np.full(batch, settings.AMPLITUDE_GROWTH[0])
         if plant.closed_loop and prior is None:
             for record in solver.library.log:
-                extra = record.commands - np.squeeze(
-                    plant.setpoints(record.movement[None], record.dt)
-                ).reshape(-1, 1 + (plant.n_joints - 1) * (plant.feedback is None))
-                self._amplitude[:] = np.maximum(self._amplitude, np.abs(extra).max(axis=0))
-            self._growth[:] = settings.young_growth
+                extra = record.commands[None] - plant.setpoints(record.movement[None], record.dt)
+                self._amplitude[:] = np.maximum(self._amplitude, np.abs(extra).max(axis=1))
+            self._growth[:] = settings.YOUNG_GROWTH
         self._seen = np.zeros(batch, int)  # steps that have run and kept near their goal
         self._stayed = np.zeros(batch, int)  # and those that kept near the path as a whole
         self.setbacks = np.zeros(batch, int)  # trials in a row that strayed no later than the last
@@ -95,9 +93,9 @@ class Caution:
         problem, seen = self._solver.problem, self._seen[tasks]
         safe = planning.safe_steps(model, problem[tasks], goal, seen, self._room[tasks])
         steps = int(
-            np.maximum(safe, _LEAST_PROGRESS * self._stayed[tasks] + settings.first_steps / 2).min()
+            np.maximum(safe, _LEAST_PROGRESS * self._stayed[tasks] + settings.FIRST_STEPS / 2).min()
         )
-        steps = max(steps, settings.first_steps)
+        steps = max(steps, settings.FIRST_STEPS)
         return problem.steps if steps > _NEARLY_ALL * problem.steps else steps
 
     def observe(
@@ -107,11 +105,11 @@ class Caution:
         assert goal is not None
         lasted = signals.first_true(np.isnan(positions).any(axis=2)) - 1
         misses = np.nan_to_num(np.abs(positions - goal), nan=np.inf)
-        near = (misses <= settings.drift_allowed * self._stray[tasks, None]).all(axis=2)
+        near = (misses <= settings.DRIFT_ALLOWED * self._stray[tasks, None]).all(axis=2)
         self._seen[tasks] = np.maximum(self._seen[tasks], signals.first_true(~near) - 1)
 
         room, (low, high) = (
-            settings.drift_allowed * self._stray[tasks],
+            settings.DRIFT_ALLOWED * self._stray[tasks],
             solver.problem.box[:, tasks],
         )
         inside = (positions >= (low - room)[:, None]) & (positions <= (high + room)[:, None])
@@ -125,16 +123,16 @@ class Caution:
         surprise = signals.rms(np.where(finished[:, None, None], misses, 0), (1, 2))
         travel = signals.rms(goal - self._still[tasks, : steps + 1], (1, 2)) + solver.tol[tasks]
         outcomes = [
-            surprise < settings.as_expected * travel,
-            surprise < settings.roughly_as_expected * travel,
+            surprise < settings.AS_EXPECTED * travel,
+            surprise < settings.ROUGHLY_AS_EXPECTED * travel,
         ]
-        growth = np.select(outcomes, settings.reach_growth[:2], settings.reach_growth[2])
+        growth = np.select(outcomes, settings.REACH_GROWTH[:2], settings.REACH_GROWTH[2])
         # An abort that comes no later than before has taught nothing, so less is attempted.
         stuck = ~finished & (lasted <= self._lasted[tasks]) & (solver.best.rmse[tasks] == np.inf)
-        growth = np.where(finished, growth, np.where(stuck, settings.after_abort, 1))
+        growth = np.where(finished, growth, np.where(stuck, settings.AFTER_ABORT, 1))
         self.reach[tasks] = np.minimum(self.reach[tasks] * growth, 1)
         self._lasted[tasks] = np.maximum(self._lasted[tasks], lasted)
-        self._growth[tasks] = np.where(finished & outcomes[0], *settings.amplitude_growth)
+        self._growth[tasks] = np.where(finished & outcomes[0], *settings.AMPLITUDE_GROWTH)
         if model is not None and steps == solver.problem.steps:
             extra = np.abs(model.efforts_of(proposal.commands) - self._base(model, tasks, goal))
             extra *= (np.arange(steps) < lasted[:, None])[:, :, None]

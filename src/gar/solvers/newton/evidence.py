@@ -24,7 +24,7 @@ class Evidence:
         self, problem: Problem, options: Options, model: InverseModel, sizes: Array
     ) -> None:
         self._problem, self._plant, self._model, self._sizes = problem, options.plant, model, sizes
-        (batch, rows, n), slots = problem.path.shape, min(settings.memory, options.max_trials + 1)
+        (batch, rows, n), slots = problem.path.shape, min(settings.MEMORY, options.max_trials + 1)
         self.paths = np.empty((slots, batch, rows, n))
         self.residuals, self.modelled = np.empty((2, slots, batch, rows - 1, n))
         self.valid, self._ages = np.zeros((2, slots, batch), np.intp)
@@ -51,9 +51,9 @@ class Evidence:
         gaps[:, : len(fade)] *= fade
         paths = np.add(gaps, goal, out=gaps)
         modelled = model.efforts(paths, problem.v0[tasks], dt)
-        if (switching := model.friction_weights) is not None and settings.frozen:
+        if (switching := model.friction_weights) is not None:
             v0 = problem.v0[tasks]
-            modelled += settings.frozen * (
+            modelled += settings.FRICTION_AT_GOAL * (
                 model.efforts(goal, v0, dt, switching) - model.efforts(paths, v0, dt, switching)
             )
         errors = (
@@ -81,7 +81,7 @@ class Evidence:
         """What the trials add to the model's efforts for the goal, and each task's correction."""
         steps, valid = self._problem.steps, self.valid[:, tasks]
         least = np.where(valid > 0, self._errors[:, tasks], np.inf).min(axis=0)
-        wild = least > steps * goal.shape[2] * (settings.linear_range * self._sizes[tasks]) ** 2
+        wild = least > steps * goal.shape[2] * (settings.LINEAR_RANGE * self._sizes[tasks]) ** 2
         if self._learning or self._plant.closed_loop:
             wild[:] = False
         causal = unstable | wild | ((valid > 0) & (valid < steps)).any(axis=0)
@@ -107,7 +107,7 @@ def _fade_in(steps: int, delay: float, length: float) -> Array:
 @functools.lru_cache(maxsize=64)
 def _windows(steps: int) -> tuple[Array, Array, Array]:
     """(W, T) bumps that each sum to one, the same summing to one at each step, and their ends."""
-    count = min(settings.windows, steps)
+    count = min(settings.WINDOWS, steps)
     place = (np.arange(steps) + 0.5) / steps * (count + 1) - np.arange(1, count + 1)[:, None]
     bumps = np.where(np.abs(place) < 1, np.cos(0.5 * np.pi * place) ** 2, 0)
     ends = np.column_stack(

@@ -38,16 +38,16 @@ class Excitation:
         self._centre = np.tile(rest, (len(problem), problem.steps, 1))
         self._bounded = np.isfinite(self._room)
         self._amplitude = np.where(
-            self._bounded, settings.first_share * self._room, settings.first_unbounded
+            self._bounded, settings.FIRST_SHARE * self._room, settings.FIRST_UNBOUNDED
         )
-        self._steps = min(settings.first_steps, problem.steps)
+        self._steps = min(settings.FIRST_STEPS, problem.steps)
         self._probes: list[tuple[Array, Array]] = []  # commands, and departures from coasting
         self._heard_steps = self.count = 0
         self._heard = self._falling = self.moved = False
 
     def return_to(self, commands: Array) -> None:
         """Probe about the start of trials that the model could not keep from falling."""
-        self._centre[:] = commands[:, : settings.first_steps].mean(axis=1, keepdims=True)
+        self._centre[:] = commands[:, : settings.FIRST_STEPS].mean(axis=1, keepdims=True)
         self._steps, self._falling, self.count = commands.shape[1], True, 1
         self._probes.clear()
 
@@ -57,15 +57,15 @@ class Excitation:
         self._probes.append((commands[:, :lasted], self._departure(positions[:, : lasted + 1])))
         self._steps = max(self._steps, lasted // 3)
         size = np.abs(commands).max(axis=(0, 1))
-        guess = np.where(size > 0, settings.first_share * size, self._amplitude)
+        guess = np.where(size > 0, settings.FIRST_SHARE * size, self._amplitude)
         self._amplitude = np.where(self._bounded, self._amplitude, guess)
 
     @property
     def enough(self) -> bool:
         """Whether every joint has answered clearly, for long enough to fit a model."""
-        wanted = min(settings.rows_per_command * len(self._room), 2 * self._problem.steps)
+        wanted = min(settings.ROWS_PER_COMMAND * len(self._room), 2 * self._problem.steps)
         ready = self._heard and self._heard_steps >= wanted and not self._falling
-        return ready or self.count >= settings.most_probes
+        return ready or self.count >= settings.MOST_PROBES
 
     def commands(self) -> Array:
         steps, (batch, _, m) = self._steps, self._centre.shape
@@ -108,13 +108,13 @@ class Excitation:
             least = np.maximum(change, drift - stretch * np.abs(earlier).max(axis=(0, 1)))
             most = np.minimum(np.maximum(change * stretch, least), drift)
         self._probes.append((commands[:, :lasted], seen))
-        wanted, allowed = settings.probe_travel * self._stray, settings.drift_allowed * self._stray
+        wanted, allowed = settings.PROBE_TRAVEL * self._stray, settings.DRIFT_ALLOWED * self._stray
         self._heard = bool((least > np.maximum(2 * noise, _CLEAR * wanted)).all())
         self.moved |= bool((least > noise).all())
         self._heard_steps += lasted * len(seen) * bool((drift > noise).all())
 
         longer = min(np.sqrt((allowed / (drift + noise + 1e-300)).min()), _LONGER)
-        longest = max(self._problem.steps // 2, min(settings.first_steps, self._problem.steps))
+        longest = max(self._problem.steps // 2, min(settings.FIRST_STEPS, self._problem.steps))
         # A falling plant is let go far enough to show what its commands do, even after a delay.
         fallen = int(
             signals.first_true((np.abs(seen) > _FALL * self._stray).any(axis=(0, 2))[None])[0]

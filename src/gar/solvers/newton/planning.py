@@ -33,7 +33,7 @@ class Linear(NamedTuple):
     def about(
         cls, model: InverseModel, problem: Problem, goal: Array, correction: Array | None = None
     ) -> Linear:
-        (batch, _, n), nodes = goal.shape, min(problem.steps, settings.nodes)
+        (batch, _, n), nodes = goal.shape, min(problem.steps, settings.NODES)
         dt = problem.dt * problem.steps / nodes
         coarse = signals.resample(signals.smooth(goal, 0.5 * problem.steps / nodes), nodes)
         impedance = model.impedance(coarse, problem.v0, dt)
@@ -71,10 +71,10 @@ class Linear(NamedTuple):
             else np.nan_to_num(moved, nan=_HUGE).clip(-_HUGE, _HUGE)
         )
 
-    def growth(self, feedback: Array | None) -> Array:
+    def growth(self) -> Array:
         """(A,): the response to a steady push at the end, over that in the middle."""
         n = self.impedance.shape[3]
-        moved = signals.rms(self.respond(np.eye(n)[None, None], feedback), (2, 3))
+        moved = signals.rms(self.respond(np.eye(n)[None, None]), (2, 3))
         return moved[:, -1] / (moved[:, moved.shape[1] // 2] + 1e-300)
 
 
@@ -89,7 +89,7 @@ def safe_steps(
     doubts = model.efforts(goal, problem.v0, problem.dt, model.draws).reshape(batch, steps, -1, n)
     doubts *= (np.arange(steps) >= seen[:, None])[:, :, None, None]
     moved = Linear.about(model, problem, goal).respond(doubts.swapaxes(2, 3))
-    risky = settings.doubts * signals.rms(moved, 3) > settings.drift_allowed * stray[:, None]
+    risky = settings.DOUBTS * signals.rms(moved, 3) > settings.DRIFT_ALLOWED * stray[:, None]
     return signals.first_true(risky.any(axis=2)) * steps // moved.shape[1]
 
 
@@ -143,7 +143,7 @@ def plan(
 
     low, high = limits
     if options.plant.feedback is not None:
-        low, high = limits - settings.feedback_room * np.abs(np.nan_to_num(limits)) * [[-1], [1]]
+        low, high = limits - settings.FEEDBACK_ROOM * np.abs(np.nan_to_num(limits)) * [[-1], [1]]
     unit = np.abs(efforts).max(axis=1, keepdims=True) + 1e-300
     durations = np.append(0.5, np.ones(nodes - 1))[:, None]
     price = (

@@ -4,47 +4,53 @@
 """
 
 # Mixing of trials
-memory = 8  # trials of a task that are mixed
-windows = 16  # in which a movement's samples are averaged
-mixing_ridge = 0.01  # of a trial's squared error: keeps the weights from extrapolating far
-curvature, doubtful_curvature = 10.0, 150.0  # how fast distant trials lose weight
-model_precision = 25.0  # where every trial has strayed, the model outweighs them
-linear_range = 0.03  # an error beyond which only the start of a trial is good evidence
-unstable_growth = 12.0  # last error over middle error; a free mass gives 4 to 8
+MEMORY = 8  # trials of a task that are mixed
+WINDOWS = 16  # in which a movement's samples are averaged
+MIXING_RIDGE = 0.004  # of a trial's squared error: keeps the weights from extrapolating far
+CURVATURE, DOUBTFUL_CURVATURE = 10.0, 150.0  # how fast distant trials lose weight
+MODEL_PRECISION = 25.0  # where every trial has strayed, the model outweighs them
+LINEAR_RANGE = 0.03  # an error beyond which only the start of a trial is good evidence
+# The response to a steady push at the end, over that in the middle. A free mass gives 4.
+FALLING_GROWTH = 5.0  # beyond which trials are mixed causally
+UNSTABLE_GROWTH = 12.0  # and beyond which an unsolved task is put down to it
+FRICTION_AT_GOAL = 0.5  # the share of friction taken from the goal: a trial's own would chatter
 
 # Each task's correction of the model
-correction_priors = 12.0, 3.0, 0.2, 1.0, 700.0, 600.0  # in the order of _core/steps.pyx
-forgetting = 0.4  # the weight that earlier trials keep at each new one
-trusted_gap = 0.07  # from the goal, within which a doubtful model still holds
-usual_residual = 4.0  # times the model's own error: less is no sign of a changed plant
-friction_corner = 0.02  # of the typical speed
+CORRECTION_PRIORS = 96.0, 192.0, 0.2, 0.2, 700.0, 4800.0  # in the order of _core/steps.pyx
+FORGETTING = 0.4  # the weight that earlier trials keep at each new one
+TRUSTED_GAP = 0.07  # from the goal, within which a doubtful model still holds
+USUAL_RESIDUAL = 10.0  # times the model's own error: less is no sign of a changed plant
+FRICTION_CORNER = 0.02  # of the typical speed
 
-young_library = 8
-young_growth = 4.0
-frozen = 0.5
-echoes = 1
-stuck = 0.5
-echo_promise = 0.7
+# Steps from the trials alone. These are shares of the best cost so far, that a trial leaves.
+GOOD_GAIN = 0.36  # what a sound step achieves
+STUCK_GAIN = 0.5  # more suggests that the model's steps have stopped working
+ECHO_PROMISE = 0.7  # of the error, that such a step must expect to leave at most
+
 # Step length
-shorter, longer, shortest = 0.6, 1.3, 0.2  # after a worse trial, after a better one, and at least
-after_abort = 0.5
-as_expected, roughly_as_expected = 0.25, 1.5  # a surprise, over the travel that was expected
-reach_growth = 5.0, 2.5, 1.25  # after a trial that went as expected, roughly so, or not at all
-amplitude_growth = 6.0, 2.0  # of the commands, over those seen to work, with and without that
+SHORTER, LONGER, SHORTEST = 0.6, 1.3, 0.2  # after a worse trial, after a better one, and at least
+AFTER_ABORT = 0.5
+AS_EXPECTED, ROUGHLY_AS_EXPECTED = 0.25, 1.5  # a surprise, over the travel that was expected
+REACH_GROWTH = 5.0, 2.5, 1.25  # after a trial that went as expected, roughly so, or not at all
+AMPLITUDE_GROWTH = 6.0, 2.0  # of the commands, over those seen to work, with and without that
+YOUNG_LIBRARY = 8  # primitives: with fewer, the model says little about a new movement
+YOUNG_GROWTH = 4.0  # of the first commands then, over the largest in the library
 
 # Trials of a plant with no controller of its own
-first_steps = 10  # too few for an arm to fall far
-first_share = 0.03  # of a command's range, or
-first_unbounded = 1e-6  # where it has none: the one guess of a size, and wrong on the safe side
-probe_travel = 0.08  # of the stray limit, that a probe aims to move each joint
-drift_allowed = 0.2  # of the stray limit, that a probe or a doubt may move it
-rows_per_command = 12  # samples of probes, before the model is used
-most_probes = 12
-setbacks = 2  # short trials in a row that fall no later, before probing goes on
-doubts = 1.0  # deviations of the model's uncertainty that a trial must allow for
+FIRST_STEPS = 10  # too few for an arm to fall far
+FIRST_SHARE = 0.03  # of a command's range, or
+FIRST_UNBOUNDED = 1e-6  # where it has none: the one guess of a size, and wrong on the safe side
+PROBE_TRAVEL = 0.08  # of the stray limit, that a probe aims to move each joint
+DRIFT_ALLOWED = 0.2  # of the stray limit, that a probe or a doubt may move it
+ROWS_PER_COMMAND = 12  # samples of probes, before the model is used
+MOST_PROBES = 12
+SETBACKS = 2  # short trials in a row that fall no later, before probing goes on
+DOUBTS = 1.0  # deviations of the model's uncertainty that a trial must allow for
 
 # Planning within limits
-nodes = 50  # at which a movement is planned; the rest is interpolated
-replans = 3  # linearisations, where the plan leaves the target far behind
-feedback_room = 0.03  # of a limit, that is left for the joint controller
-target_smoothing = 0.3  # tolerances that a rough target may be smoothed by
+NODES = 50  # at which a movement is planned; the rest is interpolated
+REPLANS, REPLANNED_MOVE = 3, 0.05  # linearisations, while a plan moves the goal by this much
+FEEDBACK_ROOM = 0.03  # of a limit, that is left for the joint controller
+TARGET_SMOOTHING = 0.3  # tolerances that a rough target may be smoothed by
+STALLED_GAIN, SETTLED_GAIN = 0.05, 0.001  # of the cost: less is no gain, at a limit or with effort
+EXPLAINED_COST = 0.7  # the share of the cost that a plan must foresee, for a limit to be blamed

@@ -19,7 +19,7 @@ def smoothed(paths: Array, tol: Array) -> Array:
     while rough.size and width < paths.shape[1] / 20:
         smoother = signals.low_pass(paths[rough], width)
         near = (
-            signals.rms(smoother - paths[rough], (1, 2)) <= settings.target_smoothing * tol[rough]
+            signals.rms(smoother - paths[rough], (1, 2)) <= settings.TARGET_SMOOTHING * tol[rough]
         )
         goals[rough[near]] = smoother[near]
         rough, width = rough[near & _is_rough(smoother, 0.1 / width**2)], 1.5 * width
