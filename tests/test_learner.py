@@ -4,8 +4,8 @@ from helpers import BlackBox, assert_same_library, rmse, run_python
 from scipy.signal import lfilter
 
 import gar
-from gar.solvers.problem import Problem
 from gar.learning.feedback import feedback_error_learning
+from gar.solvers.problem import Problem
 
 
 def test_the_papers_learner_needs_less_and_less_teaching(arm, tasks):
@@ -50,17 +50,19 @@ RESUME = """
 import sys, gar
 arm = gar.TwoLinkArm()
 learner = gar.Learner(arm, library=gar.Library.load(sys.argv[1]), method=sys.argv[2], workers=1)
+learner.threshold = float(sys.argv[3])
 learner.partial_fit(gar.random_tasks(arm, 700, seed=0)[333:]).library.save(sys.argv[1])
 """
 
 
-@pytest.mark.parametrize("method", ["newton", "additive"])
-def test_resumed_training_equals_an_uninterrupted_run(arm, tmp_path, method):
+@pytest.mark.parametrize(("method", "threshold"), [("newton", 1e-5), ("additive", 0.05)])
+def test_resumed_training_equals_an_uninterrupted_run(arm, tmp_path, method, threshold):
     tasks, path = gar.random_tasks(arm, 700, seed=0), tmp_path / "library.npz"
-    whole = gar.Learner(arm, 12, method=method, workers=2).fit(tasks)
+    options = {"method": method, "threshold": threshold}
+    whole = gar.Learner(arm, 12, workers=2, **options).fit(tasks)
     assert whole.history.admitted[:333].sum() > 12 < whole.history.admitted[333:].sum()
-    gar.Learner(arm, 12, method=method).fit(tasks[:5]).partial_fit(tasks[5:333]).library.save(path)
-    run_python(RESUME, path, method)
+    gar.Learner(arm, 12, **options).fit(tasks[:5]).partial_fit(tasks[5:333]).library.save(path)
+    run_python(RESUME, path, method, threshold)
     assert_same_library(gar.Library.load(path), whole.library)
 
 
@@ -76,7 +78,7 @@ def test_an_unknown_plant_is_learned_from_empty_within_the_limit(arm, tasks):
     plant = BlackBox(hidden)
     learner = gar.Learner(plant, torque_limit=[12, 6]).fit(tasks[:40])
     assert learner.history.trials.sum() == plant.trials < 400
-    assert (np.abs(np.concatenate(plant.sent)) <= [12, 6]).all()
+    assert (np.abs(np.concatenate([u.reshape(-1, 2) for u in plant.sent])) <= [12, 6]).all()
     assert np.median(gar.solve(hidden, tasks[100:200], learner.library).trials) <= 2
 
 
@@ -104,13 +106,13 @@ def test_a_library_from_noisy_recordings(arm, library, tasks):
 
 def test_fit_starts_afresh_and_an_interruption_leaves_a_whole_library(arm, tasks):
     def interrupt(count):
-        if learner.library.tasks_seen >= 40:
+        if learner.library.tasks_seen >= 64:
             raise KeyboardInterrupt
 
     learner = gar.Learner(arm).fit(tasks[200:220])
     with pytest.raises(KeyboardInterrupt):
         learner.fit(tasks, progress=interrupt)
-    assert_same_library(learner.library, gar.Learner(arm).fit(tasks[:40]).library)
+    assert_same_library(learner.library, gar.Learner(arm).fit(tasks[:64]).library)
 
 
 def slow_actuator(delay, lag):

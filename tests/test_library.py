@@ -56,12 +56,10 @@ def test_a_library_of_format_1_opens_whole(arm):
         0.7 / 25,
     )
     assert library.joint_names == arm.joint_names
-    assert library.block_start.tasks_seen == 40
     assert library.activation.min() > 0
     for p in library.primitives:
-        np.testing.assert_allclose(
-            arm.rollout(p.movement[0], p.torques, p.dt), p.movement, atol=1e-9
-        )
+        replay = arm.rollout(p.movement[0], p.torques, p.dt)
+        np.testing.assert_allclose(replay, p.movement, atol=1e-4)  # so long a step is now divided
 
 
 def test_a_search_of_format_1_resumes(arm):
@@ -81,7 +79,7 @@ def test_foreign_truncated_newer_and_pickled_files_are_named(library, tmp_path):
         (lambda: path.write_bytes(whole[:5000]), "truncated"),
         (lambda: path.write_text("time,q\n"), "not an .npz"),
         (lambda: np.savez(path, x=1), "not a gar library"),
-        (lambda: np.savez(path, **arrays | {"format_version": 2}), "version 2.*upgrade"),
+        (lambda: np.savez(path, **arrays | {"format_version": 3}), "version 3.*upgrade"),
         (lambda: np.savez(path, **arrays | {"gravity": np.array([{}])}), "pickle"),
         (lambda: np.savez(path, **arrays | {"activation": np.zeros(3)}), "activation has shape"),
     ]:

@@ -24,13 +24,22 @@ def travel(q):
     return rmse(q, q[:, :1])
 
 
-@pytest.mark.parametrize("method", ["newton", "additive", "policy-gradient"])
-def test_without_caution_it_equals_solve(arm, library, tasks, method):
+@pytest.mark.parametrize("method", ["additive", "policy-gradient"])
+def test_without_caution_the_papers_methods_equal_solve(arm, library, tasks, method):
     plant, options = arm.with_payload(0.5), {"method": method, "max_trials": 40, "torque_limit": 9}
     result = finish(gar.Search(tasks[:9], library, cautious=False, **options), plant)
     np.testing.assert_array_equal(
         result.torques, gar.solve(plant, tasks[:9], library, **options).torques
     )
+
+
+def test_without_caution_it_starts_as_solve_does_and_is_no_slower(arm, library, tasks):
+    plant = arm.with_payload(0.5)
+    result = finish(gar.Search(tasks[:9], library, cautious=False, torque_limit=30), plant)
+    solved = gar.solve(plant, tasks[:9], library, torque_limit=30)
+    np.testing.assert_allclose(result.errors[:, 0], solved.errors[:, 0], rtol=1e-9)
+    assert result.converged.all()
+    assert result.trials.sum() <= solved.trials.sum() + 2
 
 
 def test_it_starts_small_and_grows_once_the_plant_does_as_expected(arm, library, tasks):

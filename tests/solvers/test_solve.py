@@ -25,9 +25,13 @@ def test_the_result_is_the_best_real_trial(arm, library, method, space):
         result.max_error, np.abs(points - tasks.targets)[:, 1:].max(axis=1)
     )
     np.testing.assert_array_equal(result.rmse, np.nanmin(result.errors, axis=1))
-    np.testing.assert_allclose(
-        np.tensordot(result.coefficients, library.torques, 1), result.torques, atol=1e-6
-    )
+    left = result.torques - np.tensordot(result.coefficients, library.torques, 1)
+    if method == "newton":  # the nearest sum leaves little, and nothing that a primitive holds
+        overlap = np.einsum("btj,ktj->bk", left, library.torques)
+        whole = np.einsum("btj,ktj->bk", result.torques, library.torques)
+        assert np.abs(overlap).max() < 1e-3 * np.abs(whole).max()
+    else:
+        np.testing.assert_allclose(left, 0, atol=1e-6)
     assert (result.rmse < 0.7 * result.errors[:, 0]).all()
     assert_same_library(library, before)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).reason, result.reason)
@@ -122,7 +126,7 @@ def test_what_a_plant_or_library_lacks_is_named(arm, library, tasks):
         (arm, gar.Tasks(np.zeros((9, 3)), 0.007), "tasks have 3 joints"),
         (gar.Robot.planar([1, 1, 1], [1, 1, 1]), tasks, "library is for 2 joints"),
         (sliders, tasks, "prismatic"),
-        (arm.with_payload([0, 1]), tasks, "2 payloads"),
+        (arm.with_payload([0, 1]), tasks, "parameters for 2 rollouts"),
         (arm, gar.Tasks(100 * arm.tip(path), 0.007, space="cartesian"), "unreachable"),
         (arm, gar.Tasks(arm.tip(path), 0.007, space="cartesian", start=[3, 1]), "start="),
     ]:

@@ -35,27 +35,24 @@ class SearchFile:
 
     def save(self) -> None:
         notes = {"options": self.options, "recipe": self.recipe, "told": self.told}
-        arrays = self.search._saved.to_arrays() | {"command_line": json.dumps(notes)}
+        arrays = self.search.to_arrays() | {"command_line": json.dumps(notes)}
         _files.write_archive(self.path, "search", FORMAT_VERSION, arrays)
 
     @property
     def plant(self) -> Description:
-        return self.search._saved.options.plant
+        return self.search.plant
 
     @property
     def tasks(self) -> Tasks:
-        problem = self.search._saved.problem
-        if len(problem) > 1:
-            raise ValueError(f"{self.path} has {len(problem)} tasks, but a file holds one trial")
-        start = None if problem.space == "joint" else problem.path[:, 0]
-        return Tasks(problem.wanted, problem.dt, space=problem.space, v0=problem.v0, start=start)
+        tasks = self.search.tasks
+        if len(tasks) > 1:
+            raise ValueError(f"{self.path} has {len(tasks)} tasks, but a file holds one trial")
+        return tasks
 
     @property
     def waiting(self) -> bool:
-        """Whether a trial has been asked for, and not yet told."""
-        return self.search._saved.pending is not None
+        return self.search.waiting
 
     @property
     def trials(self) -> int:
-        saved = self.search._saved
-        return int(self.search.result().trials[0]) if saved.rounds or saved.inherited else 0
+        return int(self.search.trials[0])

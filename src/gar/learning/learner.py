@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gar import _checks, _parallel
-from gar._checks import Array
 from gar.learning.training import Block, History
 from gar.library import Library
 from gar.limits import Limits
@@ -30,6 +29,7 @@ TEACHERS = ("auto", "feedback", "trials")
 _UNAIDED_TRIALS = 2  # of the default method, before a training task counts as missed
 _PRIMITIVES_PER_JOINT = 50
 _SINGLE_TASKS = 16  # the first tasks of a real machine, each of whose trials refits the model
+_PAPER_BLOCK, _NEWTON_BLOCK = 256, 1024  # the largest blocks
 
 
 class Learner:
@@ -203,17 +203,15 @@ class Learner:
             Called with the number of tasks just finished.
         """
         with self._lock, _parallel.single_threaded_blas():
-            runner, tasks, options, teacher = self._training(
-                self.plant if plant is None else plant, tasks
-            )
+            plant = self.plant if plant is None else plant
+            runner, tasks, options, teacher = self._training(plant, tasks)
             threads, first = thread_count(self.workers, runner), 0
             while first < len(tasks):
                 seen = self.library.tasks_seen
                 start, end = self._block_around(seen, teacher)
                 indices = np.arange(first, min(first + end - seen, len(tasks)))
-                block = Block(
-                    runner, tasks[indices], indices, options, teacher, alone=end - start == 1
-                )
+                alone = end - start == 1
+                block = Block(runner, tasks[indices], indices, options, teacher, alone)
                 self._train(block, start, end, threads)
                 first += len(indices)
                 if progress is not None:
@@ -249,14 +247,15 @@ class Learner:
             size = self.block
         elif teacher == "trials" and seen < _SINGLE_TASKS:
             size = 1
-        elif self.method != "newton":
-            size = min(1 << max(seen.bit_length() - 3, 0), 256)
-        elif seen < 1024:  # each block costs a fit of the model
-            power = 1 if teacher == "trials" else 2
-            start = 1 << (seen.bit_length() - 1) // power * power if seen else 0
-            return start, max(start << power, 1)
+        elif self.method != "newton":  # at most a quarter of the tasks so far
+            size = min(1 << max(seen.bit_length() - 3, 0), _PAPER_BLOCK)
+        elif seen < _NEWTON_BLOCK:  # each block costs a fit of the model, so they grow fast
+            start, end = 0, 1
+            while end <= seen:
+                start, end = end, end * (2 if teacher == "trials" else 4)
+            return start, end
         else:
-            size = 1024
+            size = _NEWTON_BLOCK
         return seen // size * size, (seen // size + 1) * size
 
     def _train(self, block: Block, start: int, end: int, threads: int) -> None:
@@ -272,23 +271,13 @@ class Learner:
                 lambda rows: block.attempt(rows, before), chunks, threads, block.stop
             )
         except BaseException:
-            # The trials of a real machine are dear, so they are kept though their tasks are not done.
+            # A real machine's trials are dear, so they are kept though their tasks are not done.
             if block.teacher == "trials":
                 for records in list(block.lessons.values()):
                     library.extend(dataclasses.replace(record, response=None) for record in records)
                 self._become(library)
             raise
-        serials = np.array([primitive.serial for primitive in before.primitives], int)
-        places: Array | None = None
-        for row in range(len(block.tasks)):
-            if row in block.usage and not block.history.admitted[row]:
-                if places is None:
-                    now = [primitive.serial for primitive in library.primitives]
-                    places = np.array(np.intersect1d(now, serials, True, return_indices=True)[1:])
-                library.activation[places[0]] += block.usage[row][places[1]]
-            if block.lessons.get(row):
-                library.extend(block.lessons[row], seen + row)
-                places = None
+        block.teach(library, before)
         library.tasks_seen += len(block.tasks)
         library.keep_most_active(library.capacity or 0, library.tasks_seen - 1)
         if library.tasks_seen == end:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import threading
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from gar.trials import Record
 
 AIM = 0.1  # of the default tolerance: what teaching aims for
 _PAPER_THRESHOLD = {"joint": 5.0, "cartesian": 10.0, "pose": 10.0}  # in default tolerances
-_TEACHING_TRIALS = 12, 24  # with a library, and from nothing
+_TEACHING_TRIALS, _FIRST_TEACHING_TRIALS = 12, 24  # with a library, and from nothing
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -79,10 +80,9 @@ class Block:
         threshold = share * usable if options.tol is None else np.full(len(rows), options.tol)
         aim = np.minimum(threshold, AIM * usable)
         if self.teacher == "trials" and options.method == "newton":
-            first = self._teach_by_trials(rows, problem, library, aim, usable, threshold)
-            history.rmse[rows] = np.fmin.reduce(
-                first[:, : options.max_trials], axis=1, initial=np.inf
-            )
+            errors = self._teach_by_trials(rows, problem, library, aim, usable, threshold)
+            unaided = errors[:, : options.max_trials]
+            history.rmse[rows] = np.fmin.reduce(unaided, axis=1, initial=np.inf)
             return
         solved = np.zeros(len(rows), bool)
         if len(library):
@@ -91,11 +91,24 @@ class Block:
             history.rmse[rows], history.trials[rows] = best.rmse, best.trials
             solved = best.rmse <= threshold
             self._credit(rows, run, solved)
-        if (
-            picked := np.flatnonzero(~solved | (rows < self.free_places))
-        ).size and not self.stop.is_set():
+        picked = np.flatnonzero(~solved | (rows < self.free_places))
+        if picked.size and not self.stop.is_set():
             teach = self._teach_by_trials if self.teacher == "trials" else self._teach_by_feedback
             teach(rows[picked], problem[picked], library, aim[picked], usable[picked])
+
+    def teach(self, library: Library, before: Library) -> None:
+        """Give `library` each task's lessons, and credit for the primitives of `before` it used."""
+        serials = [primitive.serial for primitive in before.primitives]
+        places: Array | None = None  # of the primitives that both have: in `library`, and before
+        for row in range(len(self.tasks)):
+            if row in self.usage and not self.history.admitted[row]:
+                if places is None:
+                    now = [primitive.serial for primitive in library.primitives]
+                    places = np.array(np.intersect1d(now, serials, True, return_indices=True)[1:])
+                library.activation[places[0]] += self.usage[row][places[1]]
+            if self.lessons.get(row):
+                library.extend(self.lessons[row], library.tasks_seen + row)
+                places = None
 
     def _credit(self, rows: Array, run: Run, solved: Array) -> None:
         solver, library = run.solver, run.solver.library
@@ -114,29 +127,25 @@ class Block:
         usable: Array,
         threshold: Array | None = None,
     ) -> Array:
-        """By the default method, whose errors it returns. Tasks taken singly refit the model."""
-        history, learning = self.history, self.alone or not library.log
-        trials = max(
-            _TEACHING_TRIALS[not len(library)], self.options.max_trials * (threshold is not None)
-        )
+        """Teach by the default method, and return its errors. Single tasks refit the model.
+
+        With a `threshold`, the first trials also serve as the library's unaided attempt.
+        """
+        history, unaided_trials = self.history, self.options.max_trials
+        trials, tol = _TEACHING_TRIALS if len(library) else _FIRST_TEACHING_TRIALS, aim
+        if threshold is not None:
+            trials = max(trials, unaided_trials)
+            tol = np.where(rows < self.free_places, aim, threshold)
         options = dataclasses.replace(
-            self.options, method="newton", max_trials=trials, learning=learning
+            self.options, method="newton", max_trials=trials, learning=self.alone or not library.log
         )
-        run = Run(
-            problem,
-            library,
-            options,
-            tol=aim if threshold is None else np.where(rows < self.free_places, aim, threshold),
-            usable=usable,
-        )
+        run = Run(problem, library, options, tol=tol, usable=usable)
         try:
             run.finish_on(self.runner, self.indices[rows], self.stop)
         finally:
             result, taught = run.result(), np.ones(len(rows), bool)
             if threshold is not None:
-                unaided = (result.errors[:, : self.options.max_trials] <= threshold[:, None]).any(
-                    axis=1
-                )
+                unaided: Any = (threshold >= result.errors[:, :unaided_trials].T).any(axis=0)
                 self._credit(rows, run, unaided)
                 taught = ~unaided | (rows < self.free_places)
             history.taught[rows], history.admitted[rows] = taught, taught & (result.rmse <= usable)

@@ -79,7 +79,7 @@ def fill(library: Library, arrays: dict[str, Array]) -> Library:
         if k in chosen or k in library.evictions
     }
     responses = dict(zip(taught, split("responses", list(taught.values()), n), strict=True))
-    columns = (
+    columns: tuple[Any, ...] = (
         split("commands", lengths, m),
         split("movements", [length + 1 for length in lengths], n),
         floats("v0", len(lengths), n),
@@ -88,8 +88,9 @@ def fill(library: Library, arrays: dict[str, Array]) -> Library:
         map(responses.get, serials),
         serials,
         [_checks.count("tasks", task, -1, 2**62) for task in read("tasks")],
+        [plant.command] * len(lengths),
     )
-    library.log = tuple(Record(*fields, plant.command) for fields in zip(*columns, strict=True))
+    library.log = tuple(Record(*fields) for fields in zip(*columns, strict=True))
     library.primitives = tuple(record for record in library.log if record.serial in chosen)
     library.activation = floats("activation", len(library)).copy()
     library.capacity = _checks.count("capacity", read("capacity"), 0) or None

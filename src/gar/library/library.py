@@ -192,7 +192,8 @@ class Library:
         batch, m = given[None] if given.ndim == 2 else given, self.plant.n_commands
         if batch.ndim != 3 or not batch.size or batch.shape[2] != (m or batch.shape[2]):
             raise ValueError(
-                f"commands must have shape (recordings, steps, {m or 'commands'}), got {given.shape}"
+                f"commands must have shape (recordings, steps, {m or 'commands'}), "
+                f"got {given.shape}"
             )
         _checks.count("the number of steps", batch.shape[1], most=_checks.MAX_STEPS)
         paths = _checks.finite_array("movements", movements)
@@ -246,7 +247,7 @@ class Library:
     def extend(self, records: Iterable[Record], task: int = -1) -> None:
         """Log records of a training task, or of none. Those with a response become primitives."""
         for given in records:
-            arrays = {
+            arrays: dict[str, Any] = {
                 k: _checks.frozen(x) for k, x in vars(given).items() if isinstance(x, np.ndarray)
             }
             serial = self.log[-1].serial + 1 if self.log else 0
@@ -334,7 +335,7 @@ class Library:
 
 
 class _Cache:
-    """The model and the last few other derived values, computed once even if threads ask together."""
+    """The model and a few other derived values, computed once even if threads ask together."""
 
     def __init__(self, values: dict[Hashable, Any] | None = None) -> None:
         self._lock = threading.RLock()

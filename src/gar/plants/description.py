@@ -83,7 +83,7 @@ class Description:
         if n_commands < n_joints or (n_commands > n_joints and self.closed_loop):
             raise ValueError(
                 f"there are {n_commands} commands for {n_joints} joints; a plant needs "
-                f"{'one' if self.closed_loop else 'at least one'} for each joint that it must follow"
+                f"{'one' if self.closed_loop else 'at least one'} for each joint to follow"
             )
         feedback = gain_matrices(self.feedback, n_joints)
         return dataclasses.replace(
@@ -150,7 +150,8 @@ class Description:
 
     @classmethod
     def from_text(cls, text: str) -> Description:
-        fields = {k: tuple(x) if isinstance(x, list) else x for k, x in json.loads(text).items()}
+        fields = json.loads(text)
+        fields |= {name: tuple(x) for name, x in fields.items() if isinstance(x, list)}
         fields["feedback"] = gain_matrices(fields["feedback"], fields["n_joints"])
         return cls(**fields)
 
@@ -166,11 +167,8 @@ def describe(plant: Any) -> tuple[Description, Limits]:
     command, gravity = _stated(plant, "command", "torque"), _stated(plant, "gravity", "unknown")
     limits = _stated(plant, "limits", None)
     limits = (limits if isinstance(limits, Limits) else Limits()).over(_limits(plant, command))
-    gains = (
-        _stated(plant, "feedback", None)
-        if takes(_stated(plant, "rollout", None), "reference")
-        else None
-    )
+    takes_reference = takes(_stated(plant, "rollout", None), "reference")
+    gains: Any = _stated(plant, "feedback", None) if takes_reference else None
     if getattr(plant, "batch_size", None) and np.ndim(gains) == 4:
         raise ValueError("to solve or learn, all rollouts must share their feedback gains")
     simulated = ours and hasattr(plant, "track")

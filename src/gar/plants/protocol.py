@@ -114,8 +114,8 @@ class Runner:
             )
         if moving_start and not takes(plant.rollout, "v0"):
             raise TypeError(
-                f"a moving start needs a v0= keyword on the {role}'s rollout; if the machine starts "
-                'at rest, read the movements with initial="rest"'
+                f"a moving start needs a v0= keyword on the {role}'s rollout; if the machine "
+                'starts at rest, read the movements with initial="rest"'
             )
         if getattr(plant, "batch_size", None) not in (None, n_tasks):
             raise ValueError(

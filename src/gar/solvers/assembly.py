@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from gar._checks import Array
 from gar.library import Library
 from gar.solvers.options import Options
 from gar.solvers.primitives import nearest_coefficients
-from gar.solvers.result import Result, Status
+from gar.solvers.result import STATUSES, Result, Status
 from gar.tasks import Tasks
 
 
@@ -55,7 +56,7 @@ class Assembly:
 
     def _blank(self, part: Result) -> Result:
         longer = self._tasks.targets.shape[1] - part.trajectories.shape[1]
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for name, values in _arrays(part).items():
             shape = [len(self._tasks), *values.shape[1:]]
             if values.ndim == 3:
@@ -79,10 +80,8 @@ class Assembly:
             for values in _arrays(whole).values():
                 values[missing] = np.nan if values.dtype.kind == "f" else 0
             whole.rmse[missing] = whole.cost[missing] = np.inf
-            whole.status[missing], whole.steps[:] = (
-                np.array([Status.RUNNING], object),
-                self._tasks.steps,
-            )
+            whole.status[missing] = STATUSES[[Status.RUNNING.code]]
+            whole.steps[:] = self._tasks.steps
         errors = np.full((len(whole), whole.trials.max()), np.nan)
         for indices, part in self._errors:
             errors[indices, : part.shape[1]] = part

@@ -17,6 +17,7 @@ _POSITION_SLACK, _SPEED_SLACK = 3.0, 0.05  # tolerances; of the limit. Targets m
 _MARGIN = 1.1  # times the tolerance, that a repeat is expected to meet
 _CLEAR_PASS = 0.25  # of the tolerance: chance seldom brings a miss this close
 _NEGLIGIBLE = 0.1  # scatter, in tolerances
+_NOISY = 0.6  # scatter, in tolerances, that explains an unsolved task
 _MOST_RUNS = 6
 _STALLS_BEFORE_A_REPEAT = 4
 # Sixth differences of white sensor noise have 13.2 times the power of its fourth differences, and
@@ -46,14 +47,20 @@ class Judge:
         self._known_scatter = 0.0 if options.plant.repeatable else np.nan if comforting else scatter
         self._squares, self._degrees, self._stalls, self._setbacks = np.zeros((4, len(problem)))
         self._binds_total = options.plant.feedback is not None and options.bounds.binds_commands
-        self.watches_limits = self._binds_total or options.bounds.binds_motion
-        self.trusts_any_pass = options.plant.repeatable and not self.watches_limits
+        watches_limits = self._binds_total or options.bounds.binds_motion
+        self.trusts_any_pass = options.plant.repeatable and not watches_limits
 
     @property
     def scatter(self) -> Array:
         """(B,): how far a trial lies from the mean of its repeats, or NaN if that is not known."""
         own = np.sqrt(self._squares / np.maximum(self._degrees, 1))
         return np.where(self._degrees > 0, own, self._known_scatter)
+
+    @property
+    def at_noise_floor(self) -> Array:
+        """(B,): whether chance, as measured, can explain what is left of each task's error."""
+        scatter = self.scatter
+        return (scatter > _NOISY * self._solver.tol) & (self._solver.best.rmse < 3 * scatter)
 
     def limit_passed(self, proposal: Proposal, positions: Array, active: Array) -> Array:
         """For each trial, the code of the kind of limit that it passed, or zero."""
@@ -79,7 +86,7 @@ class Judge:
         return values if self._solver.options.plant.repeatable else signals.smooth(values, 1.5)
 
     def weigh(self, active: Array, before: Array, rmse: Array, goal: Array | None) -> None:
-        """Accept or doubt each best trial that passes. `before` is the RMSE that `rmse` followed."""
+        """Accept or doubt each best trial that passes. `before` is the best earlier RMSE."""
         solver, best = self._solver, self._solver.best
         tol, scatter = solver.tol[active], self.scatter[active]
         passes = (rmse == best.rmse[active]) & (rmse <= tol) & (self.passed_limit[active] == 0)
@@ -108,7 +115,7 @@ class Judge:
             )
 
     def _shaky(self, tasks: Array, goal: Array) -> Array:
-        """Whether a trial shivers as it would under a noisy force that is strong enough to matter."""
+        """Whether a trial shivers as under a noisy force that is strong enough to matter."""
         solver = self._solver
         gaps = solver.best.trajectories[tasks] - goal
         powers = _core.filters.difference_powers(gaps, 3)
@@ -123,7 +130,7 @@ class Judge:
         return (drift > 0.04 * solver.tol[tasks]) & (powers[:, 2] < _SENSOR_RATIO * powers[:, 1])
 
     def add_repeat(self, b: int, positions: Array, points: Array, scores: Array) -> None:
-        """Take a repeat of a task's best trial, and close the matter once the runs can decide it."""
+        """Take a repeat of a task's best trial, and decide once the runs are enough."""
         best, runs, tol = self._solver.best, self.repeats[b], self._solver.tol[b]
         if scores[1] == np.inf:  # it did not finish, so the commands cannot be relied on
             best.cost[b] = best.rmse[b] = np.inf

@@ -38,10 +38,10 @@ def require_plausible(
     q0, unchanged = expected[:, 0], "The search is unchanged"
     for row in np.flatnonzero(misplaced(positions, q0, stray).any(axis=1)):
         start = positions[row, 0]
+        cause = _cause(start, q0[row], _START_SHARE * stray[row])
         raise MeasurementError(
             f"task {tasks[row]} should start at {q0[row].round(6).tolist()}, but its positions "
-            f"start at {start.round(6).tolist()}: {_cause(start, q0[row], _START_SHARE * stray[row])}. "
-            f"{unchanged}"
+            f"start at {start.round(6).tolist()}: {cause}. {unchanged}"
         )
     for row, sample, joint in np.argwhere(jumps(positions, expected, stray)):
         before, after = positions[row, sample - 1 : sample + 1, joint]

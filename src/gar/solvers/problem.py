@@ -26,13 +26,11 @@ def joint_count(tasks: Tasks, stated: int, fallback: int, kinematics: Any) -> in
         method = "pose" if tasks.space == "pose" else "tip"
         if not hasattr(kinematics, method):
             raise TypeError(
-                f"{tasks.space} tasks need a {method} method, on the plant or on Search's kinematics="
+                f"{tasks.space} tasks need a {method} method, on the plant or on Search's "
+                "kinematics="
             )
-        if (
-            method == "tip"
-            and tasks.start is None
-            and not hasattr(kinematics, "inverse_kinematics")
-        ):
+        can_start = tasks.start is not None or hasattr(kinematics, "inverse_kinematics")
+        if method == "tip" and not can_start:
             raise TypeError("Cartesian tasks need start=, or an inverse_kinematics method")
     if tasks.start is None:
         n = stated or fallback or _starts(tasks[:1], kinematics).shape[1]
@@ -82,6 +80,10 @@ class Problem:
             )
         v0 = np.zeros(path[:, 0].shape) if tasks.v0 is None else np.ascontiguousarray(tasks.v0)
         return cls(wanted, path, v0, tasks.dt, tasks.space, None if path is wanted else kinematics)
+
+    def tasks(self) -> Tasks:
+        start = None if self.space == "joint" else self.path[:, 0]
+        return Tasks(self.wanted, self.dt, space=self.space, v0=self.v0, start=start)
 
     def __len__(self) -> int:
         return len(self.path)

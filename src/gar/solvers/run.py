@@ -30,7 +30,8 @@ METHODS: dict[str, type[Solver]] = {
     "policy-gradient": PolicyGradient,
 }
 _PAST_A_LIMIT = 2.0**100  # times the cost: any trial within the limits ranks before such a one
-_NOISY = 0.6  # the scatter, in tolerances, that explains an unsolved task
+_WORTH_TEACHING = 0.7  # of the best cost: a usable task goes on only while it gets below this
+_REHEARSAL_TOL, _REHEARSAL_TRIALS = 0.1, 20  # of the tolerance: a model's trials are free
 
 
 class Round(NamedTuple):
@@ -114,6 +115,7 @@ class Run:
         return np.where(sound[:, :, None], positions, np.nan)
 
     def observe(self, tasks: Array, proposal: Proposal, positions: Array) -> None:
+        """Score a trial, let the method learn from it, and decide which tasks go on."""
         solver, judge, best = self.solver, self.judge, self.solver.best
         whole, reached = proposal, positions
         if missing := self.problem.steps - proposal.commands.shape[1]:
@@ -121,7 +123,8 @@ class Run:
         points = self.problem.points(reached, tasks)
         scores = np.empty((2, len(tasks)))
         solver.scoreboard.score(tasks, whole.commands, points, scores)
-        self._scores.append((tasks, scores[1]))
+        cost, rmse = scores
+        self._scores.append((tasks, rmse))
         if judge.repeats:
             best.trials[tasks] += 1
             for i, task in enumerate(tasks.tolist()):
@@ -131,19 +134,12 @@ class Run:
             return
         solver.observe(tasks, proposal, positions, points, scores)
         if self._usable is not None:
-            near = (best.rmse[tasks] < self._usable[tasks]) & (scores[0] > 0.7 * best.cost[tasks])
-            best.halted[tasks[near]] = Status.SETTLED.code
+            usable = best.rmse[tasks] < self._usable[tasks]
+            slowing = cost > _WORTH_TEACHING * best.cost[tasks]
+            best.halted[tasks[usable & slowing]] = Status.SETTLED.code
         if not judge.trusts_any_pass or best.reference is not None:
             before = best.rmse[tasks]
-            passed = (
-                judge.limit_passed(whole, reached, tasks) if judge.watches_limits else 0 * tasks
-            )
-            if not solver.combines_primitives:
-                scores[0] *= np.where(passed, _PAST_A_LIMIT, 1)
-            better = (scores[0] < best.cost[tasks]) | (best.trials[tasks] == 0)
-            judge.passed_limit[tasks[better]] = passed[better]
-            if best.reference is not None and whole.reference is not None:
-                best.reference[tasks[better]] = whole.reference[better]
+            self._rank(tasks, whole, reached, cost)
         count = solver.scoreboard.record(
             tasks,
             whole.commands,
@@ -155,12 +151,23 @@ class Run:
             self._remaining,
         )
         if not judge.trusts_any_pass:
-            judge.weigh(tasks, before, scores[1], None if missing else whole.goal)
+            judge.weigh(tasks, before, rmse, None if missing else whole.goal)
             self._retire()
         elif len(self._scores) >= self.options.max_trials:
             self.active = self.active[:0]
         elif count < len(tasks):
             self.active = self._remaining[:count].copy()
+
+    def _rank(self, tasks: Array, proposal: Proposal, positions: Array, cost: Array) -> None:
+        """Raise the cost of trials that passed a limit. Of the best, keep what kernels do not."""
+        best, judge = self.solver.best, self.judge
+        passed = judge.limit_passed(proposal, positions, tasks)
+        if not self.solver.combines_primitives:
+            cost[passed > 0] *= _PAST_A_LIMIT
+        better = (cost < best.cost[tasks]) | (best.trials[tasks] == 0)
+        judge.passed_limit[tasks[better]] = passed[better]
+        if best.reference is not None and proposal.reference is not None:
+            best.reference[tasks[better]] = proposal.reference[better]
 
     def _retire(self) -> None:
         best, judge, active = self.solver.best, self.judge, self.active
@@ -168,9 +175,9 @@ class Run:
         for task in active[spent].tolist():
             judge.repeats.pop(task, None)
         going = ~(spent | judge.accepted[active] | (best.halted[active] > 0))
-        self.active = (
-            active[going | np.isin(active, list(judge.repeats))] if judge.repeats else active[going]
-        )
+        if judge.repeats:
+            going |= np.isin(active, list(judge.repeats))
+        self.active = active[going]
 
     def finish_on(self, runner: Runner, indices: Array, stop: threading.Event | None = None) -> Run:
         """Run every trial on a plant, of whose tasks these are `indices`."""
@@ -182,31 +189,27 @@ class Run:
                 bound, v0 = tasks, problem.v0[tasks] if moving else None
                 trial = runner.bind(indices[tasks], problem.path[tasks, 0], problem.dt, v0)
             positions = trial(proposal.commands, proposal.reference)
-            self.observe(
-                tasks, proposal, self.without_strays(tasks, positions) if watched else positions
-            )
+            if watched:
+                positions = self.without_strays(tasks, positions)
+            self.observe(tasks, proposal, positions)
         return self
 
     def rehearse_on(self, model: Runner, indices: Array, stop: threading.Event | None) -> Round:
         """Solve the tasks on a model, where rollouts are free, and start from what that finds."""
         if self.options.method != "newton":
             raise ValueError("model= works only with the newton method")
-        changes = {
-            "tol": 0.1 * self.tol.min(),
-            "max_trials": 20,
-            "cautious": False,
-            "learning": False,
-        }
-        plant = dataclasses.replace(self.options.plant, repeatable=True)
-        options = dataclasses.replace(self.options, plant=plant, **changes)
-        best = (
-            Run(self.problem, self.solver.library, options)
-            .finish_on(model, indices, stop)
-            .solver.best
+        options = dataclasses.replace(
+            self.options,
+            plant=dataclasses.replace(self.options.plant, repeatable=True),
+            tol=_REHEARSAL_TOL * self.tol.min(),
+            max_trials=_REHEARSAL_TRIALS,
+            cautious=False,
+            learning=False,
         )
-        rehearsal = Round(
-            self.active, Proposal(best.commands, None, best.reference), best.trajectories
-        )
+        run = Run(self.problem, self.solver.library, options).finish_on(model, indices, stop)
+        best = run.solver.best
+        found = Proposal(best.commands, None, best.reference)
+        rehearsal = Round(self.active, found, best.trajectories)
         self.solver.prime(*rehearsal)
         return rehearsal
 
@@ -220,34 +223,25 @@ class Run:
         self.solver.best.halted[active] = 0
         self.active = active
 
-    def best_totals(self) -> Array:
-        """Each task's best commands, with whatever joint feedback added to them."""
+    def best_totals(self, rows: slice = slice(None)) -> Array:
+        """These tasks' best commands, with whatever joint feedback added to them."""
         best = self.solver.best
-        return self.solver.totals(Proposal(best.commands, None, best.reference), best.trajectories)
+        reference = None if best.reference is None else best.reference[rows]
+        sent = Proposal(best.commands[rows], None, reference)
+        return self.solver.totals(sent, best.trajectories[rows])
 
     def lessons(self, row: int, good: bool) -> list[Record]:
         """A task's logged trials. If it is `good`, the best is among them, as a primitive."""
         records, problem = [*self.solver.records.get(row, ())], self.problem
-        if good:
-            path = self.solver.best.trajectories[row]
-            places = [
-                k for k, record in enumerate(records) if np.array_equal(record.movement, path)
-            ]
-            if not places:
-                best = self.solver.best
-                rows = slice(row, row + 1)
-                sent = Proposal(
-                    best.commands[rows],
-                    None,
-                    None if best.reference is None else best.reference[rows],
-                )
-                records.append(
-                    Record(
-                        self.solver.totals(sent, path[None])[0], path, problem.v0[row], problem.dt
-                    )
-                )
-            place = places[-1] if places else -1
-            records[place] = dataclasses.replace(records[place], response=path[1:] - path[0])
+        if not good:
+            return records
+        path = self.solver.best.trajectories[row]
+        places = [k for k, record in enumerate(records) if np.array_equal(record.movement, path)]
+        if not places:
+            [totals] = self.best_totals(slice(row, row + 1))
+            records.append(Record(totals, path, problem.v0[row], problem.dt))
+        place = places[-1] if places else -1
+        records[place] = dataclasses.replace(records[place], response=path[1:] - path[0])
         return records
 
     def taught(self, library: Library) -> Library:
@@ -272,13 +266,10 @@ class Run:
         causes = np.where(best.halted, best.halted, Status.OUT_OF_TRIALS.code)
         if self.options.effort:
             causes[causes == Status.STALLED.code] = Status.SETTLED.code
-        open_ended = causes == Status.OUT_OF_TRIALS.code
-        causes[
-            open_ended & (judge.scatter > _NOISY * self.tol) & (best.rmse < 3 * judge.scatter)
-        ] = Status.NOISE.code
+        causes[(causes == Status.OUT_OF_TRIALS.code) & judge.at_noise_floor] = Status.NOISE.code
         causes = np.where(judge.passed_limit, judge.passed_limit, solver.explain(causes))
-        causes[(best.rmse == np.inf) & (causes == Status.OUT_OF_TRIALS.code)] = Status.ABORTED.code
-        causes[(best.rmse == np.inf) & (causes == Status.STALLED.code)] = Status.ABORTED.code
+        unexplained = (causes == Status.OUT_OF_TRIALS.code) | (causes == Status.STALLED.code)
+        causes[unexplained & (best.rmse == np.inf)] = Status.ABORTED.code
         codes[~solved] = causes[~solved]
         codes[self.active] = Status.RUNNING.code
         return codes
@@ -294,38 +285,37 @@ class Run:
             for values in best.commands, best.trajectories, best.points, best.reference:
                 if values is not None:
                     values[best.trials == 0] = np.nan
-        combined = self.solver.combines_primitives
+        cost, coefficients = best.cost, best.coefficients
+        nearest = None
+        if not self.solver.combines_primitives:
+            cost = cost / np.where(self.judge.passed_limit, _PAST_A_LIMIT, 1)
+            nearest = functools.partial(nearest_coefficients, self.solver.library)
         return Result(
-            best.commands,
-            best.trajectories,
-            best.rmse,
-            _core.trials.worst_misses(best.points, problem.targets),
-            best.cost
-            if combined
-            else best.cost / np.where(self.judge.passed_limit, _PAST_A_LIMIT, 1),
-            best.trials,
-            STATUSES[self._statuses()],
-            np.full(batch, problem.steps),
-            self.tol,
-            errors,
-            self.judge.scatter,
-            best.reference,
-            None if best.reference is None else self.best_totals(),
-            problem.dt,
-            problem.space,
-            plant.command,
-            plant.unit if problem.space == "joint" else "m",
-            best.coefficients
-            if combined
-            else functools.partial(nearest_coefficients, self.solver.library),
+            commands=best.commands,
+            trajectories=best.trajectories,
+            rmse=best.rmse,
+            max_error=_core.trials.worst_misses(best.points, problem.targets),
+            cost=cost,
+            trials=best.trials,
+            status=STATUSES[self._statuses()],
+            steps=np.full(batch, problem.steps),
+            tol=self.tol,
+            errors=errors,
+            noise_floor=self.judge.scatter,
+            reference=best.reference,
+            total_commands=None if best.reference is None else self.best_totals(),
+            dt=problem.dt,
+            space=problem.space,
+            command=plant.command,
+            unit=plant.unit if problem.space == "joint" else "m",
+            _coefficients=nearest or coefficients,
         )
 
 
 def _padded(proposal: Proposal, positions: Array, missing: int) -> tuple[Proposal, Array]:
     """A short trial as one of full length that was aborted."""
-
-    def held(values: Array | None) -> Array | None:
-        return None if values is None else np.pad(values, ((0, 0), (0, missing), (0, 0)), "edge")
-
-    whole = proposal._replace(commands=held(proposal.commands), reference=held(proposal.reference))
-    return whole, np.pad(positions, ((0, 0), (0, missing), (0, 0)), constant_values=np.nan)
+    rows = (0, 0), (0, missing), (0, 0)
+    whole = proposal._replace(commands=np.pad(proposal.commands, rows, "edge"))
+    if proposal.reference is not None:
+        whole = whole._replace(reference=np.pad(proposal.reference, rows, "edge"))
+    return whole, np.pad(positions, rows, constant_values=np.nan)

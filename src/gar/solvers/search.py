@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gar import _checks, _files
+from gar._checks import Array
 from gar._files import PathLike
 from gar._matching import matched
 from gar._parallel import single_threaded_blas
@@ -162,6 +163,26 @@ class Search:
         return not len(self._run.active)
 
     @property
+    def waiting(self) -> bool:
+        """Whether a trial has been asked for, and not yet told."""
+        return self._saved.pending is not None
+
+    @property
+    def trials(self) -> Array:
+        """(B,): how many trials of each task have been told."""
+        return self._run.solver.best.trials.copy()
+
+    @property
+    def tasks(self) -> Tasks:
+        """The movements, with their joints in the plant's order."""
+        return self._saved.problem.tasks()
+
+    @property
+    def plant(self) -> Description:
+        """What the search knows of its machine."""
+        return self._saved.options.plant
+
+    @property
     def library(self) -> Library:
         """A copy of the library, with all that these trials taught."""
         return self._run.taught(self._saved.library.copy())
@@ -225,15 +246,18 @@ class Search:
 
     def result(self) -> Result:
         """The best trial of each task so far."""
-        if not self._run.solver.best.trials.any():
+        if not self.trials.any():
             raise RuntimeError("there is no result before the first trial")
         with single_threaded_blas():
             result = self._run.result()
         return dataclasses.replace(result, **{k: copy.copy(x) for k, x in vars(result).items()})
 
     def save(self, path: PathLike) -> None:
-        """Write the tasks, settings, library and trials, at any point, even between ask and tell."""
-        _files.write_archive(path, "search", search_file.FORMAT_VERSION, self._saved.to_arrays())
+        """Write the tasks, settings, library and trials at any point, even while `waiting`."""
+        _files.write_archive(path, "search", search_file.FORMAT_VERSION, self.to_arrays())
+
+    def to_arrays(self) -> dict[str, Any]:
+        return self._saved.to_arrays()
 
     @classmethod
     def load(cls, path: PathLike, *, kinematics: Any = None) -> Search:

@@ -126,7 +126,7 @@ def _checked_round(parts: dict[str, Array], saved: Saved) -> Round:
 
 
 def from_format_1(old: dict[str, Array]) -> dict[str, Array]:
-    """Format 1 held a solver's state in place of the log. The best trials and all RMSEs carry over."""
+    """Format 1 held a solver's state, and no log. The best trials and all RMSEs carry over."""
     library = library_from_format_1(section(old, "library."))
     (batch, _, n), limit = old["path"].shape, old["options.limit"]
     gains = gain_matrices(old.get("options.feedback"), n)
