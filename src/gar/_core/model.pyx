@@ -115,6 +115,22 @@ cdef class _Table:
                 row[t] = -a[t]
             self._add_velocity(row, j, offset + 0.5 * size, 1 / size)
             self._add_velocity(row, j, offset - 0.5 * size, -1 / size)
+            self._fold_start(row, j, offset + 0.5 * size, 1 / size)
+            self._fold_start(row, j, offset - 0.5 * size, -1 / size)
+
+    cdef void _fold_start(
+        self, double* row, Py_ssize_t j, double later, double weight
+    ) noexcept nogil:
+        # What a window would ask for before the start is mirrored into the first steps. Without
+        # that impulse, an error in the first velocity could never be corrected.
+        cdef const double* before = &self.motion[j, 3, 0]
+        cdef double place = max(min(later / self.dt + 0.5, self.steps - 1), -1)
+        cdef Py_ssize_t t, shift = <Py_ssize_t>floor(place)
+        for t in range(shift + 1):
+            row[t] += weight * mad(
+                place - shift, before[shift - t + 1] - before[shift - t],
+                before[shift - t] - before[0],
+            )
 
     cdef void _add_velocity(
         self, double* row, Py_ssize_t j, double later, double weight

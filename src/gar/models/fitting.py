@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gar._checks import Array
-from gar.models import actuator, settings
+from gar.models import actuator, mixing, settings
 from gar.models.growth import grow
 from gar.models.inverse import InverseModel
 from gar.models.regression import Posterior, regress
@@ -106,11 +106,13 @@ class _Problem:
     def driven_by(self, drive: actuator.Actuator, dead_zone: Array | None = None) -> _Problem:
         twin = object.__new__(_Problem)
         vars(twin).update(vars(self), drive=drive)
-        efforts = self.samples.commands(drive.delay, drive.lag, dead_zone)
+        efforts = self.samples.commands(drive.delay, drive.lag, drive.release, dead_zone)
         n, m = drive.mobility.shape
         twin.dead_zone = np.zeros(n) if dead_zone is None else dead_zone
         twin.mixing = np.eye(n) if n == m else drive.mobility
-        efforts = efforts @ twin.mixing.T
+        if n < m:
+            values = self.samples.features(drive.frame)
+            efforts = (mixing.matrices(drive.mobility, drive.slopes, values) @ efforts[..., None])[..., 0]
         twin.unshrunk = rms(efforts, 0)
         if self.nominal is not None:
             own = self.design(self.vocabulary.singles(self.nominal))
@@ -205,6 +207,9 @@ class _Problem:
             np.ascontiguousarray(weights[kept]),
             draws[kept].reshape(kept.sum(), -1),
             self.mixing,
+            self.drive.slopes,
+            self.drive.frame,
+            self.drive.release,
             self.dead_zone,
             self.drive.delay,
             self.drive.lag,

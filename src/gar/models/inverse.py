@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from gar import _checks, _core
+from gar import _checks, _core, signals
 from gar._checks import Array
+from gar.models import mixing
 
 Kind = _core.model.Kind
 
@@ -29,6 +30,9 @@ class InverseModel:
     weights: Array  # (F, n)
     draws: Array  # (F, draws * n): departures from the weights that the data would allow
     mixing: Array  # (n, m)
+    mixing_slopes: Array  # (K, n, m), and
+    mixing_frame: Array  # (K, 2 n + 1): see mixing.py
+    release: float  # s: the extra lag of a falling command
     dead_zone: Array  # (n,): commands smaller than this have next to no effect
     delay: float  # s
     lag: float  # s
@@ -73,6 +77,20 @@ class InverseModel:
             commands @ self.mixing.T if self.redundant else past_dead_zone(commands, self.dead_zone)
         )
 
+    def efforts_along(self, commands: Array, paths: Array, dt: float) -> Array:
+        """`efforts_of` (B, T, m) commands, allowing for the movement that they act on."""
+        if not self.redundant:
+            return self.efforts_of(commands)
+        levels = mixing.lingering(commands, retention(self.release, dt))
+        return (self.mixing_along(paths, dt) @ levels[..., None])[..., 0]
+
+    def mixing_along(self, paths: Array, dt: float) -> Array:
+        """The (B, T, n, m) mixing that each step's command meets once it takes effect."""
+        steps = paths.shape[1] - 1
+        rows = np.minimum(np.arange(steps) + (self.delay + self.lag) / dt, steps - 1)
+        values = signals.interpolate(mixing.features(self.mixing_frame, paths, dt), rows)
+        return mixing.matrices(self.mixing, self.mixing_slopes, values)
+
     def holding(self, paths: Array) -> Array:
         """The (B, T, n) efforts that would keep the plant still at each point of the paths."""
         static = np.append(True, self.variables[:, 0] <= Kind.TRAVEL.value)[self.factors].all(
@@ -100,6 +118,8 @@ class InverseModel:
             model.weights,
             model.draws,
             model.mixing,
+            model.mixing_slopes,
+            model.mixing_frame,
             model.feature_scale,
             model.dead_zone,
         )
@@ -108,13 +128,15 @@ class InverseModel:
             and factors.dtype == np.intc
             and (variables.shape[1:], model.weights.shape[1:]) == ((4,), (n,))
             and (model.mixing.shape, model.feature_scale.shape) == ((n, m), (5 * n + 1,))
+            and model.mixing_slopes.shape == (len(model.mixing_frame), n, m)
+            and model.mixing_frame.shape[1:] == (2 * n + 1,)
             and model.dead_zone.shape == (n,)
             and factors.ndim == model.draws.ndim == 2
             and len(factors) == len(model.draws) == count
             and 0 <= factors.min() <= factors.max() <= len(variables)
             and np.isin(variables[:, 0], list(Kind)).all()
             and np.isin(variables[:, 1], range(n)).all()
-            and min(model.delay, model.lag, model.smoothing) >= 0
+            and min(model.delay, model.lag, model.release, model.smoothing) >= 0
         ):
             raise ValueError("its model is inconsistent")
         return model

@@ -10,7 +10,7 @@ import numpy as np
 
 from gar import _core, signals
 from gar._checks import Array
-from gar.models import settings
+from gar.models import mixing, settings
 from gar.models.inverse import past_dead_zone, retention
 from gar.trials import Record, groups
 
@@ -144,6 +144,7 @@ class Samples:
         self._command_scale = (
             np.max([np.abs(s.commands).max(axis=(0, 1)) for s in self._stacks], axis=0) + 1e-300
         )
+        self.n_commands = len(self._command_scale)
         self.owners, self.pieces = np.concatenate(owners), len(pieces)
         # Trials of one movement share their errors, so together they count as one.
         movements = np.cumsum([not piece.retry for piece in pieces])
@@ -197,11 +198,19 @@ class Samples:
         views = np.lib.stride_tricks.sliding_window_view(values, len(s.window), axis=1)
         return (views[:, :: s.stride][:, : s.count] @ s.window).reshape(-1, values.shape[2])
 
-    def commands(self, delay: float, lag: float, dead_zone: Array | None = None) -> Array:
+    def features(self, frame: Array) -> Array:
+        """(rows, K) features of the mixing."""
+        held = [(s, mixing.features(frame, s.paths, s.dt)) for s in self._stacks]
+        return np.vstack([self._rows(s, _core.model.effects(x, 0.0, 0.0)) for s, x in held])
+
+    def commands(
+        self, delay: float, lag: float, release: float = 0.0, dead_zone: Array | None = None
+    ) -> Array:
         """(rows, m) commands, as they take effect after a delay and a lag."""
         parts = []
         for s in self._stacks:
             sent = s.commands if dead_zone is None else past_dead_zone(s.commands, dead_zone)
+            sent = mixing.lingering(sent, retention(release, s.dt))
             acting = _core.model.effects(sent, delay / s.dt, retention(lag, s.dt))
             parts.append(self._rows(s, acting))
         return np.vstack(parts)

@@ -33,6 +33,7 @@ DEAD_ZONE_GAIN = 0.8  # the share of the error that a dead zone may leave, to be
 PRIOR_STRENGTH = 0.005  # in determined weights: it keeps an untried family from being ruled out
 RETRY_WEIGHT = 0.3  # a difference of two trials may count as a record with this share of the error
 PRUNING_RECORDS = 32  # with fewer, a term that earns nothing may only be untried
+MIXING_PRIOR, SLOPE_PRIOR = 0.01, 8.0  # rows' worth of belief that each is zero
 DRAWS = 4  # from the posterior, to tell where the model is unsure
 
 # Changes of the plant

@@ -80,7 +80,7 @@ def holding(library: Library, paths: Array) -> Array | float:
     model = library.model
     if model is None or not model.holds:
         return 0.0
-    return allocate(model, model.holding(paths), Bounds.free(*model.mixing.shape))
+    return allocate(model, model.holding(paths), paths, np.inf, Bounds.free(*model.mixing.shape))
 
 
 def nearest_coefficients(library: Library, result: Result) -> Array:

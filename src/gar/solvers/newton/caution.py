@@ -134,6 +134,7 @@ class Caution:
         self._lasted[tasks] = np.maximum(self._lasted[tasks], lasted)
         self._growth[tasks] = np.where(finished & outcomes[0], *settings.AMPLITUDE_GROWTH)
         if model is not None and steps == solver.problem.steps:
-            extra = np.abs(model.efforts_of(proposal.commands) - self._base(model, tasks, goal))
+            sent = model.efforts_along(proposal.commands, goal, solver.problem.dt)
+            extra = np.abs(sent - self._base(model, tasks, goal))
             extra *= (np.arange(steps) < lasted[:, None])[:, :, None]
             self._amplitude[tasks] = np.maximum(self._amplitude[tasks], extra.max(axis=1))

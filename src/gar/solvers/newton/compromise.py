@@ -51,7 +51,7 @@ class Compromise:
         options, before = solver.options, solver.commands_before[active]
         if model.redundant:
             return goal, efforts
-        commands = allocate(model, efforts, options.bounds)
+        commands = allocate(model, efforts, goal, solver.problem.dt, options.bounds)
         needed = self.planned[active] | bool(options.effort)
         needed |= options.bounds.exceeded(commands, solver.problem.dt, before)
         if not needed.any():

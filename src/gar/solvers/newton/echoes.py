@@ -8,13 +8,12 @@ is what settles a lightly damped resonance, near which the model's inverse is le
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from gar import signals
 from gar._checks import Array
-from gar.models import InverseModel
 from gar.solvers.newton import settings
 
 _DELAYS = 24
@@ -37,13 +36,13 @@ class Echoes:
         for row in np.flatnonzero(whole & (cost < np.inf)):
             self._trials.setdefault(tasks[row], []).append((commands[row], errors[row]))
 
-    def steps(self, tasks: Array, free: Array, model: InverseModel) -> Iterator[tuple[int, Array]]:
+    def steps(self, tasks: Array, free: Array, efforts_of: Callable[[int, Array], Array]) -> Iterator[tuple[int, Array]]:
         """The rows of the `free` tasks for which such a step promises much, with its efforts."""
         self._taken[tasks] = False
         for row in np.flatnonzero(self._wanted[tasks] & free).tolist():
             if len(trials := self._trials.get(tasks[row], [])) >= _FEWEST_TRIALS:
                 sent, errors = map(np.array, zip(*trials, strict=True))
-                efforts, left = _step(model.efforts_of(sent), errors)
+                efforts, left = _step(efforts_of(tasks[row], sent), errors)
                 if left < settings.ECHO_PROMISE:
                     self._taken[tasks[row]] = True
                     yield row, efforts

@@ -63,7 +63,8 @@ class Evidence:
         slots = np.where(self.valid[:, tasks] == 0, np.inf, self._errors[:, tasks]).argmax(axis=0)
         self._count += 1
         place = slots, tasks
-        self.paths[place], self.residuals[place] = paths, model.efforts_of(totals) - modelled
+        self.paths[place] = paths
+        self.residuals[place] = model.efforts_along(totals, paths, dt) - modelled
         self.modelled[place] = self._learned(modelled, paths)
         self.valid[place], self._ages[place], self._errors[place] = valid, self._count, errors
 

@@ -68,8 +68,8 @@ class LearningNewton(Newton):
         proposal = self._shortened(active, self._proposal(active, goal, efforts, correction))
         if not self.combines_primitives:
             free = ~self._compromise.planned[active] & ~self._falls(active)
-            for row, efforts in self._echoes.steps(active, free, self.model):
-                proposal.commands[row] = self._commands(efforts[None])[0]
+            for row, efforts in self._echoes.steps(active, free, self._efforts_sent):
+                proposal.commands[row] = self._commands(active[row, None], efforts[None], goal[row, None])[0]
             if self.options.plant.closed_loop:
                 return self._with_last_resort(active, proposal)
         if not self._short_trials:
@@ -77,6 +77,9 @@ class LearningNewton(Newton):
         goal = self.expected(active, proposal)
         steps = caution.horizon(active, self.model, goal)
         return self._trial(np.ascontiguousarray(proposal.commands[:, :steps]), goal[:, : steps + 1])
+
+    def _efforts_sent(self, task: int, commands: Array) -> Array:
+        return self.model.efforts_along(commands, self._target[task, None], self.problem.dt)
 
     def _refit(self) -> None:
         problem = self.problem

@@ -14,6 +14,7 @@ LINEAR_RANGE = 0.03  # an error beyond which only the start of a trial is good e
 FALLING_GROWTH = 5.0  # beyond which trials are mixed causally
 UNSTABLE_GROWTH = 12.0  # and beyond which an unsolved task is put down to it
 FRICTION_AT_GOAL = 0.5  # the share of friction taken from the goal: a trial's own would chatter
+SETTLED_SHARING = 0.1  # an error below which spare commands change as little as they can
 
 # Each task's correction of the model
 CORRECTION_PRIORS = 96.0, 192.0, 0.2, 0.2, 700.0, 4800.0  # in the order of _core/steps.pyx

@@ -91,11 +91,17 @@ class Newton(Solver):
                 active, self.model, goal, efforts, correction
             )
         else:
-            commands = self._commands(efforts)
+            commands = self._commands(active, efforts, goal)
         return self._trial(commands, goal, coefficients)
 
-    def _commands(self, efforts: Array) -> Array:
-        return allocate(self.model, efforts, self.options.bounds, self.options.co_contraction)
+    def _commands(self, tasks: Array, efforts: Array, goal: Array) -> Array:
+        options, dt = self.options, self.problem.dt
+        near = None
+        if self.model.redundant:
+            # The mixing is never exact, so sharing the same efforts out anew would undo progress.
+            close = self.best.rmse[tasks] < settings.SETTLED_SHARING * self._sizes[tasks]
+            near = np.where(close[:, None, None], self.best.commands[tasks], np.nan)
+        return allocate(self.model, efforts, goal, dt, options.bounds, options.co_contraction, near)
 
     def _trial(self, commands: Array, goal: Array, coefficients: Array | None = None) -> Proposal:
         reference = None if self.options.plant.feedback is None else goal
