@@ -1,14 +1,14 @@
 """Whatever the layout, type or size of an array: the right answer, or a clear error."""
 
 import traceback
+from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import gar
 
+PACKAGE = Path(gar.__file__).parent
 ARM = gar.TwoLinkArm()
 ROBOT = gar.Robot.planar([0.3, 0.3], [1.0, 1.0], gravity="on", feedback=True)
 LINEAR = gar.LinearPlant([1.0, 2.0], stiffness=1.0)
@@ -50,21 +50,30 @@ LAYOUTS = [
 ]
 
 
-@st.composite
-def arrays(draw):
-    rng = np.random.default_rng(draw(st.integers(0, 9)))
-    values = np.array(rng.uniform(0.1, 0.4, draw(st.sampled_from(SHAPES))))
-    values *= draw(st.sampled_from([1, 1, 1, 1, 0, 1e-300, 50, 1e9, 1e12, 1e150, 1e308]))
-    if values.size and draw(st.integers(0, 7)) == 0:
-        values.flat[-1] = draw(st.sampled_from([np.nan, np.inf]))
-    kind = draw(st.sampled_from(["f8", "f8", ">f8", "f2", "g", "i1", "u8", "?", "O", "c16", "U8"]))
-    with np.errstate(all="ignore"):
-        values = values.astype(kind)
-    return draw(st.sampled_from(LAYOUTS))(values) if values.ndim else values
+def arrays(draws, shapes):
+    """Arrays of any layout and type. Most have one of `shapes`, and values that make sense."""
+    rng = np.random.default_rng(0)
+
+    def pick(usual, odd=()):
+        options = odd if odd and rng.random() < 0.12 else usual
+        return options[rng.integers(len(options))]
+
+    for _ in range(draws):
+        values = np.array(rng.uniform(0.1, 0.4, pick(shapes, SHAPES)))
+        values *= pick([1], [0, 1e-300, 50, 1e9, 1e12, 1e150, 1e308])
+        if values.size and rng.random() < 0.05:
+            values.flat[-1] = pick([np.nan, np.inf])
+        kind = pick(["f8", ">f8", "f2", "g", "O"], ["i1", "u8", "?", "c16", "U8"])
+        with np.errstate(all="ignore"):
+            values = values.astype(kind)
+        yield pick(LAYOUTS)(values) if values.ndim else values
 
 
 def tell(x, library):
-    search = gar.Search(gar.Tasks(PATH, 0.05), library, torque_limit=5.0, max_trials=3)
+    # A measurement that starts elsewhere is refused, so the task starts where this one does.
+    usable = x.shape == PATH.shape and x.dtype.kind not in "cU" and (abs(x[0]) < 100).all()
+    path = PATH - PATH[0] + x[0].astype(float) if usable else PATH
+    search = gar.Search(gar.Tasks(path, 0.05), library, torque_limit=5.0, max_trials=3)
     while not search.done:
         assert (np.abs(search.ask().torques) <= 5).all()
         search.tell(x)
@@ -115,17 +124,30 @@ CALLS = {
 }
 
 
+JOINTS, PATHS = [(2,), (1, 2), (7, 2)], [(2, 2), (7, 2), (1, 7, 2), (3, 7, 2)]
+FITTING_SHAPES = {
+    **dict.fromkeys(["torques", "linear", "newton", "careful", "cartesian", "learn"], PATHS),
+    **dict.fromkeys(["additive", "policy gradient"], PATHS),
+    **dict.fromkeys(["lengths", "planar", "mass", "random tasks", "limit"], ((2,),)),
+    **dict.fromkeys(["reference", "tell", "recorded torques", "recorded movement"], ((7, 2),)),
+    "payload": [(), (3,)],
+}
+DRAWS = 150
+
+
 @pytest.mark.parametrize("name", CALLS)
-@settings(max_examples=150)
-@given(x=arrays())
-def test_any_array_acts_as_its_plain_copy_or_is_refused(library, name, x):
-    try:
-        answer = CALLS[name](x, library)
-    except ValueError as error:
-        # An error from deep inside NumPy names no cause.
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        if "/gar/" in frame.filename and frame.line.startswith("raise"):
-            return
-        raise
-    assert x.dtype.kind not in "cU"
-    np.testing.assert_array_equal(answer, CALLS[name](np.array(x, float, order="C"), library))
+def test_any_array_acts_as_its_plain_copy_or_is_refused(library, name):
+    answered = 0
+    for x in arrays(DRAWS, FITTING_SHAPES.get(name, JOINTS)):
+        try:
+            answer = CALLS[name](x, library)
+        except ValueError as error:
+            # An error from deep inside NumPy names no cause.
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            if Path(frame.filename).is_relative_to(PACKAGE) and frame.line.startswith("raise"):
+                continue
+            raise
+        assert x.dtype.kind not in "cU"
+        np.testing.assert_array_equal(answer, CALLS[name](np.array(x, float, order="C"), library))
+        answered += 1
+    assert 0.6 * DRAWS < answered < DRAWS

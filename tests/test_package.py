@@ -18,6 +18,7 @@ import gar
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED_PAGES = (ROOT / "tests/fixtures/manual-0.1.0.txt").read_text().split("\n## ")[1:]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
 
 
@@ -40,16 +41,34 @@ def test_docstring_examples():
     assert not any(result.failed for result in results)
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
-)
-def test_python_in_the_docs_runs(page, tmp_path, monkeypatch):
+@pytest.fixture
+def run_blocks(tmp_path, monkeypatch):
+    """Run a page's Python blocks in order, in a folder that holds the robots' files."""
     from peers.robot import ARMS, urdf_path
 
     monkeypatch.chdir(tmp_path)
     for name, (file, _) in ARMS.items():
         Path(f"{name.lower()}.urdf").symlink_to(urdf_path(file))
-    exec(compile("\n".join(BLOCK.findall(page.read_text())), str(page), "exec"), {})
+
+    def run(text):
+        blocks = BLOCK.findall(text)
+        assert blocks
+        Path("blocks.py").write_text("\n".join(blocks))
+        runpy.run_path("blocks.py")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
+def test_python_in_the_docs_runs(page, run_blocks):
+    run_blocks(page.read_text())
+
+
+@pytest.mark.parametrize("page", RELEASED_PAGES, ids=lambda text: text.split()[0])
+def test_python_in_the_last_releases_docs_still_runs(page, run_blocks):
+    run_blocks(page)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

@@ -17,7 +17,7 @@ from gar.trials import Trial
 if TYPE_CHECKING:
     from gar.io import read_tasks
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "INSTRUCTION_SET",
     "FunctionPlant",

@@ -232,11 +232,11 @@ def test_a_mujoco_model_is_driven_through_its_servos(run):
 
 
 def test_limits_bind_the_commands(run):
-    record = run(f"{REACH} --command-limits -0.1,-9:0.2,9 --command-rate 5 -o out.npz", 1)
+    record = run(f"{REACH} --command-limits -0.05,-9:0.1,9 --command-rate 5 -o out.npz", 1)
     assert record["tasks"][0]["status"] == "command_limit"
     with np.load("out.npz") as written:
         [sent] = written["commands"]
-    assert -0.1 <= sent[:, 0].min() < sent[:, 0].max() <= 0.2
+    assert -0.05 <= sent[:, 0].min() < sent[:, 0].max() <= 0.1
     assert np.abs(np.diff(sent, axis=0)).max() <= 5 * 0.01
 
 

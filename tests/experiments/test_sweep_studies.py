@@ -97,7 +97,8 @@ def test_a_job_that_raises_is_recorded_and_the_rest_go_on(tmp_path, monkeypatch,
         assert "1 of 2 jobs raised" in printed.err
     broken, sound = pd.read_csv("s-results/table.csv").itertuples()
     assert broken.plant == "'=rod.urdf"
-    assert "effort limit of zero" in broken.error
+    assert broken.error.startswith("ValueError")
+    assert "limit" in broken.error
     assert sound.solved > 90
 
 

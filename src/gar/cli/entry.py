@@ -16,7 +16,7 @@ import gar
 from gar.cli.messages import describe_error, note, strict_json, with_flags
 
 COMMANDS = {
-    "demo": "learn a library and draw the arm following a new movement",
+    "demo": "learn a simulated robot from nothing, and draw its error by trial",
     "train": "learn a library, in simulation or from a machine's logs",
     "solve": "find the commands that follow the movements in a file",
     "ask": "write the next trial for a machine that you run yourself",

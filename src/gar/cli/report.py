@@ -23,8 +23,12 @@ def report(
     lines: list[str],
     record: dict[str, Any],
     written: list[str],
+    listed: bool = True,
 ) -> Outcome:
-    """Add the result to the `lines` and the `record` that a command has so far."""
+    """Add the result to the `lines` and the `record` that a command has so far.
+
+    A few tasks also get a line each, if they are to be `listed`.
+    """
     from gar._labels import Labels, with_unit
 
     labels = Labels.of_result(result, tasks, plant)
@@ -43,7 +47,7 @@ def report(
         "reason": [reasons[reason] for reason in result.reason],
     }
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    if 1 < len(rows) <= _MOST_LISTED:
+    if listed and 1 < len(rows) <= _MOST_LISTED:
         table = [
             (name, "yes" if solved else "no", trials, f"{rmse:.3g}", f"{worst:.3g}")
             for name, solved, trials, rmse, worst, *_ in map(dict.values, rows)

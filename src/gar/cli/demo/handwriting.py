@@ -1,4 +1,4 @@
-"""`gar demo`: the whole job, on a movement that needs no file."""
+"""A torque-driven arm writes a word, with a library that was learned without its payload."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import argparse
 import numpy as np
 
 import gar
+from gar import _checks
 from gar._checks import Array
 from gar.cli import pictures
 from gar.cli.outcome import Outcome
-from gar.cli.paths import check_outputs
 from gar.cli.report import report
 from gar.tasks import step_count
 
@@ -26,23 +26,16 @@ _LETTERS = (
 )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pictures.add_picture_arguments(parser, plot="gar-demo.png")
-    parser.add_argument(
-        "--payload", type=float, default=1.0, metavar="KG", help="in the hand (default: 1)"
-    )
-
-
 def run(arguments: argparse.Namespace) -> Outcome:
-    check_outputs(arguments, pictures.picture_outputs(arguments))
     arm = gar.TwoLinkArm()
     loaded = arm.with_payload(arguments.payload)
-    library = gar.Learner(arm).fit(gar.random_tasks(arm, _TRAINING_TASKS, seed=0)).library
+    seed = _checks.count("seed", arguments.seed, least=0)
+    library = gar.Learner(arm).fit(gar.random_tasks(arm, _TRAINING_TASKS, seed)).library
     path = _handwriting(step_count(_DURATION, arm.dt)) + arm.tip(arm.home)
     tasks = gar.Tasks(
         path, arm.dt, space="cartesian", names=[f"gar, {loaded.payload:g} kg in hand"]
     )
-    result = gar.solve(loaded, tasks, library)
+    result = gar.solve(loaded, tasks, library, tol=arguments.tol)
     written = pictures.write_pictures(arguments, result, tasks, loaded)
     lines = [
         f"Learned {len(library)} torque sequences from {_TRAINING_TASKS} random reaches",
