@@ -33,16 +33,19 @@ def test_the_demo_counts_every_trial_that_the_machines_ran(run, monkeypatch):
     counted = [sum(trials), sum(rival["trials"]), rival["tuning_trials"]]
     assert [machine.trials for machine in machines] == counted
     assert record["solved"] == rival["solved"] == 6
-    assert np.mean(trials[1:]) < trials[0] <= 6
+    assert np.mean(trials[1:]) < trials[0] <= 8
+    # A best setting on the grid's edge would mean that a better one may lie beyond it.
+    best = [rival[name] for name in learning_control.Settings._fields]
+    grid = np.array(learning_control.GRID)
+    assert ((grid.min(axis=0) < best) & (best < grid.max(axis=0))).all()
     assert Path("gar-demo.png").stat().st_size > 10_000
 
 
-def test_the_rivals_best_settings_lie_inside_its_grid():
+def test_the_rival_is_tuned_for_accuracy_when_no_setting_reaches_the_tolerance(monkeypatch):
     arm = ServoArm(1.0, seed=0)
-    tasks = gar.random_tasks(arm, 6, seed=0, span=1.0)
-    best, _ = learning_control.tune(arm, tasks, 1e-4, 20)
-    grid = np.array(learning_control.GRID)
-    assert ((grid.min(axis=0) < best) & (best < grid.max(axis=0))).all()
+    sound, wild = (learning_control.Settings(1.0, lead, 0.035, 16) for lead in (4, 20))
+    monkeypatch.setattr(learning_control, "GRID", [wild, sound])
+    assert learning_control.tune(arm, gar.random_tasks(arm, 2, seed=0), 0.0, 20)[0] == sound
 
 
 def test_the_servos_start_in_balance_and_lag_by_their_delay_and_time_constant():
@@ -56,6 +59,7 @@ def test_the_servos_start_in_balance_and_lag_by_their_delay_and_time_constant():
 
 def test_a_tolerance_below_the_noise_is_reported_as_unsolved(run, monkeypatch):
     monkeypatch.setattr(learning_control, "GRID", learning_control.GRID[::50])
+    monkeypatch.setattr(comparison, "_MAX_TRIALS", 4)
     record = run("demo --tol 1e-6 --animate arm.gif --speed 10", 1)
     assert record["solved"] == record["learning_control"]["solved"] == 0
     assert record["written"] == ["gar-demo.png", "arm.gif"]

@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     paths = gar.random_tasks(arm, _MOVEMENTS, seed, span=_SPAN).targets
     tasks = gar.Tasks(paths, arm.dt, names=[str(k + 1) for k in range(_MOVEMENTS)])
 
-    result = gar.Learner(arm).solve(tasks, tol=tol, max_trials=_MAX_TRIALS)
+    result = gar.Learner(arm.black_box()).solve(tasks, tol=tol, max_trials=_MAX_TRIALS)
     settings, tuning_trials = learning_control.tune(tuning_twin, tasks, tol, _MAX_TRIALS)
     errors = learning_control.errors_by_trial(twin, tasks, settings, tol, _MAX_TRIALS)
     trials, solved = np.sum(~np.isnan(errors), axis=1), np.nanmin(errors, axis=1) <= tol

@@ -65,7 +65,7 @@ def tune(plant: Plant, tasks: Tasks, tol: float, max_trials: int) -> tuple[Setti
     The best come nearest to `tol`; of those that reach it, the best take the fewest trials.
     """
     runs = [errors_by_trial(plant, tasks, settings, tol, max_trials) for settings in GRID]
-    shortfalls = [np.log(np.maximum(np.nanmin(errors, axis=1) / tol, 1)).sum() for errors in runs]
+    reached = [np.maximum(np.nanmin(errors, axis=1), tol).prod() for errors in runs]
     trials = [np.sum(~np.isnan(errors)) for errors in runs]
     worst = [np.nanmin(errors, axis=1).max() for errors in runs]
-    return GRID[np.lexsort((worst, trials, shortfalls))[0]], int(sum(trials))
+    return GRID[np.lexsort((worst, trials, reached))[0]], int(sum(trials))

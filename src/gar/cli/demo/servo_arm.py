@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+from typing import Any
+
 import numpy as np
 
 from gar._checks import Array
@@ -14,10 +17,7 @@ _NOISE = 2e-5  # rad
 
 
 class ServoArm:
-    """Three links under gravity, with dry friction, PD servos that act late, and noisy encoders.
-
-    A solver sees only what a data sheet would tell it, and `rollout`. `body` is for pictures.
-    """
+    """Three links under gravity, with dry friction, PD servos that act late, and noisy encoders."""
 
     command, dt, n_joints = "position", 0.01, 3
     joint_types = ("revolute",) * 3
@@ -34,6 +34,14 @@ class ServoArm:
             armature=[0.8, 0.4, 0.1],
             friction=[4.0, 2.0, 0.5],
             feedback=(_KP, _KD),
+        )
+
+    def black_box(self) -> Any:
+        """What a data sheet says and a way to run trials, which gar takes for a user's machine."""
+        stated = ("command", "dt", "n_joints", "joint_types", "home", "joint_limits")
+        return SimpleNamespace(
+            **{name: getattr(self, name) for name in stated},
+            rollout=lambda q0, setpoints, dt: self.rollout(q0, setpoints, dt),
         )
 
     def rollout(self, q0: Array, setpoints: Array, dt: float) -> Array:
