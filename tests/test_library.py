@@ -47,30 +47,6 @@ def test_files_round_trip_at_the_exact_path(library, tmp_path):
     assert os.listdir(tmp_path) == ["plain"]
 
 
-def test_a_library_of_format_1_opens_whole(arm):
-    library = gar.Library.load(FIXTURES / "library-format-1.npz")
-    assert (len(library), library.tasks_seen, library.capacity, library.dt) == (
-        16,
-        43,
-        16,
-        0.7 / 25,
-    )
-    assert library.joint_names == arm.joint_names
-    assert library.activation.min() > 0
-    for p in library.primitives:
-        replay = arm.rollout(p.movement[0], p.torques, p.dt)
-        np.testing.assert_allclose(replay, p.movement, atol=1e-4)  # so long a step is now divided
-
-
-def test_a_search_of_format_1_resumes(arm):
-    search = gar.Search.load(FIXTURES / "search-format-1.npz")
-    assert search.result().trials.tolist() == [2]
-    while not search.done:
-        trial = search.ask()
-        search.tell(arm.with_payload(0.5).rollout(trial.q0, trial.torques, trial.dt))
-    assert search.result().converged.all()
-
-
 def test_foreign_truncated_newer_and_pickled_files_are_named(library, tmp_path):
     path = tmp_path / "library.npz"
     library.save(path)

@@ -42,6 +42,14 @@ class Round(NamedTuple):
     positions: Array
 
 
+class Inherited(NamedTuple):
+    """All that is known of the trials of a search that kept no log."""
+
+    best: Round
+    errors: Array  # (B, trials): every RMSE, and NaN after a task's last
+    statuses: Array  # (B,) names: "running", or why a task would have stopped if unsolved
+
+
 class Run:
     """A search on equally long tasks, which advance together. `active` lists the unfinished.
 
@@ -213,15 +221,16 @@ class Run:
         self.solver.prime(*rehearsal)
         return rehearsal
 
-    def inherit(self, best: Round, errors: Array, active: Array) -> None:
-        """Go on from a search of which only each task's best trial and its RMSEs are known."""
-        self.observe(*best)
+    def inherit(self, past: Inherited) -> None:
+        """Go on from each task's best trial."""
+        best, tried = self.solver.best, ~np.isnan(past.errors)
+        self.observe(*past.best)
         self.judge.repeats.clear()
-        self.judge.accepted[:] = self.solver.best.rmse <= self.tol
-        self._scores = [(np.flatnonzero(~np.isnan(e)), e[~np.isnan(e)]) for e in errors.T]
-        self.solver.best.trials[:] = (~np.isnan(errors)).sum(axis=1)
-        self.solver.best.halted[active] = 0
-        self.active = active
+        self.judge.accepted[:] = best.rmse <= self.tol
+        self._scores = [(np.flatnonzero(~np.isnan(e)), e[~np.isnan(e)]) for e in past.errors.T]
+        best.trials[:] = tried.sum(axis=1)
+        best.halted[:] = [Status(name).code for name in past.statuses]
+        self.active = np.flatnonzero(best.halted == Status.RUNNING.code)
 
     def best_totals(self, rows: slice = slice(None)) -> Array:
         """These tasks' best commands, with whatever joint feedback added to them."""

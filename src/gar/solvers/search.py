@@ -150,7 +150,7 @@ class Search:
             if saved.rehearsal is not None:
                 run.solver.prime(*saved.rehearsal)
             if saved.inherited is not None:
-                run.inherit(*saved.inherited)
+                run.inherit(saved.inherited)
             for trial in saved.rounds:
                 run.resume(trial.tasks)
                 run.observe(*trial)

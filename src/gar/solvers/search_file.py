@@ -17,7 +17,8 @@ from gar.plants.description import Description, gain_matrices
 from gar.solvers.base import Proposal
 from gar.solvers.options import Options, check_options
 from gar.solvers.problem import Problem
-from gar.solvers.run import Round
+from gar.solvers.result import Status
+from gar.solvers.run import Inherited, Round
 from gar.tasks import Tasks
 
 FORMAT_VERSION = 2
@@ -32,6 +33,7 @@ _SETTINGS = (
     "cautious",
     "trusting",
 )
+_STOPS_1 = {2: Status.SETTLED, 4: Status.STALLED, 5: Status.STALLED}  # format 1's codes
 
 
 @dataclasses.dataclass
@@ -41,7 +43,7 @@ class Saved:
     library: Library
     first_commands: Array | None
     rehearsal: Round | None = None  # on a model of the plant
-    inherited: tuple[Round, Array, Array] | None = None  # best trials, all RMSEs, unfinished tasks
+    inherited: Inherited | None = None
     rounds: list[Round] = dataclasses.field(default_factory=list)
     pending: tuple[Array, Proposal] | None = None
 
@@ -50,16 +52,13 @@ class Saved:
         arrays = {name: getattr(problem, name) for name in ("wanted", "path", "v0", "dt", "space")}
         arrays |= {"plant": options.plant.to_text(), "first_commands": self.first_commands}
         arrays |= {f"options.{name}": getattr(options, name) for name in _SETTINGS}
-        arrays |= {
-            f"limits.{name}": value
-            for name, value in vars(options.bounds).items()
-            if isinstance(value, np.ndarray)
-        }
+        for field in dataclasses.fields(options.bounds):
+            arrays[f"limits.{field.name}"] = getattr(options.bounds, field.name)
         arrays |= {f"library.{name}": value for name, value in self.library.to_arrays().items()}
         trials: dict[str, Any] = {f"round{k}": trial for k, trial in enumerate(self.rounds)}
         trials |= {"rehearsal": self.rehearsal, "pending": self.pending and (*self.pending, None)}
         if self.inherited is not None:
-            trials["inherited"], arrays["errors"], arrays["active"] = self.inherited
+            trials["inherited"], arrays["errors"], arrays["statuses"] = self.inherited
         for label, trial in trials.items():
             if trial is not None:
                 parts = {"tasks": trial[0], **trial[1]._asdict(), "positions": trial[2]}
@@ -87,10 +86,9 @@ class Saved:
         )
         first = arrays.get("first_commands")
         if first is not None:
+            shape = len(path), problem.steps, plant.n_commands
             first = _checks.broadcast(
-                "first_commands",
-                _checks.finite_array("first_commands", first),
-                (len(path), problem.steps, plant.n_commands),
+                "first_commands", _checks.finite("first_commands", first), shape
             )
         saved = cls(problem, options, library, first)
 
@@ -103,10 +101,10 @@ class Saved:
             saved.rounds.append(found)
         saved.pending = (pending := trial("pending")) and pending[:2]
         if best := trial("inherited"):
-            errors = _checks.broadcast(
-                "errors", arrays["errors"], (len(path), arrays["errors"].shape[1])
-            )
-            saved.inherited = best, errors, best.tasks[arrays["active"]]
+            errors, statuses = arrays["errors"], arrays["statuses"]
+            if errors.ndim != 2 or not len(errors) == len(statuses) == len(best.tasks) == len(path):
+                raise ValueError("the earlier trials do not fit the search")
+            saved.inherited = Inherited(best, errors, statuses)
         return saved
 
 
@@ -131,10 +129,13 @@ def from_format_1(old: dict[str, Array]) -> dict[str, Array]:
     (batch, _, n), limit = old["path"].shape, old["options.limit"]
     gains = gain_matrices(old.get("options.feedback"), n)
     plant = dataclasses.replace(Description.from_text(str(library["plant"])), feedback=gains)
-    arrays = {name: old[name] for name in ("path", "v0", "dt", "errors", "active")}
+    arrays = {name: old[name] for name in ("path", "v0", "dt", "errors")}
     arrays |= {f"options.{k}": x for k, x in section(old, "options.").items() if k in _SETTINGS}
     arrays |= {f"library.{name}": value for name, value in library.items()}
+    statuses = np.array([_STOPS_1.get(code, Status.OUT_OF_TRIALS) for code in old["best.halted"]])
+    statuses[old["active"]] = Status.RUNNING
     arrays |= {
+        "statuses": statuses,
         "wanted": old["targets"],
         "space": np.array("cartesian" if old["cartesian"] else "joint"),
         "plant": np.array(plant.to_text()),
@@ -150,10 +151,10 @@ def from_format_1(old: dict[str, Array]) -> dict[str, Array]:
             trial = {
                 "tasks": tasks,
                 "commands": parts["torques"],
+                "coefficients": parts["coefficients"] if pure else None,
                 "reference": parts.get("reference"),
+                "positions": parts.get("trajectories"),
             }
-            trial["coefficients"] = parts["coefficients"] if pure else None
-            trial["positions"] = parts.get("trajectories")
             if old["options.method"] == "newton":
                 trial["goal"] = old["state.expected"][tasks] if label == "pending" else old["path"]
             arrays |= {f"{label}.{k}": x for k, x in trial.items() if x is not None}
