@@ -1,4 +1,8 @@
-"""A Gymnasium vector environment: muscle arms of different builds reach for targets.
+"""
+A Gymnasium environment
+=======================
+
+A Gymnasium vector environment: muscle arms of different builds reach for targets.
 
 One call of `rollout` steps them all.
 """

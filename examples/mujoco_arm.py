@@ -1,4 +1,8 @@
-"""Learn a MuJoCo arm from nothing. gar is told of neither its friction nor its armature."""
+"""
+Learning a MuJoCo arm
+=====================
+
+Learn a MuJoCo arm from nothing. gar is told of neither its friction nor its armature."""
 
 import mujoco
 

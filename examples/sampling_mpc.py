@@ -1,4 +1,8 @@
-"""Reach round an obstacle by sampling model-predictive control (MPPI), with an unknown payload.
+"""
+Sampling model-predictive control
+=================================
+
+Reach round an obstacle by sampling model-predictive control (MPPI), with an unknown payload.
 
 Every sample has its own guess at the payload, so the plan must suit them all.
 """

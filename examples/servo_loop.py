@@ -1,4 +1,8 @@
-"""Learn the setpoints of a drive that takes one each cycle, with a watchdog on every trial.
+"""
+A servo drive with a watchdog
+=============================
+
+Learn the setpoints of a drive that takes one each cycle, with a watchdog on every trial.
 
 Replace `SimulatedDrive` with your own class, whose `cycle` returns once a control period has
 passed. This has run only against that stand-in, and has not met hardware. A Python loop is no

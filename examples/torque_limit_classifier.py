@@ -1,4 +1,8 @@
-"""Predict which untried movements stay within a torque limit, for several payloads.
+"""
+Predicting which movements are safe
+===================================
+
+Predict which untried movements stay within a torque limit, for several payloads.
 
 Each payload is a task and each movement a row. A label costs trials on the arm, so every payload
 gets only a few, and the payloads share what they learn.

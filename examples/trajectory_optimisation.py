@@ -1,4 +1,8 @@
-"""Swing a weak three-link arm up against gravity, with SciPy and exact gradients."""
+"""
+Trajectory optimisation
+=======================
+
+Swing a weak three-link arm up against gravity, with SciPy and exact gradients."""
 
 import numpy as np
 from scipy.optimize import minimize

@@ -1,4 +1,8 @@
-"""Learn setpoints with which a ROS 2 joint_trajectory_controller follows a movement closely.
+"""
+A ROS 2 trajectory controller
+=============================
+
+Learn setpoints with which a ROS 2 joint_trajectory_controller follows a movement closely::
 
     python trajectory_controller.py path.csv /arm_controller --margin 0.1
 

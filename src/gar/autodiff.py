@@ -11,6 +11,8 @@ import numpy as np
 from gar._extras import require
 from gar.plants.rigid.batched import BatchedArm
 
+__all__ = ["jax_rollout", "torch_rollout"]
+
 # The inputs that have gradients, and how many axes each has without the batch's.
 _RANKS = {"q0": 1, "commands": 2, "v0": 1, "a0": 1, "tip_force": 2, "reference": 2}
 

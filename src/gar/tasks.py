@@ -153,7 +153,12 @@ class Tasks:
         return part
 
     def chunks(self, size: int) -> Iterator[Array]:
-        """Indices of at most `size` equally long movements at a time, covering every task."""
+        """Indices of at most `size` equally long movements at a time, covering every task.
+
+        Parameters
+        ----------
+        size : int
+        """
         order = np.argsort(self.steps, kind="stable")
         for group in np.split(order, np.flatnonzero(np.diff(self.steps[order])) + 1):
             for first in range(0, len(group), size):

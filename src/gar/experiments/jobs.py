@@ -26,7 +26,15 @@ class Finished(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """A call that returns tidy rows, and depends on nothing but its arguments."""
+    """A call that returns tidy rows, and depends on nothing but its arguments.
+
+    Parameters
+    ----------
+    function : callable
+        Returns a list of rows, each a dict. Other processes must be able to import it.
+    arguments : mapping
+        Passed to it by name.
+    """
 
     function: Callable[..., list[Row]]
     arguments: Mapping[str, Any]

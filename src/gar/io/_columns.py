@@ -58,7 +58,14 @@ class Columns(ABC):
         """How the user finds a row of data in the file."""
 
     def numbers(self, columns: Iterable[Column], rows: Array | None = None) -> Array:
-        """The (rows, columns) array of finite numbers, or an error that gives the cell."""
+        """The (rows, columns) array of finite numbers, or an error that gives the cell.
+
+        Parameters
+        ----------
+        columns : names or positions (from 0)
+        rows : array of positions or a mask, optional
+            The default is every row.
+        """
         chosen = [self.index(column) for column in as_list(columns)]
         picked = np.arange(len(self))[slice(None) if rows is None else rows]
         values = np.empty((len(picked), len(chosen)))

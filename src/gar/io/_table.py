@@ -123,6 +123,12 @@ class Table(Columns):
         return f"row {self.rows[row]}"
 
     def cells(self, column: Column) -> list[str]:
+        """The text of a column's cells, without padding.
+
+        Parameters
+        ----------
+        column : name or position (from 0)
+        """
         return [cell.strip() for cell in self._columns[self.index(column)].split(_JOINT)]
 
     def floats(self, column: int) -> Array:

@@ -18,7 +18,14 @@ def plot_hinton(
 ) -> "Axes":
     """Draw one square for each pair of tasks, with an area proportional to their similarity.
 
-    Pass a fitted model's `task_similarity_` and `tasks_`. Returns the axes that were drawn on.
+    Parameters
+    ----------
+    similarity : (n_tasks, n_tasks) array
+        Such as a fitted model's `task_similarity_`.
+    tasks : (n_tasks,) array, optional
+        Their names, such as its `tasks_`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on, which are returned. The default is a new figure's.
     """
     collections = require("matplotlib.collections", extra="cli")
     matrix = np.asarray(similarity, dtype=float)

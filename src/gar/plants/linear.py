@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 class LinearPlant:
     """``mass q'' + damping q' + stiffness q = force``, integrated exactly for held forces.
 
-    `mass` is an (n, n) matrix or its diagonal. The others may also be scalars.
+    Parameters
+    ----------
+    mass : (n, n) or (n,) array
+        The matrix or its diagonal (kg).
+    damping, stiffness : float, (n,) or (n, n) array
+        In N s/m and N/m.
 
     Examples
     --------
@@ -43,7 +48,13 @@ class LinearPlant:
             raise ValueError("mass must be invertible")
 
     def transition(self, dt: float) -> Array:
-        """The (2n, 3n) matrix that maps [q, v, force] to the next [q, v]."""
+        """The (2n, 3n) matrix that maps [q, v, force] to the next [q, v].
+
+        Parameters
+        ----------
+        dt : float
+            The time for which the force is held (s).
+        """
         from scipy.linalg import expm
 
         n = self.n_joints
@@ -56,7 +67,17 @@ class LinearPlant:
     def rollout(
         self, q0: ArrayLike, torques: ArrayLike, dt: float, *, v0: ArrayLike | None = None
     ) -> Array:
-        """(B, T + 1, n) positions, or (T + 1, n) if no input is a batch."""
+        """(B, T + 1, n) positions, or (T + 1, n) if no input is a batch.
+
+        Parameters
+        ----------
+        q0, v0 : (B, n) or (n,) arrays
+            Starting positions and velocities (default: rest).
+        torques : (B, T, n) or (T, n) array
+            The forces (N).
+        dt : float
+            The time for which each is held (s).
+        """
         n = self.n_joints
         q0, forces, dt, v0, batched = checked_rollout_arguments(n, q0, torques, dt, v0)
         batch, steps, _ = forces.shape

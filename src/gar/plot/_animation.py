@@ -38,6 +38,10 @@ def animate(
 
     Parameters
     ----------
+    path : str or path
+    result : Result
+    tasks : Tasks
+        Those that were solved.
     plant
         Needs `tip` and `joint_positions`, as gar's own arms have.
     task : int, optional

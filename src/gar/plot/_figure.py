@@ -32,6 +32,9 @@ def plot_result(
 
     Parameters
     ----------
+    result : Result
+    tasks : Tasks
+        Those that were solved.
     plant : optional
         Gives the joints' names. With `tip` its path is drawn, and with `joint_positions` the arm.
     task : int, optional
@@ -59,7 +62,13 @@ def plot_result(
 
 
 def save_figure(path: PathLike, figure: Figure) -> None:
-    """Write a `.png`, `.pdf`, `.svg` or `.jpg` file, whole or not at all."""
+    """Write a `.png`, `.pdf`, `.svg` or `.jpg` file, whole or not at all.
+
+    Parameters
+    ----------
+    path : str or path
+    figure : matplotlib.figure.Figure
+    """
     suffix = Path(path).suffix.lower()
     if suffix not in PICTURE_FORMATS:
         raise ValueError(f"{os.fspath(path)} must end in one of {', '.join(PICTURE_FORMATS)}")

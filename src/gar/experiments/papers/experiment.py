@@ -52,10 +52,25 @@ class Experiment(abc.ABC):
         """Raise FileNotFoundError if its data is missing, before any job runs."""
 
     @abc.abstractmethod
-    def jobs(self) -> Iterable[Job]: ...
+    def jobs(self) -> Iterable[Job]:
+        """The jobs to run, usually a `grid` over `seeds`."""
 
     @abc.abstractmethod
-    def claims(self, tables: Tables) -> list[Claim]: ...
+    def claims(self, tables: Tables) -> list[Claim]:
+        """The claims, each with what was measured.
+
+        Parameters
+        ----------
+        tables : mapping of names to pandas frames
+        """
 
     @abc.abstractmethod
-    def draw(self, tables: Tables, figure: Figure) -> None: ...
+    def draw(self, tables: Tables, figure: Figure) -> None:
+        """Draw the findings.
+
+        Parameters
+        ----------
+        tables : mapping of names to pandas frames
+        figure : matplotlib.figure.Figure
+            An empty one, to draw on.
+        """

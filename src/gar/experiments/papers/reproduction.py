@@ -48,7 +48,18 @@ class Table:
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    """What one experiment found. If any of its jobs raised, it holds only their `errors`."""
+    """What one experiment found. If any of its jobs raised, it holds only their `errors`.
+
+    Attributes
+    ----------
+    experiment : Experiment
+    tables : mapping
+        Each has its `rows`, and the same as a pandas `frame`.
+    claims : sequence of Claim
+    png : bytes
+        The figure.
+    errors : sequence of str
+    """
 
     experiment: Experiment
     tables: Mapping[str, Table] = dataclasses.field(default_factory=dict)

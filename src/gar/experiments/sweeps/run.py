@@ -25,7 +25,16 @@ _BATCH = 1024  # tasks held at a time
 
 @dataclasses.dataclass(frozen=True)
 class SweepResult:
-    """The CSV table, and counts of jobs. Those that `failed` are among those that `ran` now."""
+    """What a sweep did.
+
+    Attributes
+    ----------
+    table : Path
+        The CSV file.
+    ran, resumed, failed : int
+        Counts of jobs. Those that failed are among those that ran now.
+    first_error : str or None
+    """
 
     table: Path
     ran: int

@@ -112,7 +112,12 @@ class Study:
 
     @classmethod
     def load(cls, path: PathLike) -> Study:
-        """Read a TOML file whose keys are the parameters. Its paths start from its own folder."""
+        """Read a TOML file whose keys are the parameters. Its paths start from its own folder.
+
+        Parameters
+        ----------
+        path : str or path
+        """
         path = Path(path)
         try:
             keys = tomllib.loads(path.read_text("utf-8-sig"))
