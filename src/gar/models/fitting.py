@@ -11,8 +11,8 @@ from gar._checks import Array
 from gar.models import actuator, mixing, settings
 from gar.models.growth import grow
 from gar.models.inverse import InverseModel
-from gar.models.regression import Posterior, regress
-from gar.models.samples import Samples, measure, used_only
+from gar.models.regression import Posterior, Pruning, few_terms, regress, useful_families
+from gar.models.samples import Samples, Scales, has_raw_log, informative, measure, used_only
 from gar.models.terms import Family, Term, Vocabulary, factor_table
 from gar.plants.description import Description
 from gar.signals import rms
@@ -26,11 +26,24 @@ def fit(
     records: Sequence[Record], plant: Description, wanted: Sequence[Record] = ()
 ) -> InverseModel:
     """Regress what was sent on the movement that followed. `wanted` movements widen the priors."""
+    records = informative(records[-settings.MOST_PIECES :])
     scales = measure(records, wanted)
-    samples, vocabulary = (
-        Samples(records, scales, plant.closed_loop),
-        Vocabulary(scales, plant.joint_types),
-    )
+    raw = has_raw_log(records, scales)
+    model = _fit(records, plant, scales, raw)
+    # A log's noise is seldom white, as when its clock jitters, so its fit is the better judge.
+    most = settings.MOST_SMOOTHING * np.median(scales.speed / scales.acceleration)
+    while raw and (width := max(2 * model.smoothing, scales.resolution)) < most:
+        wider = scales._replace(smoothing=width, resolution=max(scales.resolution, 0.7 * width))
+        rival = _fit(records, plant, wider, raw)
+        if rival.error > settings.SMOOTHING_GAIN * model.error:
+            break
+        model = rival
+    return model
+
+
+def _fit(records: Sequence[Record], plant: Description, scales: Scales, raw: bool) -> InverseModel:
+    samples = Samples(records, scales, plant.closed_loop)
+    vocabulary = Vocabulary(scales, plant.joint_types)
     problem = _Problem(samples, vocabulary, plant.command)
     basic = problem.design(vocabulary.basic() + vocabulary.products())
     attempts = []
@@ -45,24 +58,16 @@ def fit(
         problem, posterior = _with_dead_zone(problem, basic, posterior)
     problem.weights = problem.weights * _since_change(problem, basic, posterior)
     design, posterior = basic, problem.regress(basic, posterior)
-    # Exact terms are grown on what the terms of single joints leave. Errors are weighed as
-    # accelerations, so that light directions are fitted as well as heavy ones.
-    single = (basic.families < 0).any(axis=1)
-    left = problem.targets - posterior.leftover - basic.values[single].T @ posterior.weights[single]
-    if settings.TERMS_PER_JOINT:
-        grown = grow(
-            samples,
-            vocabulary,
-            left @ problem.emphasis(basic, posterior).T,
-            problem.weights * samples.shares,
-        )
-        exact = problem.design(list(dict.fromkeys(vocabulary.basic() + grown)))
-        rival = problem.regress(exact, posterior)
-        # Greedy choice flatters its own fit, so it must do far better than the series.
-        if problem.misfit(rival) < settings.GROWN_GAIN * problem.misfit(posterior):
-            design, posterior = exact, rival
+    products = (raw and vocabulary.chain()) or problem.grown(basic, posterior)
+    exact = problem.design(list(dict.fromkeys(vocabulary.basic() + products)))
+    rival = problem.regress(exact, posterior)
+    # Greedy choice flatters its own fit, so it must do far better than the series, unless it is
+    # about to be pruned hard.
+    if problem.misfit(rival) < (1 if raw else settings.GROWN_GAIN) * problem.misfit(posterior):
+        design, posterior = exact, rival
     problem.reweigh(design, posterior)
-    posterior = problem.regress(design, posterior, prune=samples.pieces >= settings.PRUNING_RECORDS)
+    pruning = useful_families if samples.pieces >= settings.PRUNING_RECORDS else None
+    posterior = problem.regress(design, posterior, few_terms if raw else pruning)
     return problem.model(design, posterior, plant)
 
 
@@ -127,7 +132,7 @@ class _Problem:
         return self.samples.scales.centre if self.nominal == Family.POSITION else 0.0
 
     def regress(
-        self, design: _Design, start: Posterior | None = None, prune: bool = False
+        self, design: _Design, start: Posterior | None = None, prune: Pruning | None = None
     ) -> Posterior:
         """On every row, and on the differences between trials of one movement.
 
@@ -157,13 +162,16 @@ class _Problem:
     def _units(self) -> Array | float:
         return 1.0 if self.mixing.shape[0] == self.mixing.shape[1] else self.scale
 
-    def emphasis(self, design: _Design, posterior: Posterior) -> Array:
-        """From targets to accelerations of order one, through a matrix that is safely inverted."""
-        inertia = posterior.weights[
-            [design.terms.index(t) for t in self.vocabulary.singles(Family.ACCELERATION)]
-        ]
-        left, sizes, right = np.linalg.svd(inertia.T)
-        return right.T / np.maximum(sizes / (sizes[0] or 1.0), settings.LIGHTEST_INERTIA) @ left.T
+    def grown(self, design: _Design, posterior: Posterior) -> list[Term]:
+        """Exact terms, grown on what the terms of single joints leave."""
+        single = (design.families < 0).any(axis=1)
+        explained = posterior.leftover + design.values[single].T @ posterior.weights[single]
+        # Errors are weighed as accelerations, so that light directions count as heavy ones do.
+        rows = [design.terms.index(t) for t in self.vocabulary.singles(Family.ACCELERATION)]
+        left, sizes, right = np.linalg.svd(posterior.weights[rows].T)
+        inertias = np.maximum(sizes / (sizes[0] or 1.0), settings.LIGHTEST_INERTIA)
+        targets = (self.targets - explained) @ (right.T / inertias @ left.T).T
+        return grow(self.samples, self.vocabulary, targets, self.weights * self.samples.shares)
 
     def residual_power(self, design: _Design, posterior: Posterior) -> tuple[Array, Array]:
         residual = (
@@ -196,6 +204,7 @@ class _Problem:
                 vocabulary.n
             )
         kept = weights.any(axis=1)
+        kept[0] |= not kept.any()  # the constant, so that the model of no commands has a term
         recent = self.ages == 1
         residual = (self.targets - posterior.leftover - design.values.T @ posterior.weights)[recent]
         still = {0, *vocabulary.of(Family.POSITION, Family.BEND, Family.POSTURE)}
@@ -259,17 +268,28 @@ def _since_change(problem: _Problem, design: _Design, posterior: Posterior) -> A
     )
     balance = (sent - expected) / (sent + expected + 0.1 * sent.mean(axis=0) + 1e-300)
     start = 0
-    while len(balance) - start >= 8:
-        recent = balance[start:] - balance[start:].mean(axis=0)
-        count = len(recent)
-        before = np.arange(1, count)[:, None]
-        between = np.cumsum(recent, axis=0)[:-1] ** 2 * count / (before * (count - before))
-        within = ((recent**2).sum(axis=0) - between) / (count - 2) + 0.03**2
-        # The newest two are too few to tell a change from an unusual movement.
-        evidence = (between / within).max(axis=1)[:-2] * (before[:-2, 0] > 2)
-        if evidence.max() < settings.CHANGE_EVIDENCE:
-            break
-        start += 1 + int(evidence.argmax())
+    while split := _last_step(balance[start:]):
+        start += split
     problem.ages = np.where(samples.owners >= start, 1.0, np.sqrt(settings.OLD_WEIGHT))
     problem.retry_weights = problem.retry_weights * problem.ages[samples.retries[0]]
     return problem.ages
+
+
+def _last_step(balance: Array) -> int:
+    """Where (P, n) values step to another level, or zero.
+
+    Ever shorter stretches up to the newest are tried, since a change and its undoing cancel in a
+    long one.
+    """
+    count = len(balance)
+    while count >= settings.FEWEST_COMPARED:
+        recent = balance[-count:] - balance[-count:].mean(axis=0)
+        before = np.arange(1, count)[:, None]
+        between = np.cumsum(recent, axis=0)[:-1] ** 2 * count / (before * (count - before))
+        within = ((recent**2).sum(axis=0) - between) / (count - 2) + settings.LEAST_SCATTER**2
+        # Two are too few to tell a change from an unusual movement.
+        evidence = (between / within).max(axis=1)[:-2] * (before[:-2, 0] > 2)
+        if evidence.max() >= settings.CHANGE_EVIDENCE:
+            return len(balance) - count + 1 + int(evidence.argmax())
+        count //= 2
+    return 0

@@ -6,6 +6,7 @@ over the number of them that the data determine. Terms and targets must be of or
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,13 @@ _PRIORS = np.full(len(Family), 0.03)
 _PRIORS[: Family.TRAVEL] = 1.0
 _PRIORS[Family.POSTURE] = 1.0
 _PRIORS[[Family.CONSTANT, Family.TRANSIENT]] = 10.0
+_EXPECTED = Family.POSTURE, Family.OTHER_ACCELERATION, Family.VELOCITY, Family.DIRECTION
 _FIRST_NOISE = 0.1**2
 _LEAST_NOISE = 1e-10
+
+# From the posterior's covariance, weights and families, the squared error, and a loss that is
+# always negligible, to the terms that stay.
+Pruning = Callable[[Array, Array, Array, float, float], Array]
 
 
 class Posterior(NamedTuple):
@@ -37,7 +43,7 @@ def regress(
     share: float,
     independent: float,
     start: Posterior | None = None,
-    prune: bool = False,
+    prune: Pruning | None = None,
 ) -> Posterior:
     """Fit (rows, n) targets on an (F, rows) design, each row worth `share` of an independent sample."""
     count, n = design.shape[0], targets.shape[1]
@@ -67,9 +73,7 @@ def regress(
             fit.variances[j] = (power + strength * _PRIORS) / (determined + strength)
         kept = np.ones(len(terms), bool)
         if prune:
-            kept = _worth_keeping(
-                inverse, weights, kinds, 0.02 * left + settings.EXPLAINED**2 * totals[j] / 4
-            )
+            kept = prune(inverse, weights, kinds, left, settings.EXPLAINED**2 * totals[j] / 4)
             precision = precision[np.ix_(kept, kept)]
             inverse = np.linalg.inv(precision)
         fit.weights[terms[kept], j] = inverse @ pull[kept]
@@ -78,15 +82,34 @@ def regress(
     return fit
 
 
-def _worth_keeping(inverse: Array, weights: Array, kinds: Array, least_loss: float) -> Array:
-    """Drop, in turn, the families that add less than `least_loss` to the squared error."""
+def useful_families(inverse: Array, weights: Array, kinds: Array, left: float, floor: float) -> Array:
+    """Drop, in turn, the families that explain next to nothing."""
     kept = np.ones(len(weights), bool)
     for family in (*range(Family.TRAVEL, Family.POSTURE), Family.POSITION, Family.CONSTANT):
         members = np.flatnonzero(kinds == family)
-        block = np.linalg.inv(inverse[np.ix_(members, members)])
-        if weights[members] @ block @ weights[members] < least_loss:
-            shares = block @ inverse[members]
-            weights = weights - weights[members] @ shares
-            inverse = inverse - inverse[:, members] @ shares
-            kept[members] = False
+        without = _without(inverse, weights, members)
+        if without[2] < settings.FAMILY_GAIN * left + floor:
+            (inverse, weights, _), kept[members] = without, False
     return kept
+
+
+def few_terms(inverse: Array, weights: Array, kinds: Array, left: float, floor: float) -> Array:
+    """Drop the weakest term until each that is left explains much. Few terms travel best."""
+    kept = np.ones(len(weights), bool)
+    while (rows := np.flatnonzero(kept & (kinds != Family.ACCELERATION))).size:
+        prices = np.where(np.isin(kinds[rows], _EXPECTED), 1, settings.UNUSUAL_PRICE)
+        gains = weights[rows] ** 2 / np.diag(inverse)[rows] / prices
+        if gains.min() > settings.TERM_GAIN * left + floor:
+            break
+        weakest = rows[[gains.argmin()]]
+        inverse, weights, loss = _without(inverse, weights, weakest)
+        kept[weakest], left = False, left + loss
+    return kept
+
+
+def _without(inverse: Array, weights: Array, members: Array) -> tuple[Array, Array, float]:
+    """The fit with these weights held at zero, and what that adds to the squared error."""
+    block = np.linalg.inv(inverse[np.ix_(members, members)])
+    shares = block @ inverse[members]
+    loss = weights[members] @ block @ weights[members]
+    return inverse - inverse[:, members] @ shares, weights - weights[members] @ shares, loss

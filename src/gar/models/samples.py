@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,9 +27,20 @@ class Scales(NamedTuple):
     resolution: float  # the shortest time that the model tells apart
 
 
+def informative(records: Sequence[Record]) -> list[Record]:
+    """Without idle records that are far noisier than the rest, whose noise would pass for motion."""
+    noise, travel = np.empty((2, len(records)))
+    for group in groups(records):
+        movements = group.stack("movement")
+        noise[group.indices] = signals.noise_level(movements).max(axis=1)
+        travel[group.indices] = np.ptp(movements, axis=1).max(axis=1)
+    idle = (noise > settings.NOISIER * np.median(noise)) & (travel < settings.NOISIER * noise)
+    return list(itertools.compress(records, ~idle))
+
+
 def measure(records: Sequence[Record], wanted: Sequence[Record]) -> Scales:
     """Scales of what was seen, widened to those of the `wanted` movements that are to come."""
-    stacks = [(g.stack("movement"), g.dt) for g in groups(records[-settings.MOST_PIECES :])]
+    stacks = [(g.stack("movement"), g.dt) for g in groups(records)]
     goals = [(g.stack("movement"), g.dt) for g in groups(wanted)]
     levels = np.vstack([signals.noise_level(q) for q, _ in stacks])
     noise = np.median(levels, axis=0)
@@ -65,14 +77,24 @@ def measure(records: Sequence[Record], wanted: Sequence[Record]) -> Scales:
     return Scales((low + high) / 2, _raised(high - low), speed, acceleration, smoothing, resolution)
 
 
+def has_raw_log(records: Sequence[Record], scales: Scales) -> bool:
+    return any(_piece_steps(record, scales.resolution) for record in records)
+
+
 def _raised(sizes: Array) -> Array:
     return np.maximum(sizes, settings.LEAST_SCALE * sizes.max() or 1.0)
 
 
+def _piece_steps(record: Record, resolution: float) -> int:
+    """The length of the pieces that a record is cut into, or zero if it is too short to cut."""
+    size = round(settings.PIECE * resolution / record.dt)
+    return size * (len(record.commands) >= 3 * size)
+
+
 def _pieces(record: Record, resolution: float) -> list[Record]:
     """A long recording as overlapping pieces, so that each part is weighed by its own fit."""
-    steps, size = len(record.commands), round(settings.PIECE * resolution / record.dt)
-    if steps < 3 * size:
+    steps, size = len(record.commands), _piece_steps(record, resolution)
+    if not size:
         return [record]
     overlap = size // 6
     speeds = np.gradient(signals.smooth(record.movement[None], resolution / record.dt)[0], axis=0)

@@ -9,6 +9,7 @@ MOST_PIECES = 312
 NOISE_SHARE = 0.1  # of the accelerations that smoothing may leave as noise
 RESOLUTIONS_IN_A_MOVEMENT = 25  # in the time over which its velocity changes
 END_MARGIN = 4  # resolutions left out at the end of a record, whose future is unknown
+NOISIER = 10.0  # than the others, and moving no more than this many times that: an idle record
 LEAST_SCALE = 0.3  # of the liveliest joint's: a joint that kept still is expected to move later
 
 # Variables
@@ -34,8 +35,18 @@ PRIOR_STRENGTH = 0.005  # in determined weights: it keeps an untried family from
 RETRY_WEIGHT = 0.3  # a difference of two trials may count as a record with this share of the error
 PRUNING_RECORDS = 32  # with fewer, a term that earns nothing may only be untried
 MIXING_PRIOR, SLOPE_PRIOR = 0.01, 8.0  # rows' worth of belief that each is zero
+FAMILY_GAIN = 0.02  # of the squared error, that a family must remove to stay
 DRAWS = 4  # from the posterior, to tell where the model is unsure
+
+# Raw logs, which dwell on a few movements and were not made to be learned from
+SHORT_CHAIN = 3  # joints, up to which all of a chain's terms can be tried at once
+TERM_GAIN = 0.06  # of the squared error, that each term must remove to stay
+UNUSUAL_PRICE = 8.0  # and this many times that, if a rigid arm with friction has no such term
+SMOOTHING_GAIN = 0.9  # the share of the error that twice the smoothing may leave, to be chosen
+MOST_SMOOTHING = 0.2  # of the time over which a velocity changes
 
 # Changes of the plant
 CHANGE_EVIDENCE = 50  # the F ratio that counts as a change
+FEWEST_COMPARED = 8  # pieces
+LEAST_SCATTER = 0.03  # of their balance, so that exact records do not make any step a change
 OLD_WEIGHT = 1e-3  # of what came before it, which then only fills what newer records leave open

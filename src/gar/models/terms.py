@@ -117,6 +117,19 @@ class Vocabulary:
         ]
         return [tuple(sorted(term)) for term in products]
 
+    def chain(self) -> list[Term]:
+        """Every term of a short planar chain, which leaves no room for a greedy wrong turn."""
+        if self.n > settings.SHORT_CHAIN:
+            return []
+        postures = self.of(Family.POSTURE)
+        joints = [[(), (cos,), (sin,)] for cos, sin in zip(postures[::2], postures[1::2], strict=True)]
+        speeds = itertools.combinations_with_replacement(self.of(Family.VELOCITY), 2)
+        motions = [*self.singles(Family.ACCELERATION), *speeds]
+        # No inertia depends on the first joint.
+        choices = [*itertools.product(*joints), *itertools.product(motions, *joints[1:])]
+        terms = (tuple(sorted(itertools.chain(*factors))) for factors in choices)
+        return [term for term in terms if {*term} & {*postures}]
+
     def families(self, terms: Sequence[Term]) -> Array:
         """(F, n): each term's family in the model of each joint, or -1 where it has no part."""
         table = np.empty((len(terms), self.n), int)

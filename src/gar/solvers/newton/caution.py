@@ -92,6 +92,9 @@ class Caution:
         """The steps for which a plant with no controller can be trusted to keep near its goal."""
         problem, seen = self._solver.problem, self._seen[tasks]
         safe = planning.safe_steps(model, problem[tasks], goal, seen, self._room[tasks])
+        # A library's hold would fling a machine that turns out not to need it.
+        unproven = (seen > 0) | (self._solver.options.cautious and model.holds)
+        safe = np.where(unproven, np.minimum(safe, settings.LONGEST_LEAP * seen), safe)
         steps = int(
             np.maximum(safe, _LEAST_PROGRESS * self._stayed[tasks] + settings.FIRST_STEPS / 2).min()
         )

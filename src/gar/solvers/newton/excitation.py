@@ -40,7 +40,9 @@ class Excitation:
         self._amplitude = np.where(
             self._bounded, settings.FIRST_SHARE * self._room, settings.FIRST_UNBOUNDED
         )
-        self._steps = min(settings.FIRST_STEPS, problem.steps)
+        # Commands that only push one way are there to hold something up.
+        one_sided = len(low) == problem.path.shape[2] and ((low >= 0) | (high <= 0)).any()
+        self._steps = min(settings.FIRST_HELD_STEPS if one_sided else settings.FIRST_STEPS, problem.steps)
         self._probes: list[tuple[Array, Array]] = []  # commands, and departures from coasting
         self._heard_steps = self.count = 0
         self._heard = self._falling = self.moved = False

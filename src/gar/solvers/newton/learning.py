@@ -32,6 +32,7 @@ class LearningNewton(Newton):
         self._trials: list[tuple[Array, Array, Array, Array]] = []  # for a new model's evidence
         self._caution, self._echoes = Caution(self, self._model), Echoes(batch)
         self._step_length, self._plain_tried = np.ones(batch), np.zeros(batch, bool)
+        self._longest_step = np.full(batch, 1e100)
         trusted = self.combines_primitives or (options.trusting and len(library))
         self._short_trials = not (plant.closed_loop or trusted)
         rows = sum(len(record.commands) for record in library.log)
@@ -114,6 +115,9 @@ class LearningNewton(Newton):
         rows = np.flatnonzero((self._step_length[active] < 1) & (best.rmse[active] < np.inf))
         tasks, goal = active[rows], self.expected(active, proposal).copy()
         back = 1 - self._step_length[tasks, None, None]
+        # After an abort the step is shorter than the aborted one, whatever the model has learned.
+        lengths = signals.rms(commands[rows] - best.commands[tasks], (1, 2)) + 1e-300
+        back = np.maximum(back, 1 - (self._longest_step[tasks] / lengths)[:, None, None].clip(max=1))
         commands[rows] += back * (best.commands[tasks] - commands[rows])
         if coefficients is not None:
             coefficients[rows] += back[:, 0] * (best.coefficients[tasks] - coefficients[rows])
@@ -173,6 +177,8 @@ class LearningNewton(Newton):
         self._test_stability(tasks, cost, before)
         # A falling or a limited task is expected to do worse at times, on its way to doing better.
         backs_off = (cost > before) & ~self._falls(tasks) & ~self._compromise.planned[tasks]
+        taken = signals.rms(proposal.commands - self.best.commands[tasks], (1, 2)) if (before < np.inf).any() else 0
+        self._longest_step[tasks] = np.where(backs_off & (cost == np.inf), settings.AFTER_ABORT * taken, 1e100)
         length = self._step_length[tasks]
         shorter = np.where(
             cost == np.inf,

@@ -39,6 +39,8 @@ YOUNG_GROWTH = 4.0  # of the first commands then, over the largest in the librar
 
 # Trials of a plant with no controller of its own
 FIRST_STEPS = 10  # too few for an arm to fall far
+FIRST_HELD_STEPS = 5  # where it is sure to fall
+LONGEST_LEAP = 4.0  # of a trial's length, over the part that has gone as planned
 FIRST_SHARE = 0.03  # of a command's range, or
 FIRST_UNBOUNDED = 1e-6  # where it has none: the one guess of a size, and wrong on the safe side
 PROBE_TRAVEL = 0.08  # of the stray limit, that a probe aims to move each joint
@@ -46,7 +48,7 @@ DRIFT_ALLOWED = 0.2  # of the stray limit, that a probe or a doubt may move it
 ROWS_PER_COMMAND = 12  # samples of probes, before the model is used
 MOST_PROBES = 12
 SETBACKS = 2  # short trials in a row that fall no later, before probing goes on
-DOUBTS = 1.0  # deviations of the model's uncertainty that a trial must allow for
+DOUBTS = 2.0  # deviations of the model's uncertainty that a trial must allow for
 
 # Planning within limits
 NODES = 50  # at which a movement is planned; the rest is interpolated

@@ -25,6 +25,7 @@ from gar.solvers.options import Options
 from gar.solvers.problem import Problem
 from gar.solvers.result import Status
 
+_NOTHING = 1e-30  # a movement smaller than this in any unit is none
 _LOST = 1e4  # sizes of the movement, at which a trial counts as diverged
 
 
@@ -34,7 +35,7 @@ class Newton(Solver):
         super().__init__(problem, library, options, tol)
         self._model = self._first_model()
         self._target = targets.smoothed(problem.path, tol)
-        self._sizes = np.maximum(problem.sizes, 20 * tol + 1e-300)
+        self._sizes = np.maximum(problem.sizes, 20 * tol + _NOTHING)
         self._compromise = Compromise(self, self._target, self._sizes)
         self._evidence: Evidence | None = None
         self._primed = False
