@@ -5,6 +5,7 @@ Learning a MuJoCo arm
 Learn a MuJoCo arm from nothing. gar is told of neither its friction nor its armature."""
 
 import mujoco
+from matplotlib.figure import Figure
 
 import gar
 
@@ -37,3 +38,12 @@ def learn_and_solve():
 if __name__ == "__main__":
     trials, result = learn_and_solve()
     print(f"Learned in {trials} trials. On new movements: {result}")
+
+    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.semilogy(
+        range(1, result.errors.shape[1] + 1), result.errors.T, "o-", color="C0", alpha=0.2
+    )
+    axes.set(xlabel="trial", ylabel="RMSE (rad)", title="Each new movement")
+    axes.locator_params("x", integer=True)
+    figure.savefig("mujoco-arm.png")

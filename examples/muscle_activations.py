@@ -7,8 +7,9 @@ Find activations of six muscles with which the arm's hand follows a path from a 
     python muscle_activations.py my_reach.csv --columns x y --unit mm --window 0.4 1.1
 
 The path is smoothed, and laid in the middle of the arm's workspace. Without a file it is
-``reach.csv``, which is made up. Many activations give one movement: these have the least squared
-excitation, or stay nearest to a level of co-contraction. They are not an estimate of a person's.
+``reach.csv``, which is made up. Many activations give one movement: at each moment gar takes the
+least that its learned model allows, or those nearest to a level of co-contraction. They are not an
+estimate of a person's.
 """
 
 import argparse

@@ -10,6 +10,8 @@ Every sample has its own guess at the payload, so the plan must suit them all.
 import time
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
 
 import gar
 
@@ -48,3 +50,11 @@ if __name__ == "__main__":
         f"{1000 * (np.linalg.norm(path - OBSTACLE, axis=1).min() - RADIUS):.0f} mm from the "
         f"obstacle, at {10 * (time.perf_counter() - began):.1f} ms a plan"
     )
+
+    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.add_patch(Circle(OBSTACLE, RADIUS, color="0.8"))
+    axes.plot(*path.T, marker="o", markevery=[0])
+    axes.plot(*GOAL, "kx")
+    axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)", title="From the dot to the cross")
+    figure.savefig("sampling-mpc.png")

@@ -10,6 +10,7 @@ safety function: keep the drive's own limits and its emergency stop.
 """
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import gar
 
@@ -81,3 +82,9 @@ def stroke():
 if __name__ == "__main__":
     errors = learn(SimulatedDrive(), stroke()).errors[0]
     print("RMSE of each trial (mm):", ", ".join(f"{1000 * error:.3g}" for error in errors))
+
+    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.semilogy(range(1, len(errors) + 1), 1000 * errors, "o-")
+    axes.set(xlabel="trial", ylabel="RMSE (mm)", xticks=range(1, len(errors) + 1))
+    figure.savefig("servo-loop.png")

@@ -1,6 +1,6 @@
 """
-Predicting which movements are safe
-===================================
+Classifying untried movements
+=============================
 
 Predict which untried movements stay within a torque limit, for several payloads.
 
@@ -9,6 +9,7 @@ gets only a few, and the payloads share what they learn.
 """
 
 import numpy as np
+from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -61,5 +62,12 @@ def measure(seed=0):
 
 if __name__ == "__main__":
     print(f"{len(PAYLOADS)} payloads, {TRIED} of {MOVEMENTS} movements tried on each")
-    for name, accuracy in measure().items():
+    accuracies = measure()
+    for name, accuracy in accuracies.items():
         print(f"Accuracy of {name}: {accuracy:.3f}")
+
+    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.bar_label(axes.barh(list(accuracies), list(accuracies.values())), fmt="%.2f")
+    axes.set(xlabel="accuracy on untried movements", xlim=(0, 1.05))
+    figure.savefig("torque-limit-classifier.png")

@@ -5,6 +5,7 @@ Trajectory optimisation
 Swing a weak three-link arm up against gravity, with SciPy and exact gradients."""
 
 import numpy as np
+from matplotlib.figure import Figure
 from scipy.optimize import minimize
 
 import gar
@@ -45,3 +46,10 @@ if __name__ == "__main__":
         f"Upright to {np.abs(q[-1] - UPRIGHT).max():.3f} rad, "
         f"with at most {np.abs(torques).max():.1f} N m"
     )
+
+    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for step in range(0, STEPS + 1, 3):
+        axes.plot(*arm.joint_positions(q[step]).T, "o-", ms=3, color=str(0.85 * (1 - step / STEPS)))
+    axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)", title="From light to dark")
+    figure.savefig("swing-up.png")

@@ -1,4 +1,4 @@
-"""The examples for real controllers, against stand-ins that run in this process."""
+"""The examples for real controllers, against stand-ins, and those of motor control."""
 
 import runpy
 import sys
@@ -156,3 +156,40 @@ def test_ctrl_c_cancels_the_trajectory(monkeypatch, words):
     with pytest.raises(KeyboardInterrupt):
         (ros := Interrupted()).install(monkeypatch)(words)
     assert ros.cancelled
+
+
+def test_adapting_to_a_field_leaves_mirrored_after_effects():
+    script = runpy.run_path(str(EXAMPLES / "force_field.py"))
+    kinds, errors, paths = script["experiment"]()
+    plans = script["FREE"].tip(script["REACHES"].targets)
+    first, adapted, after = (hands - plans for hands in paths.values())
+    assert np.abs(errors[kinds == "baseline"]).max() < 0.002
+    assert np.abs(first).max(axis=(1, 2)).min() > 0.01
+    assert np.abs(adapted).max() < 0.2 * np.abs(first).max()
+    assert np.corrcoef(first.ravel(), after.ravel())[0, 1] < -0.7
+    field, washout = errors[kinds == "field"], errors[kinds == "washout"]
+    assert np.abs(field[-8:]).mean() < 0.2 * field[0]
+    assert errors[kinds == "catch"].max() < -0.01
+    assert np.abs(washout[-8:]).mean() < -0.3 * washout[0]
+
+
+def check_muscle_example(words):
+    reach, solutions = runpy.run_path(str(EXAMPLES / "muscle_activations.py"))["main"](words)
+    arm = gar.MuscleArm()
+    for result, _ in solutions.values():
+        assert 0 <= result.commands.min() < result.commands.max() <= 1
+        hand = arm.tip(arm.rollout(result.trajectories[0, 0], result.commands[0], reach.dt))
+        assert np.sqrt(np.mean((hand - reach.targets[0])[1:] ** 2)) <= 0.002
+    relaxed, stiff = (np.median(active.min(axis=1)) for _, active in solutions.values())
+    assert relaxed < 0.02 < stiff
+
+
+def test_muscles_follow_the_examples_reach(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    check_muscle_example([str(EXAMPLES / "reach.csv")])
+
+
+def test_muscles_follow_a_persons_reach(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = ["--columns", "2", "4", "--time", "0", "--unit", "mm", "--window", "0.4", "1.1"]
+    check_muscle_example([str(data / "tathum" / "par1_trial_0.csv"), *options])

@@ -17,7 +17,7 @@ from helpers import run_python
 import gar
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 RELEASED_PAGES = (ROOT / "tests/fixtures/manual-0.1.0.txt").read_text().split("\n## ")[1:]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
 
@@ -80,8 +80,10 @@ def test_links_in_the_docs_lead_somewhere(page):
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
 def test_examples_run(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [script.name])
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
+    assert list(tmp_path.glob("*.png"))
 
 
 def test_the_mujoco_example_learns_an_unknown_arm_cheaply():
