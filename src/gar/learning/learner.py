@@ -173,7 +173,7 @@ class Learner:
         self.library.__dict__.update(vars(library))
 
     def _options(self, runner: Runner, tasks: Tasks, **settings: Any) -> Options:
-        limits = self.limits.over(runner.limits)
+        limits = runner.limits_under(self.limits)
         return check_options(
             tasks, self.library, runner.description, limits, runner.plant, **settings
         )

@@ -142,7 +142,7 @@ class Block:
         run = Run(problem, library, options, tol=tol, usable=usable)
         try:
             run.finish_on(self.runner, self.indices[rows], self.stop)
-        finally:
+        finally:  # an error, here or in another thread, leaves tasks unfinished
             result, taught = run.result(), np.ones(len(rows), bool)
             if threshold is not None:
                 unaided: Any = (threshold >= result.errors[:, :unaided_trials].T).any(axis=0)
@@ -152,6 +152,8 @@ class Block:
             history.trials[rows] += result.trials
             for k, row in enumerate(rows):
                 self.lessons[row] = run.lessons(k, history.admitted[row])
+            for k in run.active.tolist():
+                self.lessons[rows[k]] = run.rescued(k)
         if (result.status == "no_response").any():
             raise ValueError(
                 f"probing failed: {result.reason[0]}; or start from recordings with Library.add"

@@ -243,7 +243,7 @@ def is_built_in(plant: Any) -> bool:
     """Whether `rollout` is gar's own simulation, and not a user's code or an override of it."""
     method = getattr(getattr(plant, "rollout", None), "__func__", None)
     module = getattr(method, "__module__", None) or ""
-    return module.startswith("gar.") and not hasattr(plant, "function")
+    return module.startswith("gar.plants.") and not hasattr(plant, "function")
 
 
 def takes(function: Any, keyword: str) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
+from gar.limits import Limits
 from gar.plants.description import describe, is_built_in, keywords, takes
 
 
@@ -95,7 +96,7 @@ def checked_rollout_arguments(
     return _checks.finite("q0", q0), _checks.finite("torques", torques), dt, v0, batched
 
 
-def blank_after(positions: Array, bad: Array) -> Array:
+def blank_after(positions: Array, bad: Any) -> Array:
     """Make each rollout NaN from its first `bad` (B, T + 1) sample on."""
     positions[np.logical_or.accumulate(bad, axis=1)] = np.nan
     return positions
@@ -130,6 +131,19 @@ class Runner:
         self._options: dict[str, Any] = (
             {"workers": 1} if self.thread_safe and "workers" in keywords(plant.rollout) else {}
         )
+
+    def limits_under(self, given: Limits) -> Limits:
+        """The given limits, and the plant's own wherever those state none."""
+        description, own = self.description, self.limits.command
+        if given.command is None and own is not None and description.command == "torque":
+            # Robot files write zero for an effort that they do not know.
+            for j in np.flatnonzero(np.equal(own[0], 0) & np.equal(own[1], 0)).tolist():
+                name = description.joint_names[j] if description.joint_names[j:] else j
+                raise ValueError(
+                    f"the plant states an effort limit of zero for joint {name!r}; pass "
+                    "torque_limit="
+                )
+        return given.over(self.limits)
 
     def select(self, indices: Array) -> Any:
         return self.plant.select(indices) if hasattr(self.plant, "select") else self.plant

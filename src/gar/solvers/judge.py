@@ -165,5 +165,9 @@ class Judge:
 def stray_limits(solver: Solver) -> Array:
     """(B, n): how far each task's trials may leave the box around its path."""
     given = solver.options.bounds.stray
-    default = np.maximum(solver.problem.sizes, _LEAST_STRAY * solver.tol)[:, None]
-    return np.where(np.isnan(given), default, given)
+    return np.where(np.isnan(given), movement_sizes(solver), given)
+
+
+def movement_sizes(solver: Solver) -> Array:
+    """(B, 1): the scale of each task, which is also its default stray limit."""
+    return np.maximum(solver.problem.sizes, _LEAST_STRAY * solver.tol)[:, None]

@@ -1,7 +1,8 @@
-"""Checks of what a user says that a machine did."""
+"""Checks of what a user, or a user's plant, says that a machine did."""
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -9,47 +10,92 @@ import numpy as np
 from gar import signals
 from gar._checks import Array
 from gar.errors import MeasurementError
+from gar.plants.description import Description
+from gar.plants.protocol import blank_after
 
-_START_SHARE = 0.15  # of the stray limit, that a trial may start away from its task
-_JUMP_SHARE = 0.05  # of the stray limit, that a jump must span
+_START_SHARE = 0.15  # of the movement's size, that a trial may start away from its task
+_START_NOISE = 6.0  # deviations of the sensor's noise, which are allowed on top of that
+_JUMP_SHARE = 0.05  # of the movement's size, that a jump must span
 _JUMP_RATIO = 12.0  # times the changes of speed that are usual in that trial
+_USUAL = 0.8  # the quantile of those changes that counts as usual
+_FEWEST_ROWS = 9  # that show what is usual
+_SETTLING = 0.2  # of a trial, in which a quick actuator may snap to its first signal
 
 
-def misplaced(positions: Array, q0: Array, stray: Array) -> Array:
-    """(A, n): the joints that did not start where they should."""
-    return np.abs(positions[:, 0] - q0) > _START_SHARE * stray
+@dataclasses.dataclass(frozen=True)
+class Expectation:
+    """What a trial of some tasks should look like. Its methods take (A, T + 1, n) positions."""
 
+    tasks: Array
+    q0: Array
+    path: Array
+    sizes: Array  # (A, n): the scale of each movement
+    dt: float
+    plant: Description
 
-def jumps(positions: Array, expected: Array, stray: Array) -> Array:
-    """(A, T + 1, n): the samples at which a joint leaps as no machine can."""
-    found = np.zeros(positions.shape, bool)
-    if positions.shape[1] > 8:
-        kinks = np.nan_to_num(np.abs(np.diff(positions, 2, axis=1)))
-        planned = np.abs(np.diff(expected, 2, axis=1)).max(axis=1, keepdims=True)
-        usual = np.maximum(np.quantile(kinks, 0.8, axis=1, keepdims=True), planned)
-        found[:, 2:] = kinks > np.maximum(_JUMP_RATIO * usual, _JUMP_SHARE * stray[:, None])
-    return found
+    def require_start(self, positions: Array) -> None:
+        """Refuse positions that begin elsewhere than their task, naming the likely cause."""
+        misplaced, slack = self._misplaced(positions)
+        for row in np.flatnonzero(misplaced):
+            start, q0 = positions[row, 0], self.q0[row]
+            raise MeasurementError(
+                f"task {self.tasks[row]} should start at {q0.round(6).tolist()}, but its positions "
+                f"start at {start.round(6).tolist()}: {_cause(start, q0, slack[row])}"
+            )
 
+    def require_no_jump(self, positions: Array) -> None:
+        names = self.plant.joint_names
+        for row, sample, joint in np.argwhere(self._jumps(positions)).tolist():
+            before, after = positions[row, sample - 1 : sample + 1, joint]
+            raise MeasurementError(
+                f"in task {self.tasks[row]}, joint {names[joint] if names else joint!r} jumps from "
+                f"{before:.6g} to {after:.6g} at row {sample} ({sample * self.dt:.4g} s): a "
+                "dropout, or a wrapped angle? Mend the sample, or put NaN from there on to abort"
+            )
 
-def require_plausible(
-    positions: Array, expected: Array, stray: Array, tasks: Array, dt: float, names: tuple[str, ...]
-) -> None:
-    """Refuse (A, T + 1, n) positions that are plainly a mistake, naming it."""
-    q0, unchanged = expected[:, 0], "The search is unchanged"
-    for row in np.flatnonzero(misplaced(positions, q0, stray).any(axis=1)):
-        start = positions[row, 0]
-        cause = _cause(start, q0[row], _START_SHARE * stray[row])
-        raise MeasurementError(
-            f"task {tasks[row]} should start at {q0[row].round(6).tolist()}, but its positions "
-            f"start at {start.round(6).tolist()}: {cause}. {unchanged}"
-        )
-    for row, sample, joint in np.argwhere(jumps(positions, expected, stray)):
-        before, after = positions[row, sample - 1 : sample + 1, joint]
-        raise MeasurementError(
-            f"in task {tasks[row]}, joint {names[joint] if names else int(joint)!r} jumps from "
-            f"{before:.6g} to {after:.6g} at row {sample} ({sample * dt:.4g} s): a dropout, or a "
-            f"wrapped angle? Mend the sample, or put NaN from there on to abort. {unchanged}"
-        )
+    def before_jumps(self, positions: Array) -> Array:
+        """Make the positions NaN from the first jump on."""
+        return blank_after(positions, self._jumps(positions).any(axis=2))
+
+    def before_abort(self, positions: Array) -> Array:
+        """Make the positions of aborted trials NaN from where they can no longer be believed.
+
+        That is the first NaN, jump or frozen sample, or the moment furthest from what was expected.
+        A trial that shows none of these tells nothing of when it was stopped.
+        """
+        as_last = (positions == positions[:, -1:]).all(axis=2)
+        frozen = np.logical_and.accumulate(as_last[:, ::-1], axis=1)[:, ::-1]
+        frozen[:, -1] = False
+        misses = np.nan_to_num(np.abs(positions - self.path) / self.sizes[:, None]).max(axis=2)
+        furthest = (misses > _START_SHARE) & (misses >= misses.max(axis=1, keepdims=True))
+        ends = (np.isnan(positions) | self._jumps(positions)).any(axis=2) | frozen | furthest
+        ends[:, 0] |= ~ends.any(axis=1) | self._misplaced(positions)[0]
+        return blank_after(positions, ends)
+
+    def _misplaced(self, positions: Array) -> tuple[Array, Array]:
+        """Whether each trial started too far from its task, and the (A, n) slack that it had."""
+        gaps, slack = np.abs(positions[:, 0] - self.q0), _START_SHARE * self.sizes
+        if (gaps > slack).any():
+            slack = slack + _START_NOISE * np.nan_to_num(signals.noise_level(positions))
+        return np.any(gaps > slack, axis=1), slack
+
+    def _jumps(self, positions: Array) -> Array:
+        """(A, T + 1, n): the samples at which a joint leaps as no machine can."""
+        found, rows = np.zeros(positions.shape, bool), positions.shape[1]
+        kinks = np.diff(positions, 2, axis=1)
+        large = np.abs(kinks) > _JUMP_SHARE * self.sizes[:, None]
+        if rows < _FEWEST_ROWS or not large.any():
+            return found
+        # An impact or a runaway changes the speed for good, and a jump for one sample only.
+        large[:, :-1] &= kinks[:, :-1] * kinks[:, 1:] < -0.5 * kinks[:, :-1] ** 2
+        planned = np.abs(np.diff(self.path, 2, axis=1)).max(axis=1)
+        for row in np.flatnonzero(large.any(axis=(1, 2))):
+            sizes = np.abs(kinks[row])
+            usual = np.maximum(np.nanquantile(sizes, _USUAL, axis=0), planned[row])
+            found[row, 2:] = large[row] & (sizes > _JUMP_RATIO * usual)
+        if self.plant.command == "signal":
+            found[:, : 4 + int(_SETTLING * rows)] = False
+        return found
 
 
 def _cause(start: Array, q0: Array, slack: Array) -> str:
@@ -73,21 +119,3 @@ def _cause(start: Array, q0: Array, slack: Array) -> str:
     guesses["the joints seem to be in another order"] = np.sort(start)[q0.argsort().argsort()]
     default = "bring the machine to the trial's q0 first, and give the start as row 0"
     return next((cause for cause, values in guesses.items() if fits(values)), default)
-
-
-def before_abort(positions: Array, expected: Array, stray: Array) -> Array:
-    """The positions of aborted trials, with NaN from where they can no longer be believed.
-
-    That is the first NaN, jump or frozen sample, or the moment furthest from what was expected.
-    A trial that shows none of these tells nothing of when it was stopped.
-    """
-    lost = np.isnan(positions).any(axis=2)
-    frozen = np.logical_and.accumulate(
-        (positions == positions[:, -1:]).all(axis=2)[:, ::-1], axis=1
-    )[:, ::-1]
-    frozen[:, -1] = False
-    misses = np.nan_to_num(np.abs(positions - expected) / stray[:, None]).max(axis=2)
-    far = (misses > _START_SHARE) & (misses >= misses.max(axis=1, keepdims=True))
-    ends = signals.first_true(lost | frozen | far | jumps(positions, expected, stray).any(axis=2))
-    ends[(ends == positions.shape[1]) | misplaced(positions, expected[:, 0], stray).any(axis=1)] = 0
-    return np.where((np.arange(positions.shape[1]) < ends[:, None])[:, :, None], positions, np.nan)

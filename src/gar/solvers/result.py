@@ -58,8 +58,8 @@ _REASONS = {
     "feedback or damping, compensate gravity, or shorten the movement",
     Status.NO_RESPONSE: "no {command} within the limits moved every joint; check the limits, the "
     "time step and that the commands arrive",
-    Status.ABORTED: "no trial ran to the end: each diverged, strayed or was aborted; try a gentler "
-    "movement, a shorter time step or more trials",
+    Status.ABORTED: "no trial ran to the end, as they diverged, strayed or were aborted; try a "
+    "gentler movement, a shorter time step or more trials",
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import threading
@@ -13,10 +14,11 @@ import numpy as np
 from gar import _core
 from gar._checks import Array
 from gar.library import Library
-from gar.plants.protocol import Runner
+from gar.plants.protocol import Runner, blank_after
 from gar.solvers.additive import Additive
 from gar.solvers.base import Proposal, Solver
-from gar.solvers.judge import Judge, stray_limits
+from gar.solvers.judge import Judge, movement_sizes, stray_limits
+from gar.solvers.measurements import Expectation
 from gar.solvers.newton import newton
 from gar.solvers.options import Options
 from gar.solvers.policy_gradient import PolicyGradient
@@ -32,6 +34,7 @@ METHODS: dict[str, Callable[[Problem, Library, Options, Array], Solver]] = {
 }
 _PAST_A_LIMIT = 2.0**100  # times the cost: any trial within the limits ranks before such a one
 _WORTH_TEACHING = 0.7  # of the best cost: a usable task goes on only while it gets below this
+_RESCUED_ROUNDS = 24  # the newest, which `rescued` can still give after an error
 _REHEARSAL_TOL, _REHEARSAL_TRIALS = 0.1, 20  # of the tolerance: a model's trials are free
 
 
@@ -84,6 +87,8 @@ class Run:
         # With a cost on effort, a small error does not end the search.
         self._enough = np.full(batch, -1.0) if options.effort else self.tol
         self._scores: list[tuple[Array, Array]] = []  # the tasks of each round, and their RMSEs
+        self._short = np.zeros(batch, int)  # trials that were meant to end early, and got there
+        self._recent: collections.deque[Round] = collections.deque(maxlen=_RESCUED_ROUNDS)
 
     def propose(self) -> tuple[Array, Proposal]:
         """The tasks to try next, and their trial. Repeats go first, in rounds of their own."""
@@ -114,14 +119,20 @@ class Run:
     def expected(self, tasks: Array, proposal: Proposal) -> Array:
         return self.solver.expected(tasks, proposal) if proposal.goal is None else proposal.goal
 
+    def expectation(self, tasks: Array, proposal: Proposal) -> Expectation:
+        problem, stray = self.problem, self.options.bounds.stray
+        path = problem.path[tasks] if proposal.goal is None else proposal.goal
+        sizes = np.maximum(movement_sizes(self.solver)[tasks], np.nan_to_num(stray, posinf=0))
+        q0 = problem.path[tasks, 0]
+        return Expectation(tasks, q0, path, sizes, problem.dt, self.options.plant)
+
     def without_strays(self, tasks: Array, positions: Array) -> Array:
-        """The positions, with NaN once a trial has left its path by more than `Limits.stray`."""
+        """Make the positions NaN once a trial has left its path by more than `Limits.stray`."""
         room, (low, high) = stray_limits(self.solver)[tasks], self.problem.box[:, tasks]
         if self.solver.probing:  # nothing is expected of a probe, so only the joints' stops end it
             room, (low, high) = 0 * room, self.options.bounds.position
         inside = (positions >= (low - room)[:, None]) & (positions <= (high + room)[:, None])
-        sound = np.logical_and.accumulate(inside.all(axis=2), axis=1)
-        return np.where(sound[:, :, None], positions, np.nan)
+        return blank_after(positions, ~inside.all(axis=2))
 
     def observe(self, tasks: Array, proposal: Proposal, positions: Array) -> None:
         """Score a trial, let the method learn from it, and decide which tasks go on."""
@@ -129,6 +140,7 @@ class Run:
         whole, reached = proposal, positions
         if missing := self.problem.steps - proposal.commands.shape[1]:
             whole, reached = _padded(proposal, positions, missing)
+            self._short[tasks] += np.isfinite(positions[:, -1]).all(axis=1)
         points = self.problem.points(reached, tasks)
         scores = np.empty((2, len(tasks)))
         solver.scoreboard.score(tasks, whole.commands, points, scores)
@@ -198,8 +210,14 @@ class Run:
                 bound, v0 = tasks, problem.v0[tasks] if moving else None
                 trial = runner.bind(indices[tasks], problem.path[tasks, 0], problem.dt, v0)
             positions = trial(proposal.commands, proposal.reference)
+            if not runner.description.repeatable:
+                expectation = self.expectation(tasks, proposal)
+                expectation.require_start(positions)
+                positions = expectation.before_jumps(positions)
             if watched:
                 positions = self.without_strays(tasks, positions)
+            if self._usable is not None:
+                self._recent.append(Round(tasks, proposal, positions))
             self.observe(tasks, proposal, positions)
         return self
 
@@ -254,6 +272,18 @@ class Run:
         records[place] = dataclasses.replace(records[place], response=path[1:] - path[0])
         return records
 
+    def rescued(self, row: int) -> list[Record]:
+        """The latest trials of a task that was being taught, as far as each got."""
+        records: list[Record] = []
+        for tasks, proposal, positions in self._recent:
+            for k in np.flatnonzero(tasks == row):
+                sent, moved = self.solver.totals(proposal, positions)[k], positions[k]
+                moved = moved[np.logical_and.accumulate(np.isfinite(moved).all(axis=1))]
+                if len(moved) > 1:
+                    trial = sent[: len(moved) - 1], moved, self.problem.v0[row], self.problem.dt
+                    records.append(Record(*trial, retry=bool(records)))
+        return records
+
     def taught(self, library: Library) -> Library:
         """The library, with every trial logged, and each solved task's best as a primitive."""
         library.plant = self.options.plant.filled_from(library.plant)
@@ -279,7 +309,9 @@ class Run:
         causes[(causes == Status.OUT_OF_TRIALS.code) & judge.at_noise_floor] = Status.NOISE.code
         causes = np.where(judge.passed_limit, judge.passed_limit, solver.explain(causes))
         unexplained = (causes == Status.OUT_OF_TRIALS.code) | (causes == Status.STALLED.code)
-        causes[unexplained & (best.rmse == np.inf)] = Status.ABORTED.code
+        causes[unexplained & (best.rmse == np.inf) & (self._short < best.trials)] = (
+            Status.ABORTED.code
+        )
         codes[~solved] = causes[~solved]
         codes[self.active] = Status.RUNNING.code
         return codes
@@ -287,7 +319,8 @@ class Run:
     def result(self) -> Result:
         best, problem, plant = self.solver.best, self.problem, self.options.plant
         batch = len(problem)
-        errors, counts = np.full((batch, best.trials.max()), np.nan), np.zeros(batch, int)
+        # An error may have come between scoring a trial and counting it.
+        errors, counts = np.full((batch, best.trials.max() + 1), np.nan), np.zeros(batch, int)
         for tasks, rmse in self._scores:
             errors[tasks, counts[tasks]] = rmse
             counts[tasks] += 1
@@ -310,7 +343,7 @@ class Run:
             status=STATUSES[self._statuses()],
             steps=np.full(batch, problem.steps),
             tol=self.tol,
-            errors=errors,
+            errors=errors[:, :-1],
             noise_floor=self.judge.scatter,
             reference=best.reference,
             total_commands=None if best.reference is None else self.best_totals(),

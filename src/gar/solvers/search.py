@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,12 +15,12 @@ from gar._checks import Array
 from gar._files import PathLike
 from gar._matching import matched
 from gar._parallel import single_threaded_blas
+from gar.errors import MeasurementError
 from gar.library import Library
 from gar.limits import Limits
 from gar.plants.description import Description, describe, gain_matrices
-from gar.plants.protocol import Plant, movements
-from gar.solvers import measurements, search_file
-from gar.solvers.judge import stray_limits
+from gar.plants.protocol import Plant, blank_after, movements
+from gar.solvers import search_file
 from gar.solvers.options import check_options
 from gar.solvers.problem import Problem
 from gar.solvers.result import Result
@@ -50,12 +52,14 @@ class Search:
         The short form of symmetric command limits.
     feedback : (kp, kd), optional
         The gains of the plant's own joint controller, which is then given `Trial.reference`.
+    gravity : "none", "on" or "compensated", optional
+        What the machine does about its weight. A library that was learned otherwise is refused.
     cautious : bool
         With a library, start with a fifth of the movement, and grow as the plant does what was
         expected.
     kinematics : object, optional
-        With `tip` or `pose`, for tasks in those spaces. What else it states, such as its joints'
-        names and limits, counts as the plant's.
+        With `tip` or `pose`, for tasks in those spaces. Its joints, with their limits of
+        position and velocity, and any `feedback` count as the machine's.
     method, tol, max_trials, max_primitives, effort, co_contraction, first_commands, model, seed
         As in `gar.solve`. The seed is also that of any probes.
 
@@ -80,6 +84,7 @@ class Search:
         limits: Limits | None = None,
         torque_limit: ArrayLike | None = None,
         feedback: tuple[ArrayLike, ArrayLike] | None = None,
+        gravity: str = "unknown",
         cautious: bool = True,
         kinematics: Any = None,
         method: str = "newton",
@@ -106,10 +111,11 @@ class Search:
                 f"Search needs its commands bounded: pass limits=gar.Limits(command={other}...), "
                 "or torque_limit=, which may be float('inf')"
             )
-        # Whatever `kinematics` is, the trials will run on another machine.
+        # The trials will run on another machine than `kinematics`, of which it has only the shape.
         gains = stated.feedback if feedback is None else gain_matrices(feedback, stated.n_joints)
-        known = {name: getattr(stated, name) for name in ("n_joints", "joint_names", "joint_types")}
-        plant = Description(command, feedback=gains, **known)
+        shape = "n_joints", "joint_names", "joint_types", "link_lengths"
+        known = {name: getattr(stated, name) for name in shape}
+        plant = Description(command, gravity=gravity, feedback=gains, **known)
         tasks = matched(tasks, kinematics, library)
         options = check_options(
             tasks,
@@ -157,6 +163,16 @@ class Search:
             if saved.pending is not None:
                 run.resume(saved.pending[0])
 
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """After an error or Ctrl-C, put the solver back as the log has it."""
+        try:
+            with single_threaded_blas():
+                yield
+        except BaseException:
+            self._replay(self._saved)
+            raise
+
     @property
     def done(self) -> bool:
         """Whether every task is solved, or given up."""
@@ -192,7 +208,7 @@ class Search:
         if self.done:
             raise RuntimeError("the search is done; read its result()")
         saved, problem = self._saved, self._saved.problem
-        with single_threaded_blas():
+        with self._all_or_nothing():
             tasks, proposal = saved.pending = saved.pending or self._run.propose()
             expected = self._run.expected(tasks, proposal)
         return Trial(
@@ -228,18 +244,16 @@ class Search:
         if mask.dtype != bool:
             raise TypeError(f"aborted must be a mask of booleans, got {mask.dtype}")
         mask = _checks.broadcast("aborted", mask, (len(tasks),))
-        sound = np.logical_and.accumulate(
-            (np.abs(measured) < _checks.MAX_MAGNITUDE).all(axis=2), axis=1
-        )
-        measured = np.where(sound[:, :, None], measured, np.nan)
-        with single_threaded_blas():
-            expected, stray = run.expected(tasks, proposal).copy(), stray_limits(run.solver)[tasks]
-            expected[:, 0] = saved.problem.path[tasks, 0]
-            measured[mask] = measurements.before_abort(measured[mask], expected[mask], stray[mask])
-            measurements.require_plausible(
-                measured, expected, stray, tasks, saved.problem.dt, plant.joint_names
-            )
-            trial = Round(tasks, proposal, run.without_strays(tasks, measured))
+        lost = ~(np.abs(measured) < _checks.MAX_MAGNITUDE).all(axis=2)
+        measured, expectation = blank_after(measured.copy(), lost), run.expectation(tasks, proposal)
+        measured[mask] = expectation.before_abort(measured.copy())[mask]
+        try:
+            expectation.require_start(measured)
+            expectation.require_no_jump(measured)
+        except MeasurementError as error:
+            raise MeasurementError(f"{error}. The search is unchanged") from None
+        trial = Round(tasks, proposal, run.without_strays(tasks, measured))
+        with self._all_or_nothing():
             run.observe(*trial)
         saved.rounds.append(trial)
         saved.pending = None

@@ -97,7 +97,7 @@ def solve(
         tasks,
         library,
         runner.description,
-        Limits.given(limits, torque_limit).over(runner.limits),
+        runner.limits_under(Limits.given(limits, torque_limit)),
         plant,
         method=method,
         tol=tol,
