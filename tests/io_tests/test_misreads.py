@@ -252,3 +252,14 @@ def test_poses_with_the_scalar_first_and_flipping_signs(log):
     assert read.space == "pose"
     assert_allclose(read.targets[0, ::5], np.c_[MARKER / 1e3, turns.as_quat()][::2], atol=1e-9)
     assert np.abs(np.diff(read.targets[0], axis=0)).max() < 0.01
+
+
+def test_untimed_movements_that_only_a_label_tells_apart_are_not_joined(tmp_path):
+    path = tmp_path / "strokes.csv"
+    strokes = {"a": 0.0, "b": 0.5}
+    rows = [(name, start + 0.01 * k, 0.2) for name, start in strokes.items() for k in range(20)]
+    gar.io.write_table(path, ["stroke", "q1 [rad]", "q2 [rad]"], rows)
+    with pytest.raises(ValueError, match=r"row 22.*another movement seems to start"):
+        gar.read_tasks(path, dt=0.01)
+    assert gar.read_tasks(path, dt=0.01, group="stroke").targets.shape == (2, 20, 2)
+    assert gar.read_tasks(path, dt=0.01, group=[]).targets.shape == (1, 40, 2)

@@ -90,8 +90,12 @@ class Columns(ABC):
     def index(self, column: Column, option: str = "columns") -> int:
         """The position of a column, given by position (from 0) or by name.
 
-        Names match whatever their case and padding, with or without their unit.
-        Errors name `option` as the one to correct.
+        Parameters
+        ----------
+        column : name or position
+            Names match whatever their case and padding, with or without their unit.
+        option : str
+            Errors name it as the one to correct.
         """
         if isinstance(column, str):
             found = self.named(column)

@@ -14,7 +14,7 @@ from gar._files import PathLike
 from gar.io import _sampling
 from gar.io._alignment import start_of_commands
 from gar.io._clock import Times, parse_date
-from gar.io._columns import Column, as_list
+from gar.io._columns import Column
 from gar.io._log import (
     COMMAND_WORD,
     choose_positions,
@@ -101,7 +101,7 @@ def read_measurement(
     flags = table.named("trigger") if trigger is None else [table.index(trigger, "trigger")]
     logged = evident_commands(reader, COMMAND_WORD)
     if commands is not None:
-        logged = table.indices(as_list(commands), "commands")
+        logged = table.indices(commands, "commands")
     choose_positions(reader, positions, [*flags, *logged])
     if len(runs := reader.movements()) > 1:
         raise ValueError(f"{name} holds {len(runs)} movements, but a trial is one")

@@ -15,7 +15,7 @@ from gar._files import SIGNATURE, PathLike, atomic_write
 from gar._labels import Channels, Labels, with_unit
 from gar._matching import matched
 from gar.io._csv import write_table
-from gar.io._units import ANGLES, LENGTHS, known_unit
+from gar.io._units import ANGLES, POSITIONS, known_unit
 from gar.io.formats.matlab import write_mat
 from gar.io.formats.opensim import write_storage
 from gar.io.formats.ros import write_trajectories
@@ -76,9 +76,7 @@ def check_result_path(path: PathLike, tasks: Tasks, command: str = "torque") -> 
     command : str
         The kind of the plant's commands.
     """
-    name, suffix = os.fspath(path), Path(path).suffix.lower()
-    if suffix not in RESULT_FORMATS:
-        raise ValueError(f"{name} must end in one of {', '.join(RESULT_FORMATS)}")
+    name, suffix = os.fspath(path), _suffix(path, RESULT_FORMATS)
     if suffix == ".sto" and len(tasks) > 1:
         raise ValueError(
             f"{name} can hold one movement, not {len(tasks)}; solve one at a time, as tasks[0] "
@@ -141,9 +139,7 @@ def write_trial(
     unit : str, optional
         Such as "mm" or "deg", for the positions and velocities of a CSV file. The default is SI.
     """
-    name, suffix = os.fspath(path), Path(path).suffix.lower()
-    if suffix not in TRIAL_FORMATS:
-        raise ValueError(f"{name} must end in one of {', '.join(TRIAL_FORMATS)}")
+    name, suffix = os.fspath(path), _suffix(path, TRIAL_FORMATS)
     if len(trial.indices) > 1:
         raise ValueError(f"{name} can hold the trial of one task, not of {len(trial.indices)}")
     commands, expected = trial.commands[0], np.vstack([trial.q0, trial.expected[0, 1:]])
@@ -168,17 +164,23 @@ def write_trial(
     write_table(path, ["time [s]", *header], np.column_stack([times, *columns]).tolist())
 
 
+def _suffix(path: PathLike, formats: tuple[str, ...]) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in formats:
+        raise ValueError(f"{os.fspath(path)} must end in one of {', '.join(formats)}")
+    return suffix
+
+
 def _in_unit(units: list[str], wanted: str | None) -> tuple[list[str], Array]:
     """The joints' units with `wanted` for those of its kind, and the size of each in SI."""
     if wanted is None:
         return units, np.ones(len(units))
-    sizes = ANGLES | LENGTHS
-    wanted = known_unit("command_unit", wanted, sizes)
+    wanted = known_unit("command_unit", wanted, POSITIONS)
     replaced = "rad" if wanted in ANGLES else "m"
     if replaced not in units:
         raise ValueError(f"no joint moves in {replaced}, so none can be written in {wanted}")
     units = [wanted if unit == replaced else unit for unit in units]
-    return units, np.array([sizes[unit] for unit in units])
+    return units, np.array([POSITIONS[unit] for unit in units])
 
 
 def _headings(names: list[str], quantity: str, units: list[str]) -> list[str]:
