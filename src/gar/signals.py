@@ -21,9 +21,10 @@ def resample(paths: Array, steps: int) -> Array:
 def interpolate(values: Array, rows: Array) -> Array:
     """Linearly, at fractional `rows` of the second axis."""
     below = rows.astype(int)
-    above = np.minimum(below + 1, values.shape[1] - 1)
+    above = np.minimum(np.ceil(rows).astype(int), values.shape[1] - 1)
     share = (rows - below).reshape(-1, *[1] * (values.ndim - 2))
-    return values[:, below] + share * (values[:, above] - values[:, below])
+    lower, upper = values.take(below, axis=1), values.take(above, axis=1)
+    return lower + share * (upper - lower)
 
 
 def resample_held(commands: Array, steps: int) -> Array:

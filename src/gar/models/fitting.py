@@ -12,7 +12,7 @@ from gar.models import actuator, mixing, settings
 from gar.models.growth import grow
 from gar.models.inverse import InverseModel
 from gar.models.regression import Posterior, Pruning, few_terms, regress, useful_families
-from gar.models.samples import Samples, Scales, has_raw_log, informative, measure, used_only
+from gar.models.samples import Samples, Scales, has_raw_log, informative, measure, used_only, within_rows
 from gar.models.terms import Family, Term, Vocabulary, factor_table
 from gar.plants.description import Description
 from gar.signals import rms
@@ -28,13 +28,14 @@ def fit(
     """Regress what was sent on the movement that followed. `wanted` movements widen the priors."""
     records = informative(records[-settings.MOST_PIECES :])
     scales = measure(records, wanted)
-    raw = has_raw_log(records, scales)
-    model = _fit(records, plant, scales, raw)
+    if not has_raw_log(records, scales):
+        return _fit(records, plant, within_rows(records, scales), raw=False)
+    model = _fit(records, plant, scales, raw=True)
     # A log's noise is seldom white, as when its clock jitters, so its fit is the better judge.
     most = settings.MOST_SMOOTHING * np.median(scales.speed / scales.acceleration)
-    while raw and (width := max(2 * model.smoothing, scales.resolution)) < most:
+    while (width := max(2 * model.smoothing, scales.resolution)) < most:
         wider = scales._replace(smoothing=width, resolution=max(scales.resolution, 0.7 * width))
-        rival = _fit(records, plant, wider, raw)
+        rival = _fit(records, plant, wider, raw=True)
         if rival.error > settings.SMOOTHING_GAIN * model.error:
             break
         model = rival
@@ -228,7 +229,7 @@ class _Problem:
             np.hstack(
                 [scales.acceleration, scales.speed, 0.2 * scales.span, 0.8 * ones, self.scale, 1]
             ),
-            len(self.samples),
+            len(np.unique(self.samples.movements[recent])),
         )
 
 
@@ -270,7 +271,13 @@ def _since_change(problem: _Problem, design: _Design, posterior: Posterior) -> A
     start = 0
     while split := _last_step(balance[start:]):
         start += split
-    problem.ages = np.where(samples.owners >= start, 1.0, np.sqrt(settings.OLD_WEIGHT))
+    current = samples.owners >= start
+    # Until the changed plant can be fitted by itself, the old one is the better model of it.
+    fewest = settings.MOVEMENTS_PER_JOINT * (problem.vocabulary.n - 1)
+    if start and len(np.unique(samples.movements[current])) < fewest:
+        old = len(np.unique(samples.movements[~current]))
+        current = ~current if old >= fewest else current
+    problem.ages = np.where(current, 1.0, np.sqrt(settings.OLD_WEIGHT))
     problem.retry_weights = problem.retry_weights * problem.ages[samples.retries[0]]
     return problem.ages
 

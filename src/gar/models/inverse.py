@@ -40,7 +40,7 @@ class InverseModel:
     error: float  # of the fit, relative to the efforts
     holds: bool  # whether posture alone needs much effort
     feature_scale: Array  # typical sizes of the features in _core/steps.pyx
-    rows: int  # samples that it was fitted to
+    movements: int  # that it was fitted to, since the plant last changed
 
     @property
     def doubt(self) -> float:

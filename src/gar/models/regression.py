@@ -96,9 +96,9 @@ def useful_families(inverse: Array, weights: Array, kinds: Array, left: float, f
 def few_terms(inverse: Array, weights: Array, kinds: Array, left: float, floor: float) -> Array:
     """Drop the weakest term until each that is left explains much. Few terms travel best."""
     kept = np.ones(len(weights), bool)
+    prices = np.where(np.isin(kinds, _EXPECTED), 1, settings.UNUSUAL_PRICE)
     while (rows := np.flatnonzero(kept & (kinds != Family.ACCELERATION))).size:
-        prices = np.where(np.isin(kinds[rows], _EXPECTED), 1, settings.UNUSUAL_PRICE)
-        gains = weights[rows] ** 2 / np.diag(inverse)[rows] / prices
+        gains = weights[rows] ** 2 / np.diag(inverse)[rows] / prices[rows]
         if gains.min() > settings.TERM_GAIN * left + floor:
             break
         weakest = rows[[gains.argmin()]]

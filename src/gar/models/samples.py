@@ -15,6 +15,8 @@ from gar.models import mixing, settings
 from gar.models.inverse import past_dead_zone, retention
 from gar.trials import Record, groups
 
+_NOTHING = 1e-30  # in any unit; the products of smaller sizes would underflow
+
 
 class Scales(NamedTuple):
     """The sizes of the movements, for each joint, and their times in seconds."""
@@ -78,24 +80,46 @@ def measure(records: Sequence[Record], wanted: Sequence[Record]) -> Scales:
 
 
 def has_raw_log(records: Sequence[Record], scales: Scales) -> bool:
-    return any(_piece_steps(record, scales.resolution) for record in records)
+    return any(_is_raw_log(record, scales) for record in records)
+
+
+def _rows_each(pieces: int) -> int:
+    return min(max(settings.MOST_ROWS // pieces, settings.FEWEST_ROWS_EACH), settings.MOST_ROWS_EACH)
+
+
+def within_rows(records: Sequence[Record], scales: Scales) -> Scales:
+    """With no finer a resolution than the rows of whole records can check.
+
+    A term far narrower than a row is all but averaged away, and so could get any weight.
+    """
+    longest = max(len(record.commands) * record.dt for record in records)
+    most = max(settings.WIDEST_ROW * _rows_each(len(records)), settings.PIECE)
+    return scales._replace(resolution=max(scales.resolution, longest / most))
 
 
 def _raised(sizes: Array) -> Array:
-    return np.maximum(sizes, settings.LEAST_SCALE * sizes.max() or 1.0)
+    most = sizes.max()
+    return np.maximum(sizes, settings.LEAST_SCALE * most if most > _NOTHING else 1.0)
 
 
-def _piece_steps(record: Record, resolution: float) -> int:
-    """The length of the pieces that a record is cut into, or zero if it is too short to cut."""
-    size = round(settings.PIECE * resolution / record.dt)
-    return size * (len(record.commands) >= 3 * size)
+def _is_raw_log(record: Record, scales: Scales) -> bool:
+    """Whether it holds many movements, however finely it is sampled."""
+    steps = len(record.commands)
+    if steps * record.dt < 3 * settings.PIECE * scales.resolution:
+        return False
+    # Smoothed so that only the movements count, and not a start's jolt or a servo's ringing.
+    width = max(scales.smoothing / record.dt, steps / settings.FINEST_STROKE)
+    speeds = np.diff(signals.smooth(record.movement[None], width)[0], axis=0)
+    paces = steps * signals.rms(np.diff(speeds, axis=0)) / (signals.rms(speeds) + 1e-300)
+    return bool(paces > settings.PACES_IN_A_LOG)
 
 
-def _pieces(record: Record, resolution: float) -> list[Record]:
-    """A long recording as overlapping pieces, so that each part is weighed by its own fit."""
-    steps, size = len(record.commands), _piece_steps(record, resolution)
-    if not size:
+def _pieces(record: Record, scales: Scales) -> list[Record]:
+    """A raw log as overlapping pieces, so that each part is weighed by its own fit."""
+    if not _is_raw_log(record, scales):
         return [record]
+    resolution, steps = scales.resolution, len(record.commands)
+    size = round(settings.PIECE * resolution / record.dt)
     overlap = size // 6
     speeds = np.gradient(signals.smooth(record.movement[None], resolution / record.dt)[0], axis=0)
     firsts = np.linspace(0, steps - size, -(-(steps - overlap) // (size - overlap))).astype(int)
@@ -126,22 +150,23 @@ class _Stack(NamedTuple):
 
 
 class Samples:
-    """Rows of terms and of commands. `owners` numbers each row's piece, from the oldest."""
+    """Rows of terms and of commands. `owners` numbers each row's piece, and `movements` its movement."""
 
     def __init__(self, records: Sequence[Record], scales: Scales, closed_loop: bool) -> None:
         self.scales = scales
         pieces: list[Record] = []
         for record in reversed(records):
-            parts = _pieces(record, scales.resolution)
+            parts = _pieces(record, scales)
             pieces[:0] = parts[:: -(-len(parts) // settings.MOST_PIECES)]
             if len(pieces) >= settings.MOST_PIECES:
                 break
-        each = np.clip(settings.MOST_ROWS // len(pieces), settings.FEWEST_ROWS_EACH, None)
+        each = _rows_each(len(pieces))
         self._stacks: list[_Stack] = []
         owners, spans, places = [], [], {}
         for group in groups(pieces):
             width, resolution = scales.smoothing / group.dt, scales.resolution / group.dt
-            stride = max(round(resolution), -(-group.steps // min(each, settings.ROWS_EACH)))
+            usual = min(-(-group.steps // settings.ROWS_EACH), round(settings.WIDEST_ROW * resolution))
+            stride = max(round(resolution), usual, -(-group.steps // each))
             stride = max(min(stride, group.steps // 6), 1)
             # The filter and the windows are wrong near the ends, and more so after a moving start.
             v0 = group.stack("v0")
@@ -170,7 +195,8 @@ class Samples:
         self.owners, self.pieces = np.concatenate(owners), len(pieces)
         # Trials of one movement share their errors, so together they count as one.
         movements = np.cumsum([not piece.retry for piece in pieces])
-        self.shares = np.bincount(movements)[movements[self.owners]] ** (
+        self.movements = movements[self.owners]
+        self.shares = np.bincount(movements)[self.movements] ** (
             -0.5 * settings.RETRY_OVERLAP
         )
         apart = settings.CLOSED_LOOP_SAMPLES if closed_loop else settings.SAMPLES_PER_ERROR

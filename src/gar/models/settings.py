@@ -2,7 +2,8 @@
 
 # Samples
 ROWS_EACH = 50  # from one record: more would only repeat their neighbours
-FEWEST_ROWS_EACH = 16
+FEWEST_ROWS_EACH, MOST_ROWS_EACH = 16, 200
+WIDEST_ROW = 3  # resolutions, while there are rows to spare
 MOST_ROWS = 5000  # in all, which bounds the time of a fit
 PIECE = 128  # resolutions in each piece of a long recording
 MOST_PIECES = 312
@@ -39,6 +40,8 @@ FAMILY_GAIN = 0.02  # of the squared error, that a family must remove to stay
 DRAWS = 4  # from the posterior, to tell where the model is unsure
 
 # Raw logs, which dwell on a few movements and were not made to be learned from
+PACES_IN_A_LOG = 20  # times over which its velocity changes; one movement has 4 to 15
+FINEST_STROKE = 2000  # in a log, for that count
 SHORT_CHAIN = 3  # joints, up to which all of a chain's terms can be tried at once
 TERM_GAIN = 0.06  # of the squared error, that each term must remove to stay
 UNUSUAL_PRICE = 8.0  # and this many times that, if a rigid arm with friction has no such term
@@ -49,4 +52,5 @@ MOST_SMOOTHING = 0.2  # of the time over which a velocity changes
 CHANGE_EVIDENCE = 50  # the F ratio that counts as a change
 FEWEST_COMPARED = 8  # pieces
 LEAST_SCATTER = 0.03  # of their balance, so that exact records do not make any step a change
+MOVEMENTS_PER_JOINT = 2  # after the first, that a changed plant needs for a model of its own
 OLD_WEIGHT = 1e-3  # of what came before it, which then only fills what newer records leave open

@@ -13,6 +13,7 @@ from gar.solvers.newton import planning, settings
 
 _NEARLY_ALL = 0.8  # of a movement's steps: stopping short of the rest would waste a trial
 _LEAST_PROGRESS = 1.25  # of a trial's length over the part that is known
+_LEAP_POWER = 0.35  # a trial that kept close earns this power of its leap, whatever the doubt
 
 
 class Caution:
@@ -41,6 +42,7 @@ class Caution:
                 self._amplitude[:] = np.maximum(self._amplitude, np.abs(extra).max(axis=1))
             self._growth[:] = settings.YOUNG_GROWTH
         self._seen = np.zeros(batch, int)  # steps that have run and kept near their goal
+        self._leap = np.ones(batch)  # how many times that long the next trial may be
         self._stayed = np.zeros(batch, int)  # and those that kept near the path as a whole
         self.setbacks = np.zeros(batch, int)  # trials in a row that strayed no later than the last
         self._lasted = np.zeros(batch, int)
@@ -94,10 +96,10 @@ class Caution:
         safe = planning.safe_steps(model, problem[tasks], goal, seen, self._room[tasks])
         # A library's hold would fling a machine that turns out not to need it.
         unproven = (seen > 0) | (self._solver.options.cautious and model.holds)
-        safe = np.where(unproven, np.minimum(safe, settings.LONGEST_LEAP * seen), safe)
-        steps = int(
-            np.maximum(safe, _LEAST_PROGRESS * self._stayed[tasks] + settings.FIRST_STEPS / 2).min()
-        )
+        safe = np.where(unproven, np.minimum(safe, self._leap[tasks] * seen), safe)
+        progress = np.maximum(self._leap[tasks] ** _LEAP_POWER, _LEAST_PROGRESS)
+        least = progress * self._stayed[tasks] + settings.FIRST_STEPS / 2
+        steps = int(np.maximum(safe, least).min())
         steps = max(steps, settings.FIRST_STEPS)
         return problem.steps if steps > _NEARLY_ALL * problem.steps else steps
 
@@ -110,6 +112,10 @@ class Caution:
         misses = np.nan_to_num(np.abs(positions - goal), nan=np.inf)
         near = (misses <= settings.DRIFT_ALLOWED * self._stray[tasks, None]).all(axis=2)
         self._seen[tasks] = np.maximum(self._seen[tasks], signals.first_true(~near) - 1)
+        # A miss that goes uncorrected grows as time squared.
+        worst = (misses / self._stray[tasks, None]).max(axis=(1, 2))
+        leap = np.sqrt(settings.LEAP_STRAY / (np.minimum(worst, settings.DRIFT_ALLOWED) + 1e-300))
+        self._leap[tasks] = np.minimum(leap, settings.LONGEST_LEAP)
 
         room, (low, high) = (
             settings.DRIFT_ALLOWED * self._stray[tasks],
@@ -140,4 +146,8 @@ class Caution:
             sent = model.efforts_along(proposal.commands, goal, solver.problem.dt)
             extra = np.abs(sent - self._base(model, tasks, goal))
             extra *= (np.arange(steps) < lasted[:, None])[:, :, None]
+            self._amplitude[tasks] = np.maximum(self._amplitude[tasks], extra.max(axis=1))
+        elif model is None and solver.options.plant.closed_loop:  # what its own controller had to add is the only size that is known
+            own = solver.options.plant.setpoints(positions, solver.problem.dt)
+            extra = np.nan_to_num(np.abs(solver.totals(proposal, positions) - own))
             self._amplitude[tasks] = np.maximum(self._amplitude[tasks], extra.max(axis=1))

@@ -106,7 +106,7 @@ class Compromise:
         commands = coefficients[:, None] @ sequences.reshape(len(sequences), -1)
         return commands.reshape(-1, *sequences.shape[1:]) + base, coefficients
 
-    def review(self, tasks: Array, cost: Array, before: Array, whole: Array | bool = True) -> None:
+    def review(self, tasks: Array, positions: Array, cost: Array, before: Array, whole: Array | bool = True) -> None:
         """End the tasks whose trials have reached their compromise."""
         solver, effort = self._solver, self._solver.options.effort
         if not (self.planned[tasks].any() or solver.combines_primitives):
@@ -116,7 +116,11 @@ class Compromise:
         self._stalls[tasks] = stalls = (self._stalls[tasks] + 1) * stalled
         if effort:
             level = np.abs(cost - before) < least_gain * cost
-            solver.best.halted[tasks[stalled & (level | (stalls >= 3))]] = Status.SETTLED.code
+            # A trial that lands on its plan is as good as the next would be.
+            landed = signals.rms(positions - self._plans[tasks], (1, 2)) ** 2 < least_gain * cost
+            landed &= whole & self.planned[tasks] & (before < np.inf)
+            settled = landed | (stalled & (level | (stalls >= 3)))
+            solver.best.halted[tasks[settled]] = Status.SETTLED.code
             return
         floor = self.shortfall[tasks]
         explained = floor**2 > settings.EXPLAINED_COST * np.minimum(cost, before)

@@ -21,7 +21,7 @@ class Evidence:
     """
 
     def __init__(
-        self, problem: Problem, options: Options, model: InverseModel, sizes: Array
+        self, problem: Problem, options: Options, model: InverseModel, sizes: Array, refitted: bool
     ) -> None:
         self._problem, self._plant, self._model, self._sizes = problem, options.plant, model, sizes
         (batch, rows, n), slots = problem.path.shape, min(settings.MEMORY, options.max_trials + 1)
@@ -29,7 +29,7 @@ class Evidence:
         self.residuals, self.modelled = np.empty((2, slots, batch, rows - 1, n))
         self.valid, self._ages = np.zeros((2, slots, batch), np.intp)
         self._errors = np.full((slots, batch), np.inf)
-        self._count, self._learning = 0, options.learning
+        self._count, self._refitted = 0, refitted
         self._steps = _core.steps.Steps(
             self, problem.v0, problem.dt, _windows(rows - 1), model, settings
         )
@@ -83,7 +83,7 @@ class Evidence:
         steps, valid = self._problem.steps, self.valid[:, tasks]
         least = np.where(valid > 0, self._errors[:, tasks], np.inf).min(axis=0)
         wild = least > steps * goal.shape[2] * (settings.LINEAR_RANGE * self._sizes[tasks]) ** 2
-        if self._learning or self._plant.closed_loop:
+        if self._refitted or self._plant.closed_loop:
             wild[:] = False
         causal = unstable | wild | ((valid > 0) & (valid < steps)).any(axis=0)
         order = np.ascontiguousarray(self._ages[:, tasks].argsort(axis=0).T)

@@ -113,7 +113,6 @@ class Excitation:
         wanted, allowed = settings.PROBE_TRAVEL * self._stray, settings.DRIFT_ALLOWED * self._stray
         self._heard = bool((least > np.maximum(2 * noise, _CLEAR * wanted)).all())
         self.moved |= bool((least > noise).all())
-        self._heard_steps += lasted * len(seen) * bool((drift > noise).all())
 
         longer = min(np.sqrt((allowed / (drift + noise + 1e-300)).min()), _LONGER)
         longest = max(self._problem.steps // 2, min(settings.FIRST_STEPS, self._problem.steps))
@@ -129,6 +128,8 @@ class Excitation:
         self._falling = longer < 1 and (
             self._falling or self.count == 1 or bool((drift > 2 * most).any())
         )
+        # A fall shows little of how the plant answers about its hold.
+        self._heard_steps += lasted * len(seen) * bool((drift > noise).all() and not self._falling)
         shift = self._move_centre() if self._falling else 0.0
         if np.any(shift):  # the answer was to the change of centre, and says little of the waves
             self._amplitude = np.minimum(

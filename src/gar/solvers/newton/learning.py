@@ -29,10 +29,14 @@ class LearningNewton(Newton):
         super().__init__(problem, library, options, tol)
         plant, batch = options.plant, len(problem)
         self._stale = self._model is None
+        # What surprises a well-founded model is a change of the plant. A task's own correction
+        # follows that better than a refit, in which the old trials would outvote the new.
+        founded = 0 if self._model is None else min(self._model.movements, len(library))
+        self.refits = founded < settings.WELL_FOUNDED
         self._trials: list[tuple[Array, Array, Array, Array]] = []  # for a new model's evidence
         self._caution, self._echoes = Caution(self, self._model), Echoes(batch)
         self._step_length, self._plain_tried = np.ones(batch), np.zeros(batch, bool)
-        self._longest_step = np.full(batch, 1e100)
+        self._longest_step = np.full(batch, np.inf)
         trusted = self.combines_primitives or (options.trusting and len(library))
         self._short_trials = not (plant.closed_loop or trusted)
         rows = sum(len(record.commands) for record in library.log)
@@ -114,10 +118,10 @@ class LearningNewton(Newton):
         best, (commands, coefficients, _, _) = self.best, proposal
         rows = np.flatnonzero((self._step_length[active] < 1) & (best.rmse[active] < np.inf))
         tasks, goal = active[rows], self.expected(active, proposal).copy()
-        back = 1 - self._step_length[tasks, None, None]
         # After an abort the step is shorter than the aborted one, whatever the model has learned.
-        lengths = signals.rms(commands[rows] - best.commands[tasks], (1, 2)) + 1e-300
-        back = np.maximum(back, 1 - (self._longest_step[tasks] / lengths)[:, None, None].clip(max=1))
+        wanted = signals.rms(commands[rows] - best.commands[tasks], (1, 2)) + 1e-300
+        allowed = np.minimum(self._longest_step[tasks], wanted) / wanted
+        back = 1 - np.minimum(self._step_length[tasks], allowed)[:, None, None]
         commands[rows] += back * (best.commands[tasks] - commands[rows])
         if coefficients is not None:
             coefficients[rows] += back[:, 0] * (best.coefficients[tasks] - coefficients[rows])
@@ -135,7 +139,7 @@ class LearningNewton(Newton):
         self._caution.observe(active, self._model, proposal, positions)
         short = proposal.commands.shape[1] < self.problem.steps / 2
         everywhere = len(active) == len(self.problem)
-        if short and everywhere and self._caution.setbacks.min() >= settings.SETBACKS:
+        if short and everywhere and self.refits and self._caution.setbacks.min() >= settings.SETBACKS:
             self._excitation = self._excitation or self._new_excitation()
             self._excitation.return_to(proposal.commands)
             self._caution.setbacks[:] = 0
@@ -151,11 +155,17 @@ class LearningNewton(Newton):
             if excitation.enough and not excitation.moved:
                 self.best.halted[active] = Status.NO_RESPONSE.code
         self._log(active, proposal.commands, positions)
+        self._stale = True
 
     def _learn(self, tasks: Array, proposal: Proposal, positions: Array) -> None:
         totals = self.totals(proposal, positions)
         elsewhere = self._compromise.planned[tasks] | self._caution.partial[tasks]
-        self._trials.append((tasks, totals, positions, self._path_near(tasks, proposal, elsewhere)))
+        trial = tasks, totals, positions, self._path_near(tasks, proposal, elsewhere)
+        if self.refits:
+            self._trials.append(trial)
+            self._stale = True
+        else:
+            self._digest(*trial)
         self._log(tasks, totals, positions)
 
     def _log(self, tasks: Array, totals: Array, positions: Array) -> None:
@@ -166,7 +176,6 @@ class LearningNewton(Newton):
                 earlier = self.records.setdefault(int(task), [])
                 trial = sent[:steps], moved[: steps + 1], problem.v0[task], problem.dt
                 earlier.append(Record(*trial, retry=bool(earlier)))
-                self._stale = True
 
     def _adapt(
         self, tasks: Array, proposal: Proposal, positions: Array, cost: Array, before: Array
@@ -176,15 +185,19 @@ class LearningNewton(Newton):
         self._echoes.observe(tasks, proposal.commands, errors, cost, before, whole)
         self._test_stability(tasks, cost, before)
         # A falling or a limited task is expected to do worse at times, on its way to doing better.
-        backs_off = (cost > before) & ~self._falls(tasks) & ~self._compromise.planned[tasks]
-        taken = signals.rms(proposal.commands - self.best.commands[tasks], (1, 2)) if (before < np.inf).any() else 0
-        self._longest_step[tasks] = np.where(backs_off & (cost == np.inf), settings.AFTER_ABORT * taken, 1e100)
+        # So is one whose aborted trial has shown a well-founded model how the plant has changed.
+        aborted = cost == np.inf
+        telling = np.isfinite(positions[:, min(settings.FIRST_STEPS, self.problem.steps), 0])
+        telling &= aborted & (self._short_trials and not self.refits)
+        excused = telling | self._falls(tasks) | self._compromise.planned[tasks]
+        backs_off = (cost > before) & ~excused
+        self._longest_step[tasks] = np.inf
+        if (rows := np.flatnonzero(backs_off & aborted)).size:
+            taken = signals.rms(proposal.commands[rows] - self.best.commands[tasks[rows]], (1, 2))
+            self._longest_step[tasks[rows]] = settings.AFTER_ABORT * taken
         length = self._step_length[tasks]
-        shorter = np.where(
-            cost == np.inf,
-            settings.AFTER_ABORT * length,
-            np.maximum(settings.SHORTER * length, settings.SHORTEST),
-        )
+        shorter = np.maximum(settings.SHORTER * length, settings.SHORTEST)
+        shorter[aborted] = settings.AFTER_ABORT * length[aborted]
         longer = np.minimum(settings.LONGER * length, 1)
         self._step_length[tasks] = np.where(backs_off, shorter, longer)
-        self._compromise.review(tasks, cost, before, whole)
+        self._compromise.review(tasks, positions, cost, before, whole)

@@ -40,7 +40,7 @@ class Linear(NamedTuple):
         if correction is not None:
             gains = correction[:, :-1].reshape(batch, 5, n, n).swapaxes(2, 3)[:, None]
             impedance = impedance + gains[:, :, 4:] @ impedance + gains[:, :, 2::-1]
-        impedance = np.nan_to_num(impedance, copy=False)
+        impedance = np.nan_to_num(impedance, copy=False).clip(-_HUGE, _HUGE)
         # A plant with no mass or no damping is fitted a trace of either sign. The wrong sign would
         # be an instability far quicker than any that a machine could be tried with.
         for order, lower, brief in (2, 1, _BRIEF), (1, 0, _BRIEF), (2, 0, _BRIEF / 5):

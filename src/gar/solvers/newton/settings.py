@@ -35,12 +35,14 @@ AS_EXPECTED, ROUGHLY_AS_EXPECTED = 0.25, 1.5  # a surprise, over the travel that
 REACH_GROWTH = 5.0, 2.5, 1.25  # after a trial that went as expected, roughly so, or not at all
 AMPLITUDE_GROWTH = 6.0, 2.0  # of the commands, over those seen to work, with and without that
 YOUNG_LIBRARY = 8  # primitives: with fewer, the model says little about a new movement
+WELL_FOUNDED = 24  # movements, after which a model is refitted only between tasks
 YOUNG_GROWTH = 4.0  # of the first commands then, over the largest in the library
 
 # Trials of a plant with no controller of its own
 FIRST_STEPS = 10  # too few for an arm to fall far
 FIRST_HELD_STEPS = 5  # where it is sure to fall
 LONGEST_LEAP = 4.0  # of a trial's length, over the part that has gone as planned
+LEAP_STRAY = 0.5  # of the stray limit, that the last miss may grow to in such a trial
 FIRST_SHARE = 0.03  # of a command's range, or
 FIRST_UNBOUNDED = 1e-6  # where it has none: the one guess of a size, and wrong on the safe side
 PROBE_TRAVEL = 0.08  # of the stray limit, that a probe aims to move each joint

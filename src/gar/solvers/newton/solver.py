@@ -30,6 +30,8 @@ _LOST = 1e4  # sizes of the movement, at which a trial counts as diverged
 
 
 class Newton(Solver):
+    refits = False  # the model, after each trial
+
     def __init__(self, problem: Problem, library: Library, options: Options, tol: Array) -> None:
         self.combines_primitives = options.max_primitives is not None
         super().__init__(problem, library, options, tol)
@@ -163,7 +165,7 @@ class Newton(Solver):
 
     def _digest(self, tasks: Array, totals: Array, positions: Array, near: Array) -> None:
         if self._evidence is None:
-            self._evidence = Evidence(self.problem, self.options, self.model, self._sizes)
+            self._evidence = Evidence(self.problem, self.options, self.model, self._sizes, self.refits)
         self._evidence.add(tasks, totals, positions, near)
 
     def _adapt(
@@ -171,7 +173,7 @@ class Newton(Solver):
     ) -> None:
         """After a trial of full length, choose each task's kind of mixing, or give it up."""
         self._test_stability(tasks, cost, before)
-        self._compromise.review(tasks, cost, before)
+        self._compromise.review(tasks, positions, cost, before)
 
     def _test_stability(self, tasks: Array, cost: Array, before: Array) -> None:
         model = self._model
