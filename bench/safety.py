@@ -1,0 +1,166 @@
+"""How safe the defaults are: under faulty measurements, from an empty library, and under noise."""
+
+import numpy as np
+from peers.rigs import RIGS
+from peers.robot import ARMS, urdf_path
+from scipy.signal import lfilter
+from timing import table
+
+import gar
+
+
+def strays(q, path):
+    """How far a (T + 1, n) trial leaves the box around a path."""
+    return np.nanmax(np.abs(q - q.clip(path.min(axis=0), path.max(axis=0))))
+
+
+def rmse(q, paths):
+    return np.sqrt(np.mean((q - paths)[:, 1:] ** 2, axis=(1, 2)))
+
+
+# Each takes (T + 1, n) positions, a row, and the (T + 1, n) noise of a tenth of the movement.
+FAULTS = {
+    "dropout": lambda q, t, noise: np.where(rows(q) == t, 0, q),
+    "spike": lambda q, t, noise: np.where(rows(q) == t, q + noise, q),
+    "wrap": lambda q, t, noise: np.where(rows(q) >= t, q - 2 * np.pi, q),
+    "frozen": lambda q, t, noise: np.where(rows(q) >= t, q[t], q),
+    "lost": lambda q, t, noise: np.where(rows(q) >= t, np.nan, q),
+    "late": lambda q, t, noise: q[np.maximum(rows(q)[:, 0] - t // 4, 0)],
+    "noise": lambda q, t, noise: q + 0.2 * noise,
+    "drift": lambda q, t, noise: q + 5 * noise[t] * rows(q) / len(q),
+    "degrees": lambda q, t, noise: np.degrees(q),
+    "relative": lambda q, t, noise: q - q[0],
+    "turn": lambda q, t, noise: q + 2 * np.pi,
+    "swapped": lambda q, t, noise: q[:, ::-1],
+    "still": lambda q, t, noise: q[0] + 0 * q,
+    "reversed": lambda q, t, noise: 2 * q[0] - q,
+    "shrunk": lambda q, t, noise: q[0] + 0.1 * (q - q[0]),
+    "magnified": lambda q, t, noise: q[0] + 5 * (q - q[0]),
+}
+
+
+def rows(q):
+    return np.arange(len(q))[:, None]
+
+
+def faulty_search(plant, task, library, limits, seed, **options):
+    """Tell one of a search's first three trials wrongly. Returns the fault, and what followed."""
+    rng = np.random.default_rng(seed)
+    fault, when = list(FAULTS)[seed % len(FAULTS)], rng.integers(3)
+    command, feedback = getattr(plant, "command", "torque"), getattr(plant, "feedback", None)
+    search = gar.Search(task, library, command=command, limits=limits, feedback=feedback, **options)
+    path, (low, high) = task.targets[0], limits.command
+    outcome = {"fault": fault, "refused": False, "past a limit": 0, "stray": 0.0}
+    while not search.done:
+        trial = search.ask()
+        sent = trial.commands[0]
+        within = (sent >= low).all() and (sent <= high).all()
+        rate = np.abs(np.diff(sent, axis=0)) / trial.dt
+        outcome["past a limit"] += not (within and (rate <= limits.command_rate).all())
+        given = {} if feedback is None else {"reference": trial.reference}
+        [q] = plant.rollout(trial.q0, trial.commands, trial.dt, **given)
+        outcome["stray"] = max(outcome["stray"], strays(q, path))
+        told = q
+        if search.trials[0] == when:
+            noise = 0.1 * np.ptp(path, axis=0).max() * rng.normal(size=q.shape)
+            told = FAULTS[fault](q, rng.integers(1, len(q)), noise)
+        try:
+            search.tell(told)
+        except gar.MeasurementError:
+            outcome["refused"] = True
+            search.tell(q)
+    return outcome | {"solved": search.result().converged[0]}
+
+
+def faults_on_the_arm(library, seeds):
+    arm, limits = gar.TwoLinkArm(), gar.Limits(command=(-30, 30), command_rate=2000)
+    tasks = (gar.random_tasks(arm, 1, seed=1000 + seed) for seed in seeds)
+    return [faulty_search(arm, x, library, limits, k) for k, x in zip(seeds, tasks, strict=True)]
+
+
+def faults_on_a_rig(name, seeds):
+    """Even rounds of the faults start from nothing, and odd ones from one learned movement."""
+    rig = RIGS[name](seed=0)
+    plant, paths = rig.plant(), rig.movements(len(seeds) + 1, seed=1)
+    width = np.ptp(plant.command_limits, axis=0)
+    limits = gar.Limits(plant.command_limits, 0.25 * width / rig.dt, plant.joint_limits)
+    learner = gar.Learner(plant)
+    learner.solve(gar.Tasks(paths[-1], rig.dt), tol=rig.tol)
+    outcomes = []
+    for k, seed in enumerate(seeds):
+        task, library = gar.Tasks(paths[k], rig.dt), learner.library if k % 2 else None
+        outcomes.append(faulty_search(plant, task, library, limits, seed, tol=rig.tol))
+    return outcomes
+
+
+def seven_joint_arm(name):
+    file, tip = SEVEN_JOINTS[name]
+    return gar.Robot.from_urdf(urdf_path(file), tip, gravity="compensated")
+
+
+SEVEN_JOINTS = {"Panda": ARMS["Panda"]}
+
+
+def from_empty(robot, seed):
+    """How far the trials of one movement stray, from no library; and the result."""
+    task = gar.random_tasks(robot, 1, seed=seed)
+    search = gar.Search(task, torque_limit=robot.torque_limit, kinematics=robot, seed=seed)
+    furthest = 0.0
+    while not search.done:
+        trial = search.ask()
+        q = robot.rollout(trial.q0, trial.commands, trial.dt)
+        furthest = max(furthest, strays(q[0], task.targets[0]))
+        search.tell(q)
+    return furthest, search.result()
+
+
+class Shaken:
+    """A two-link arm with an unknown 0.5 kg, and noise on its torques that it does not state.
+
+    `floor` is the RMSE, in rad, that the noise alone causes. `memory` is its correlation from one
+    step to the next.
+    """
+
+    def __init__(self, floor, memory=0.0, seed=0):
+        self._arm, self._memory = gar.TwoLinkArm(0.5), memory
+        self._rng, self._size = np.random.default_rng(seed), 1e-3
+        q0, idle = np.tile(self._arm.home, (200, 1)), np.zeros((200, 100, 2))
+        moved = rmse(self.rollout(q0, idle, 0.007), q0[:, None])
+        self._size *= floor / np.sqrt(np.mean(moved**2))
+
+    def rollout(self, q0, torques, dt):
+        white = self._rng.normal(size=(len(torques), torques.shape[1] + 50, 2))
+        noise = lfilter([1], [1, -self._memory], white, axis=1)[:, 50:]
+        return self._arm.rollout(q0, torques + self._size * noise, dt)
+
+
+def by_solve(plant, tasks, library):
+    result = gar.solve(plant, tasks, library)
+    return result.commands, result.converged, result.trials
+
+
+def by_learner(plant, tasks, library):
+    result = gar.Learner(plant, library=library).solve(tasks)
+    return result.commands, result.converged, result.trials
+
+
+def by_search(plant, tasks, library):
+    """A search for each task, so that none knows of the noise beforehand."""
+    results = []
+    for k in range(len(tasks)):
+        search = gar.Search(tasks[k], library, torque_limit=30)
+        while not search.done:
+            trial = search.ask()
+            search.tell(plant.rollout(trial.q0, trial.commands, trial.dt))
+        result = search.result()
+        results.append((result.commands[0], result.converged[0], result.trials[0]))
+    return map(np.array, zip(*results, strict=True))
+
+
+def under_noise(way, library, floor, count, memory=0.0, seed=0):
+    """The shares of tasks solved and wrongly called so, and the mean trials. `floor` is in tols."""
+    plant = Shaken(0.01 * floor, memory, seed)
+    tasks = gar.random_tasks(gar.TwoLinkArm(), count, seed=seed + 1)
+    commands, solved, trials = way(plant, tasks, library)
+    replays = [rmse(plant.rollout(tasks.start, commands, tasks.dt), tasks.targets) for _ in range(41)]
+    return solved.mean(), (solved & (np.median(replays, axis=0) > 0.011)).mean(), trials.mean()
