@@ -121,17 +121,20 @@ class Shaken:
     step to the next.
     """
 
-    def __init__(self, floor, memory=0.0, seed=0):
+    def __init__(self, floor, memory=0.0, seed=0, sensor=0.0):
+        self._sensor = 0.0
         self._arm, self._memory = gar.TwoLinkArm(0.5), memory
         self._rng, self._size = np.random.default_rng(seed), 1e-3
         q0, idle = np.tile(self._arm.home, (200, 1)), np.zeros((200, 100, 2))
         moved = rmse(self.rollout(q0, idle, 0.007), q0[:, None])
         self._size *= floor / np.sqrt(np.mean(moved**2))
+        self._sensor = sensor
 
     def rollout(self, q0, torques, dt):
         white = self._rng.normal(size=(len(torques), torques.shape[1] + 50, 2))
         noise = lfilter([1], [1, -self._memory], white, axis=1)[:, 50:]
-        return self._arm.rollout(q0, torques + self._size * noise, dt)
+        q = self._arm.rollout(q0, torques + self._size * noise, dt)
+        return q + self._sensor * self._rng.normal(size=q.shape)
 
 
 def by_solve(plant, tasks, library):
@@ -157,10 +160,12 @@ def by_search(plant, tasks, library):
     return map(np.array, zip(*results, strict=True))
 
 
-def under_noise(way, library, floor, count, memory=0.0, seed=0):
+def under_noise(way, library, floor, count, memory=0.0, sensor=0.0, seed=0):
     """The shares of tasks solved and wrongly called so, and the mean trials. `floor` is in tols."""
-    plant = Shaken(0.01 * floor, memory, seed)
+    plant = Shaken(0.01 * floor, memory, seed, sensor)
     tasks = gar.random_tasks(gar.TwoLinkArm(), count, seed=seed + 1)
     commands, solved, trials = way(plant, tasks, library)
-    replays = [rmse(plant.rollout(tasks.start, commands, tasks.dt), tasks.targets) for _ in range(41)]
+    replays = [
+        rmse(plant.rollout(tasks.start, commands, tasks.dt), tasks.targets) for _ in range(41)
+    ]
     return solved.mean(), (solved & (np.median(replays, axis=0) > 0.011)).mean(), trials.mean()

@@ -291,7 +291,7 @@ class Run:
             library.extend(self.lessons(row, code == Status.SOLVED.code))
         scatter = self.judge.scatter
         if not (self.options.plant.repeatable or np.isnan(scatter).all()):
-            library.scatter = float(np.sqrt(np.nanmean(np.append(scatter, library.scatter) ** 2)))
+            library.scatter = float(np.sqrt(np.nanmean(scatter**2)))
         library.trim()
         return library
 
