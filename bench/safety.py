@@ -98,7 +98,11 @@ def seven_joint_arm(name):
     return gar.Robot.from_urdf(urdf_path(file), tip, gravity="compensated")
 
 
-SEVEN_JOINTS = {"Panda": ARMS["Panda"]}
+SEVEN_JOINTS = {
+    "Panda": ARMS["Panda"],
+    "xArm 7": ("xarm_description/urdf/xarm7.urdf", "link7"),
+    "Baxter": ("baxter_description/urdf/baxter.urdf", "left_hand_link"),
+}
 
 
 def from_empty(robot, seed):

@@ -169,17 +169,18 @@ class Judge:
         tol, rmse, drift = solver.tol[tasks], solver.best.rmse[tasks], self._noises(tasks)[1]
         lucky = rmse**2 + drift**2 > (_MARGIN * tol) ** 2
         lucky |= (self._setbacks[tasks] > 0) & ~(drift < _NEGLIGIBLE * tol)
-        if goal is None or solver.problem.steps <= _HELD_STEPS:
+        held = solver.options.plant.closed_loop
+        # Friction shivers too, so a controlled machine is asked only once.
+        if goal is None or solver.problem.steps <= _HELD_STEPS or (held and self._heard):
             return lucky
         shiver, from_sensor = self._shiver(tasks, goal)
         least = np.fmax(np.where(np.isnan(drift), *_SHIVER) * tol, _CONTRADICTION * drift)
         suspect = (shiver > least) & (self._repeated[tasks] == 0)
         lucky |= suspect & ~from_sensor
         # A noisy sensor hides the shiver, and where no controller stops a drift it may be large.
-        hidden = suspect & from_sensor
-        if hidden.any() and not (solver.options.plant.closed_loop or self._heard):
-            clear = rmse**2 - self._sensor_noise(tasks) ** 2 < (_CLEAR_PASS * tol) ** 2
-            lucky |= hidden & ~clear
+        if not (held or self._heard) and (suspect & from_sensor).any():
+            beside_sensor = rmse**2 - self._sensor_noise(tasks) ** 2
+            lucky |= suspect & (beside_sensor > (_CLEAR_PASS * tol) ** 2)
         return lucky
 
     def _shiver(self, tasks: Array, goal: Array) -> tuple[Array, Array]:
