@@ -103,6 +103,22 @@ def test_the_samples_before_an_abort_find_an_unknown_payload():
     assert aborts >= len(tasks)
 
 
+def test_a_trial_that_is_aborted_under_feedback_is_kept_with_finite_totals(tasks):
+    gains = [20, 8], [2, 0.8]
+    plant = gar.TwoLinkArm(feedback=gains)
+    search = gar.Search(tasks[0], torque_limit=30, feedback=gains)
+    while not search.done:
+        trial = search.ask()
+        q = plant.rollout(trial.q0, trial.commands, trial.dt, reference=trial.reference)
+        if not search.trials.any():
+            q[:, 70:] = np.nan
+        search.tell(q)
+    assert search.result().converged.all()
+    first = search.library.log[0].commands
+    assert len(first) == 69
+    assert np.isfinite(first).all()
+
+
 def test_an_aborted_trial_is_kept_until_its_positions_freeze(arm, library, tasks):
     search = gar.Search(tasks[0], library, torque_limit=30)
     trial = search.ask()

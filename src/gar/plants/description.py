@@ -69,6 +69,9 @@ class Description:
     def feedback_effort(self, lag: Array, dt: float) -> Array:
         """What the joint controller adds in each step, for a (B, T + 1, n) lag behind its path."""
         assert self.feedback is not None
+        if np.isnan(lag[:, -1]).any():  # NaN must not reach the step before an abort
+            lost = np.isnan(lag)
+            return np.where(lost[:, 1:], np.nan, self.feedback_effort(np.where(lost, 0, lag), dt))
         late = self.feedback_delay / dt + 0.5 * self.simulated
         speed = np.insert(np.diff(lag, axis=1) / dt, 0, 0, axis=1)
         steps = np.arange(lag.shape[1] - 1)

@@ -10,16 +10,22 @@ import numpy as np
 from gar import signals
 from gar._checks import Array
 from gar.errors import MeasurementError
+from gar.library import Library
 from gar.plants.description import Description
 from gar.plants.protocol import blank_after
+from gar.solvers.problem import Problem
 
 _START_SHARE = 0.15  # of the movement's size, that a trial may start away from its task
 _START_NOISE = 6.0  # deviations of the sensor's noise, which are allowed on top of that
 _JUMP_SHARE = 0.05  # of the movement's size, that a jump must span
 _JUMP_RATIO = 12.0  # times the changes of speed that are usual in that trial
 _USUAL = 0.8  # the quantile of those changes that counts as usual
-_FEWEST_ROWS = 9  # that show what is usual
+_KINKS_OF_A_SPIKE = 3
 _SETTLING = 0.2  # of a trial, in which a quick actuator may snap to its first signal
+_WEAK, _SOUND = 0.2, 0.5  # a trial's travel along the expected path, over that path's
+_TOO_FAR = 1.5  # times the expected travel, in any direction
+_LEAST_TRAVEL = 3.0  # tolerances, that the path must have for that ratio to count
+_NOISIER, _LOUD = 10.0, 0.1  # sensor noise, over the last trial's and over the tolerance
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,20 +88,63 @@ class Expectation:
     def _jumps(self, positions: Array) -> Array:
         """(A, T + 1, n): the samples at which a joint leaps as no machine can."""
         found, rows = np.zeros(positions.shape, bool), positions.shape[1]
-        kinks = np.diff(positions, 2, axis=1)
+        kinks = np.diff(positions, 2, axis=1, prepend=positions[:, :1])
         large = np.abs(kinks) > _JUMP_SHARE * self.sizes[:, None]
-        if rows < _FEWEST_ROWS or not large.any():
+        if rows <= _KINKS_OF_A_SPIKE + 1 or not large.any():
             return found
         # An impact or a runaway changes the speed for good, and a jump for one sample only.
         large[:, :-1] &= kinks[:, :-1] * kinks[:, 1:] < -0.5 * kinks[:, :-1] ** 2
-        planned = np.abs(np.diff(self.path, 2, axis=1)).max(axis=1)
+        planned = np.abs(np.diff(self.path, 2, axis=1, prepend=self.path[:, :1])).max(axis=1)
         for row in np.flatnonzero(large.any(axis=(1, 2))):
             sizes = np.abs(kinks[row])
-            usual = np.maximum(np.nanquantile(sizes, _USUAL, axis=0), planned[row])
-            found[row, 2:] = large[row] & (sizes > _JUMP_RATIO * usual)
+            count = np.isfinite(sizes).all(axis=1).sum()
+            rank = max(min(int(_USUAL * count), count - _KINKS_OF_A_SPIKE - 1), 0)
+            usual = np.maximum(np.sort(sizes, axis=0)[rank], planned[row])
+            found[row, 1:] = large[row] & (sizes > _JUMP_RATIO * usual)
         if self.plant.command == "signal":
             found[:, : 4 + int(_SETTLING * rows)] = False
         return found
+
+
+class Sceptic:
+    """Asks to see twice what would make the next commands larger or rougher.
+
+    A trial that moves far less than expected, or the other way, or is far noisier than the last, may
+    be a sensor's fault. One that moves too much makes the commands smaller, so it is believed.
+    """
+
+    def __init__(self, problem: Problem, library: Library, tol: Array) -> None:
+        self._problem, self._tol = problem, tol
+        self._was_sound, self._doubted = np.ones(len(problem), bool), np.zeros(len(problem), bool)
+        last = _noise(library.log[-1].movement[None]) if library.log else np.inf
+        self._noise = np.full(len(problem), last)
+
+    def doubts(self, tasks: Array, goal: Array | None, positions: Array) -> Array:
+        """Which of these trials to pass over. `goal` is None if nothing was expected of them."""
+        tol, noise = self._tol[tasks], _noise(positions)
+        doubted = noise > np.maximum(_NOISIER * self._noise[tasks], _LOUD * tol)
+        sound = self._was_sound[tasks]
+        if goal is not None:
+            times = self._problem.dt * np.arange(goal.shape[1])[:, None]
+            coasting = goal[:, :1] + times * self._problem.v0[tasks, None]
+            seen = ~np.isnan(positions)
+            meant, made = (np.where(seen, q - coasting, 0) for q in (goal, positions))
+            travel = signals.rms(meant, (1, 2))
+            gain = np.mean(meant * made, axis=(1, 2)) / np.maximum(travel**2, 1e-300)
+            telling = travel > _LEAST_TRAVEL * tol
+            weak = (gain < _WEAK) & (signals.rms(made, (1, 2)) < _TOO_FAR * travel)
+            doubted |= sound & telling & weak
+            sound = ~telling | (gain > _SOUND)
+        self._doubted[tasks] = doubted = doubted & ~self._doubted[tasks]
+        self._was_sound[tasks[~doubted]] = sound[~doubted]
+        heard = ~doubted & np.isfinite(noise)
+        self._noise[tasks[heard]] = noise[heard]
+        return doubted
+
+
+def _noise(positions: Array) -> Array:
+    """(A,): each trial's sensor noise, or NaN if it was aborted."""
+    return signals.noise_level(positions).max(axis=1)
 
 
 def _cause(start: Array, q0: Array, slack: Array) -> str:

@@ -18,7 +18,7 @@ from gar.plants.protocol import Runner, blank_after
 from gar.solvers.additive import Additive
 from gar.solvers.base import Proposal, Solver
 from gar.solvers.judge import Judge, movement_sizes, stray_limits
-from gar.solvers.measurements import Expectation
+from gar.solvers.measurements import Expectation, Sceptic
 from gar.solvers.newton import newton
 from gar.solvers.options import Options
 from gar.solvers.policy_gradient import PolicyGradient
@@ -78,6 +78,8 @@ class Run:
         self.tol, self._usable = tol, usable
         self.solver = METHODS[options.method](problem, library, options, self.tol)
         self.judge = Judge(self.solver, library.scatter)
+        fallible = options.learning and not plant.repeatable and options.method == "newton"
+        self._sceptic = Sceptic(problem, library, self.tol) if fallible else None
         self.active = np.arange(batch)
         self.first_commands = first_commands
         if first_commands is not None and self.solver.combines_primitives:
@@ -137,6 +139,11 @@ class Run:
     def observe(self, tasks: Array, proposal: Proposal, positions: Array) -> None:
         """Score a trial, let the method learn from it, and decide which tasks go on."""
         solver, judge, best = self.solver, self.judge, self.solver.best
+        believed = None
+        if self._sceptic is not None and not judge.repeats:
+            goal = None if solver.probing else proposal.goal
+            if (doubted := self._sceptic.doubts(tasks, goal, positions)).any():
+                believed, positions = ~doubted, np.where(doubted[:, None, None], np.nan, positions)
         whole, reached = proposal, positions
         if missing := self.problem.steps - proposal.commands.shape[1]:
             whole, reached = _padded(proposal, positions, missing)
@@ -153,7 +160,12 @@ class Run:
             solver.observe_repeat(tasks, proposal, positions)
             self._retire()
             return
-        solver.observe(tasks, proposal, positions, points, scores)
+        if believed is None:
+            solver.observe(tasks, proposal, positions, points, scores)
+        elif believed.any() and not solver.probing:  # probes are sized for all tasks together
+            part = Proposal(*(None if x is None else x[believed] for x in proposal))
+            seen = positions[believed], points[believed], scores[:, believed]
+            solver.observe(tasks[believed], part, *seen)
         if self._usable is not None:
             usable = best.rmse[tasks] < self._usable[tasks]
             slowing = cost > _WORTH_TEACHING * best.cost[tasks]
