@@ -30,20 +30,16 @@ ARM = """
 
 def learn_and_solve():
     plant = gar.MujocoPlant(mujoco.MjModel.from_xml_string(ARM), torque_limit=20.0)
-    learner = gar.Learner(plant).fit(gar.random_tasks(plant, 60, seed=0))
-    result = gar.solve(plant, gar.random_tasks(plant, 100, seed=1), learner.library, max_trials=10)
-    return learner.history.trials.sum(), result
+    return gar.Learner(plant).solve(gar.random_tasks(plant, 20, seed=0))
 
 
 if __name__ == "__main__":
-    trials, result = learn_and_solve()
-    print(f"Learned in {trials} trials. On new movements: {result}")
+    result = learn_and_solve()
+    print(f"{result}, {result.trials.sum()} trials in all")
 
     figure = Figure(figsize=(5.5, 3.6), layout="constrained")
     axes = figure.subplots()
-    axes.semilogy(
-        range(1, result.errors.shape[1] + 1), result.errors.T, "o-", color="C0", alpha=0.2
-    )
-    axes.set(xlabel="trial", ylabel="RMSE (rad)", title="Each new movement")
-    axes.locator_params("x", integer=True)
+    axes.bar(range(1, len(result) + 1), result.trials)
+    axes.set(xlabel="movement", ylabel="trials to 0.01 rad, with any probes")
+    axes.locator_params(integer=True)
     figure.savefig("mujoco-arm.png")

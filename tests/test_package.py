@@ -87,10 +87,9 @@ def test_examples_run(script, tmp_path, monkeypatch, capsys):
 
 
 def test_the_mujoco_example_learns_an_unknown_arm_cheaply():
-    trials, result = runpy.run_path(str(ROOT / "examples" / "mujoco_arm.py"))["learn_and_solve"]()
-    assert trials <= 2000
-    assert result.trials.max() <= 10
-    assert result.converged.mean() >= 0.9
+    result = runpy.run_path(str(ROOT / "examples" / "mujoco_arm.py"))["learn_and_solve"]()
+    assert result.converged.all()
+    assert result.trials[10:].mean() <= 3 < result.trials[0]
 
 
 ENDLESS = """

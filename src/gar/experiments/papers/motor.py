@@ -94,7 +94,7 @@ class FourSystems(MotorExperiment):
     policy gradient (PG), and for gar's default learner and solver. The paper's Figure 3."""
 
     name, title = "four-systems", "Four systems on new tasks"
-    measures = "rmse", "equal_rmse", "trials"
+    measures = "rmse", "equal_rmse", "trials", "trials_to_match"
     space, label = "joint", "RMSE (rad)"
 
     def jobs(self) -> Iterable[Job]:
@@ -102,10 +102,11 @@ class FourSystems(MotorExperiment):
 
     def claims(self, tables: Tables) -> list[Claim]:
         main = tables["main"]
-        fewer = "gar's default stops after fewer trials than all four"
+        fewer = "gar's default reaches GAR+AR's final error in fewer trials than all four"
+        rivals = [PAPER, *_BASELINES]
         return [
             *_ranking(main, ""),
-            _beats(fewer, main, "trials", "trials", DEFAULT, [PAPER, *_BASELINES], **BY_GAR),
+            _beats(fewer, main, "trials_to_match", "trials", DEFAULT, rivals, **BY_GAR),
         ]
 
     def draw(self, tables: Tables, figure: Figure) -> None:

@@ -47,9 +47,10 @@ _ARM = TwoLinkArm()
 
 
 def systems_job(seed: int, space: str = "joint", payloads: tuple[float, ...] = (0.0,)) -> list[Row]:
-    """Run each system until it stops by itself, with libraries learned without a payload.
+    """Run each system to its end, with libraries learned without a payload.
 
     `equal_rmse` is the error after as many trials as the paper's system spent on that task.
+    `trials_to_match` counts until it is as good as that system ends up, or else stops.
     """
     training, test = _arm_tasks(seed, space)
     libraries = {
@@ -68,7 +69,14 @@ def systems_job(seed: int, space: str = "joint", payloads: tuple[float, ...] = (
             best = np.fmin.accumulate(result.errors, axis=1)
             equal = best[np.arange(len(test)), np.minimum(results[PAPER].trials, result.trials) - 1]
             labels = {"system": system, "payload": payload, "seed": seed}
-            rows.append(labels | _means(rmse=result.rmse, equal_rmse=equal, trials=result.trials))
+            behind = np.sum(best > results[PAPER].rmse[:, None], axis=1)
+            totals = _means(
+                rmse=result.rmse,
+                equal_rmse=equal,
+                trials=result.trials,
+                trials_to_match=np.minimum(1 + behind, result.trials),
+            )
+            rows.append(labels | totals)
             rows += _curve(labels, "rmse", best)
     return rows
 

@@ -29,9 +29,9 @@ PAPERS = {
         "Regression",
         (
             "Every trial is simulated, without noise, and each system runs until it stops by "
-            "itself. gar's default is compared only with the paper's four systems, which build no "
-            "model of the plant. Classical learning control is a far stronger rival, and gar's "
-            "benchmarks compare that.",
+            "itself, or reaches its default limit of trials. gar's default is compared only with "
+            "the paper's four systems, which build no model of the plant. Classical learning "
+            "control is a far stronger rival, and gar's benchmarks compare that.",
         ),
         (
             (
