@@ -1,5 +1,7 @@
 """How safe the defaults are: under faulty measurements, from an empty library, and under noise."""
 
+import itertools
+
 import numpy as np
 from peers.rigs import RIGS
 from peers.robot import ARMS, urdf_path
@@ -7,6 +9,8 @@ from scipy.signal import lfilter
 from timing import table
 
 import gar
+
+TOL = 0.01  # rad: the default
 
 
 def strays(q, path):
@@ -85,17 +89,13 @@ def faults_on_a_rig(name, seeds):
     width = np.ptp(plant.command_limits, axis=0)
     limits = gar.Limits(plant.command_limits, 0.25 * width / rig.dt, plant.joint_limits)
     learner = gar.Learner(plant)
-    learner.solve(gar.Tasks(paths[-1], rig.dt), tol=rig.tol)
+    learner.solve(gar.Tasks(paths[0], rig.dt), tol=rig.tol)
     outcomes = []
-    for k, seed in enumerate(seeds):
-        task, library = gar.Tasks(paths[k], rig.dt), learner.library if k % 2 else None
+    for path, seed in zip(paths[1:], seeds, strict=True):
+        library = learner.library if seed // len(FAULTS) % 2 else None
+        task = gar.Tasks(path, rig.dt)
         outcomes.append(faulty_search(plant, task, library, limits, seed, tol=rig.tol))
     return outcomes
-
-
-def seven_joint_arm(name):
-    file, tip = SEVEN_JOINTS[name]
-    return gar.Robot.from_urdf(urdf_path(file), tip, gravity="compensated")
 
 
 SEVEN_JOINTS = {
@@ -105,10 +105,17 @@ SEVEN_JOINTS = {
 }
 
 
-def from_empty(robot, seed):
+def seven_joint_arm(name):
+    file, tip = SEVEN_JOINTS[name]
+    return gar.Robot.from_urdf(urdf_path(file), tip, gravity="compensated")
+
+
+def from_empty(robot, seed, gravity="compensated"):
     """How far the trials of one movement stray, from no library; and the result."""
     task = gar.random_tasks(robot, 1, seed=seed)
-    search = gar.Search(task, torque_limit=robot.torque_limit, kinematics=robot, seed=seed)
+    search = gar.Search(
+        task, torque_limit=robot.torque_limit, kinematics=robot, gravity=gravity, seed=seed
+    )
     furthest = 0.0
     while not search.done:
         trial = search.ask()
@@ -122,13 +129,12 @@ class Shaken:
     """A two-link arm with an unknown 0.5 kg, and noise on its torques that it does not state.
 
     `floor` is the RMSE, in rad, that the noise alone causes. `memory` is its correlation from one
-    step to the next.
+    step to the next, and `sensor` the deviation of white noise on the positions.
     """
 
     def __init__(self, floor, memory=0.0, seed=0, sensor=0.0):
-        self._sensor = 0.0
-        self._arm, self._memory = gar.TwoLinkArm(0.5), memory
-        self._rng, self._size = np.random.default_rng(seed), 1e-3
+        self._arm, self._rng = gar.TwoLinkArm(0.5), np.random.default_rng(seed)
+        self._memory, self._size, self._sensor = memory, 1e-3, 0.0
         q0, idle = np.tile(self._arm.home, (200, 1)), np.zeros((200, 100, 2))
         moved = rmse(self.rollout(q0, idle, 0.007), q0[:, None])
         self._size *= floor / np.sqrt(np.mean(moved**2))
@@ -166,10 +172,65 @@ def by_search(plant, tasks, library):
 
 def under_noise(way, library, floor, count, memory=0.0, sensor=0.0, seed=0):
     """The shares of tasks solved and wrongly called so, and the mean trials. `floor` is in tols."""
-    plant = Shaken(0.01 * floor, memory, seed, sensor)
+    plant = Shaken(TOL * floor, memory, seed, sensor)
     tasks = gar.random_tasks(gar.TwoLinkArm(), count, seed=seed + 1)
     commands, solved, trials = way(plant, tasks, library)
-    replays = [
-        rmse(plant.rollout(tasks.start, commands, tasks.dt), tasks.targets) for _ in range(41)
-    ]
-    return solved.mean(), (solved & (np.median(replays, axis=0) > 0.011)).mean(), trials.mean()
+    replays = (plant.rollout(tasks.start, commands, tasks.dt) for _ in range(41))
+    misses = np.median([rmse(q, tasks.targets) for q in replays], axis=0) > 1.1 * TOL
+    return solved.mean(), (solved & misses).mean(), trials.mean()
+
+
+def print_faults(library):
+    columns = "searches", "refused", "solved", "trials past a limit", "furthest stray"
+    row = table("One faulty measurement in each search", "machine", *columns, "strays past 1 rad")
+
+    def report(name, outcomes, unit):
+        counts = (sum(x[key] for x in outcomes) for key in ("refused", "solved", "past a limit"))
+        far = np.array([outcome["stray"] for outcome in outcomes])
+        wild = (far > 1).sum() if unit == "rad" else ""
+        row(name, len(outcomes), *counts, f"{far.max():.2g} {unit}", wild)
+
+    report("two-link arm, with a library", faults_on_the_arm(library, range(96)), "rad")
+    report("two-link arm, from nothing", faults_on_the_arm(None, range(96)), "rad")
+    for name in "elastic", "gantry", "hydraulic", "pneumatic":
+        report(name, faults_on_a_rig(name, range(32)), RIGS[name].unit)
+
+
+def print_first_movements():
+    columns = "arm", "gravity=", "furthest stray, rad", "past 0.5 rad", "solved", "median trials"
+    row = table("Compensated seven-joint arms, from nothing, 20 seeds", *columns)
+    for name, gravity in itertools.product(SEVEN_JOINTS, ["compensated", "unknown"]):
+        robot = seven_joint_arm(name)
+        far, results = zip(*(from_empty(robot, seed, gravity) for seed in range(20)), strict=True)
+        solved, trials = np.hstack([(x.converged, x.trials) for x in results])
+        wild = sum(x > 0.5 for x in far)
+        row(name, gravity, max(far), wild, solved.sum(), np.median(trials))
+
+
+def print_noise(library):
+    floors = 0.3, 0.7, 1, 1.4, 2, 3
+    title = "Torque noise, in tolerances: % solved, % wrongly called so (mean trials)"
+    row = table(title, "way", "noise", "tasks", *map(str, floors))
+    for name, way, noise, count, options in [
+        ("gar.solve", by_solve, "white", 400, {}),
+        ("gar.solve", by_solve, "white, and a noisy sensor", 400, {"sensor": 1e-4}),
+        ("gar.solve", by_solve, "correlated over 10 steps", 400, {"memory": 0.9}),
+        ("gar.solve", by_solve, "correlated over 100 steps", 400, {"memory": 0.99}),
+        ("Learner.solve", by_learner, "white", 20, {}),
+        ("Search", by_search, "white", 20, {}),
+    ]:
+        found = (under_noise(way, library, floor, count, **options) for floor in floors)
+        cells = (f"{100 * solved:.0f}, {100 * bad:.0f} ({n:.1f})" for solved, bad, n in found)
+        row(name, noise, count, *cells)
+
+
+def main():
+    arm = gar.TwoLinkArm()
+    library = gar.Learner(arm).fit(gar.random_tasks(arm, 64, seed=0)).library
+    print_faults(library)
+    print_first_movements()
+    print_noise(library)
+
+
+if __name__ == "__main__":
+    main()

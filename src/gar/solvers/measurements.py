@@ -109,8 +109,8 @@ class Expectation:
 class Sceptic:
     """Asks to see twice what would make the next commands larger or rougher.
 
-    A trial that moves far less than expected, or the other way, or is far noisier than the last, may
-    be a sensor's fault. One that moves too much makes the commands smaller, so it is believed.
+    A trial that moves far less than expected, or the other way, or is far noisier than the last,
+    may be a sensor's fault. One that moves too much makes the commands smaller, so it is believed.
     """
 
     def __init__(self, problem: Problem, library: Library, tol: Array) -> None:

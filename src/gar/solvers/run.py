@@ -163,7 +163,7 @@ class Run:
         if believed is None:
             solver.observe(tasks, proposal, positions, points, scores)
         elif believed.any() and not solver.probing:  # probes are sized for all tasks together
-            part = Proposal(*(None if x is None else x[believed] for x in proposal))
+            part = Proposal._make(None if x is None else x[believed] for x in proposal)
             seen = positions[believed], points[believed], scores[:, believed]
             solver.observe(tasks[believed], part, *seen)
         if self._usable is not None:

@@ -1,0 +1,74 @@
+"""The figures of bench/safety.py, on fewer seeds."""
+
+import numpy as np
+import pytest
+import safety
+from helpers import BlackBox
+
+import gar
+
+
+@pytest.fixture(scope="module")
+def library(arm):
+    return gar.Learner(arm).fit(gar.random_tasks(arm, 64, seed=0)).library
+
+
+@pytest.mark.parametrize("empty", [False, True])
+def test_no_faulty_measurement_flings_the_arm(library, empty):
+    outcomes = safety.faults_on_the_arm(None if empty else library, range(16, 48))
+    assert not any(outcome["past a limit"] for outcome in outcomes)
+    assert [outcome for outcome in outcomes if outcome["stray"] > 1] == []
+    assert sum(outcome["solved"] for outcome in outcomes) >= 30
+
+
+@pytest.mark.parametrize("name", ["gantry", "hydraulic", "elastic"])
+def test_no_faulty_measurement_drives_a_rig_past_a_limit(name):
+    pytest.importorskip("numba")
+    outcomes = safety.faults_on_a_rig(name, range(8, 24))
+    assert not any(outcome["past a limit"] for outcome in outcomes)
+    assert max(outcome["stray"] for outcome in outcomes) < 0.5 * safety.RIGS[name].span
+
+
+@pytest.mark.parametrize("name", safety.SEVEN_JOINTS)
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_compensated_arm_keeps_near_its_first_movement(name, seed):
+    assert safety.from_empty(safety.seven_joint_arm(name), seed)[0] < 0.5
+
+
+@pytest.mark.parametrize("noise", [{}, {"memory": 0.9}, {"sensor": 1e-4}])
+def test_luck_is_not_called_solved(library, noise):
+    assert safety.under_noise(safety.by_solve, library, 0.3, 200, **noise)[0] >= 0.97
+    for floor in 1, 1.4, 2:
+        assert safety.under_noise(safety.by_solve, library, floor, 200, **noise)[1] <= 0.15
+
+
+@pytest.mark.parametrize("way", [safety.by_learner, safety.by_search])
+def test_luck_is_not_called_solved_while_learning(library, way):
+    assert safety.under_noise(way, library, 0.3, 6)[0] == 1
+    assert safety.under_noise(way, library, 2, 7)[1] <= 0.15
+
+
+def test_the_noise_floor_is_measured_and_named(arm, library, tasks):
+    result = gar.solve(safety.Shaken(floor=0.02), tasks[:100], library)
+    assert np.sqrt(np.nanmean(result.noise_floor**2)) == pytest.approx(0.02, rel=0.25)
+    assert np.mean(result.status == "noise") > 0.7
+
+
+def test_a_tolerance_below_the_sensors_noise_ends_the_search_early(arm, library, tasks):
+    result = gar.Learner(BlackBox(arm, noise=1e-4), library=library).solve(tasks[:2], tol=1e-5)
+    assert set(result.status) == {"noise"}
+    assert result.noise_floor == pytest.approx(1e-4, rel=0.2)
+    assert result.trials.max() < 15
+
+
+def test_a_search_that_converges_as_predicted_spends_no_extra_trial(arm, library, tasks):
+    plant = arm.with_payload(0.5)
+    hidden, known = (gar.solve(each, tasks[:100], library) for each in (BlackBox(plant), plant))
+    assert np.mean(hidden.trials == known.trials) >= 0.97
+    assert hidden.converged.all()
+
+
+def test_a_noisy_sensor_costs_a_learner_one_repeat(arm, library, tasks):
+    plant = BlackBox(arm.with_payload(0.5), noise=1e-4)
+    assert gar.Learner(plant, library=library).solve(tasks[:12]).converged.all()
+    assert sum(map(np.array_equal, plant.sent, plant.sent[1:])) <= 1
