@@ -67,6 +67,7 @@ class Record:
     serial: int = 0
     task: int = -1  # the training task that it came from, if any
     command: str = "torque"
+    recorded: bool = False  # by the user, and so not made to be learned from
 
     @property
     def torques(self) -> Array:

@@ -38,6 +38,7 @@ def to_arrays(library: Library) -> dict[str, Any]:
         "serials": np.array([record.serial for record in log], np.int64),
         "tasks": np.array([record.task for record in log], np.int64),
         "retries": np.array([record.retry for record in log], bool),
+        "recorded": np.array([record.recorded for record in log], bool),
         "lengths": np.array([len(record.commands) for record in log], np.int64),
         "time_steps": np.array([record.dt for record in log], float),
         "commands": joined("commands", library.plant.n_commands),
@@ -89,6 +90,7 @@ def fill(library: Library, arrays: dict[str, Array]) -> Library:
         serials,
         [_checks.count("tasks", task, -1, 2**62) for task in read("tasks")],
         [plant.command] * len(lengths),
+        map(bool, read("recorded")),
     )
     library.log = tuple(Record(*fields) for fields in zip(*columns, strict=True))
     library.primitives = tuple(record for record in library.log if record.serial in chosen)
@@ -134,6 +136,7 @@ def from_format_1(old: dict[str, Array]) -> dict[str, Array]:
             "serials": serials,
             "tasks": np.where(np.isin(serials, earlier["serials"]), -1, task),
             "retries": np.zeros(len(serials), bool),
+            "recorded": np.full(len(serials), task < 0),
             "lengths": np.array([len(records[serial][0]) for serial in serials], np.int64),
             "time_steps": np.array([records[serial][4] for serial in serials], float),
             "primitives": old["serials"],

@@ -210,7 +210,7 @@ class Library:
             )
         self.plant = self.plant.sized(paths.shape[2], batch.shape[2])
         self.extend(
-            Record(u, q, v, dt, response=shift)
+            Record(u, q, v, dt, response=shift, recorded=True)
             for u, q, v, shift in zip(batch, paths, speeds, shifts, strict=True)
         )
         self.trim()

@@ -48,6 +48,10 @@ class InverseModel:
         return min(100 * self.error, 1.0) + 0.01
 
     @property
+    def acceleration_scale(self) -> Array:
+        return self.feature_scale[: self.weights.shape[1]]
+
+    @property
     def effort_scale(self) -> Array:
         n = self.weights.shape[1]
         return self.feature_scale[4 * n : 5 * n]

@@ -80,7 +80,7 @@ def measure(records: Sequence[Record], wanted: Sequence[Record]) -> Scales:
 
 
 def has_raw_log(records: Sequence[Record], scales: Scales) -> bool:
-    return any(_is_raw_log(record, scales) for record in records)
+    return any(record.recorded and _is_long(record, scales) for record in records)
 
 
 def _rows_each(pieces: int) -> int:
@@ -92,7 +92,8 @@ def within_rows(records: Sequence[Record], scales: Scales) -> Scales:
 
     A term far narrower than a row is all but averaged away, and so could get any weight.
     """
-    longest = max(len(record.commands) * record.dt for record in records)
+    whole = [record for record in records if not _is_long(record, scales)]
+    longest = max((len(record.commands) * record.dt for record in whole), default=0)
     most = max(settings.WIDEST_ROW * _rows_each(len(records)), settings.PIECE)
     return scales._replace(resolution=max(scales.resolution, longest / most))
 
@@ -102,7 +103,7 @@ def _raised(sizes: Array) -> Array:
     return np.maximum(sizes, settings.LEAST_SCALE * most if most > _NOTHING else 1.0)
 
 
-def _is_raw_log(record: Record, scales: Scales) -> bool:
+def _is_long(record: Record, scales: Scales) -> bool:
     """Whether it holds many movements, however finely it is sampled."""
     steps = len(record.commands)
     if steps * record.dt < 3 * settings.PIECE * scales.resolution:
@@ -115,8 +116,8 @@ def _is_raw_log(record: Record, scales: Scales) -> bool:
 
 
 def _pieces(record: Record, scales: Scales) -> list[Record]:
-    """A raw log as overlapping pieces, so that each part is weighed by its own fit."""
-    if not _is_raw_log(record, scales):
+    """A long record as overlapping pieces, so that each part is weighed by its own fit."""
+    if not _is_long(record, scales):
         return [record]
     resolution, steps = scales.resolution, len(record.commands)
     size = round(settings.PIECE * resolution / record.dt)

@@ -150,4 +150,5 @@ class Caution:
         elif model is None and solver.options.plant.closed_loop:  # what its own controller had to add is the only size that is known
             own = solver.options.plant.setpoints(positions, solver.problem.dt)
             extra = np.nan_to_num(np.abs(solver.totals(proposal, positions) - own))
+            self._growth[tasks] = settings.AMPLITUDE_GROWTH[1]
             self._amplitude[tasks] = np.maximum(self._amplitude[tasks], extra.max(axis=1))

@@ -72,6 +72,9 @@ class Compromise:
                     before[rows],
                     np.maximum(solver.tol[tasks], self.shortfall[tasks]) + 1e-6 * sizes,
                 )
+                # Far from the target, the model that a plan rests on no longer holds.
+                wild = np.abs(goal[rows] + moves - target[rows]).max(axis=(1, 2)) > settings.FURTHEST_PLAN * sizes
+                moves[wild] = pushes[wild] = 0
                 goal[rows] += moves
                 efforts[rows] += pushes
                 self.shortfall[tasks] = problem.rmse(goal[rows] - target[rows] + problem.path)

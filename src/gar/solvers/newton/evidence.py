@@ -9,6 +9,7 @@ import numpy as np
 from gar import _core, signals
 from gar._checks import Array
 from gar.models import InverseModel
+from gar.models.settings import NOISE_SHARE
 from gar.solvers.newton import settings
 from gar.solvers.options import Options
 from gar.solvers.problem import Problem
@@ -45,7 +46,8 @@ class Evidence:
             rows = np.arange(len(tasks))[:, None], np.minimum(np.arange(steps + 1), last[:, None])
             gaps = np.nan_to_num(gaps[rows])
             totals = np.nan_to_num(np.pad(totals, ((0, 0), (0, steps - totals.shape[1]), (0, 0))))
-        gaps = signals.low_pass(gaps, model.smoothing / dt) if model.smoothing else gaps
+        widths = np.maximum(model.smoothing / dt, self._quieting(positions))
+        gaps = signals.low_pass(gaps, widths) if widths.any() else gaps
         # No command can reach the first moments, so no step should try to.
         fade = _fade_in(steps, model.delay / dt, lead)
         gaps[:, : len(fade)] *= fade
@@ -67,6 +69,14 @@ class Evidence:
         self.residuals[place] = model.efforts_along(totals, paths, dt) - modelled
         self.modelled[place] = self._learned(modelled, paths)
         self.valid[place], self._ages[place], self._errors[place] = valid, self._count, errors
+
+    def _quieting(self, positions: Array) -> Array | float:
+        """The filter width for each trial's own noise, which the library may never have met."""
+        if self._plant.repeatable or self._refitted:
+            return 0.0
+        noise, dt = np.nan_to_num(signals.noise_level(positions)), self._problem.dt
+        allowed = NOISE_SHARE * self._model.acceleration_scale * dt**2
+        return signals.quieting_width(noise, allowed).max(axis=1).clip(max=positions.shape[1] / 12)
 
     def forget(self, tasks: Array) -> None:
         self.valid[:, tasks] = 0

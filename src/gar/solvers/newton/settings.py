@@ -55,6 +55,7 @@ DOUBTS = 2.0  # deviations of the model's uncertainty that a trial must allow fo
 # Planning within limits
 NODES = 50  # at which a movement is planned; the rest is interpolated
 REPLANS, REPLANNED_MOVE = 3, 0.05  # linearisations, while a plan moves the goal by this much
+FURTHEST_PLAN = 1.0  # from the target
 FEEDBACK_ROOM = 0.03  # of a limit, that is left for the joint controller
 TARGET_SMOOTHING = 0.3  # tolerances that a rough target may be smoothed by
 STALLED_GAIN, SETTLED_GAIN = 0.05, 0.001  # of the cost: less is no gain, at a limit or with effort
