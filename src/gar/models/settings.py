@@ -32,6 +32,7 @@ GROWTH_ROUNDS = 10
 LIGHTEST_INERTIA = 1e-2  # of the heaviest: a lighter direction gets no more emphasis
 DEAD_ZONES = 0.1, 0.2, 0.4, 0.7  # that are tried, over the commands' RMS
 DEAD_ZONE_GAIN = 0.8  # the share of the error that a dead zone may leave, to be believed
+WINDOW_DOUBT = 0.003  # the error that a window of unit weight is charged
 PRIOR_STRENGTH = 0.005  # in determined weights: it keeps an untried family from being ruled out
 RETRY_WEIGHT = 0.3  # a difference of two trials may count as a record with this share of the error
 PRUNING_RECORDS = 32  # with fewer, a term that earns nothing may only be untried
