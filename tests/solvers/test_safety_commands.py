@@ -121,6 +121,17 @@ def test_a_believable_lie_moves_the_next_command_only_so_far(arm, library, tasks
         assert search.result().converged.all()
 
 
+def test_a_far_weaker_answer_is_believed_only_when_seen_twice(arm, library, tasks):
+    search, plant = gar.Search(tasks[0], library, torque_limit=300), arm.with_payload(10.0)
+    sent = []
+    for _ in range(3):
+        sent.append(search.ask().commands)
+        search.tell(run(search.ask(), plant))
+    np.testing.assert_array_equal(sent[0], sent[1])
+    assert np.abs(sent[2]).max() > 1.5 * np.abs(sent[1]).max()
+    assert len(search.library.log) - len(library.log) == 2
+
+
 class Watched:
     """States what `plant` does, and keeps the commands and positions of every trial."""
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-import safety
 from helpers import BlackBox
 
 import gar
+
+safety = pytest.importorskip("safety", reason="the rigs need Numba")
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,6 @@ def test_no_faulty_measurement_flings_the_arm(library, empty):
 
 @pytest.mark.parametrize("name", ["gantry", "hydraulic", "elastic"])
 def test_no_faulty_measurement_drives_a_rig_past_a_limit(name):
-    pytest.importorskip("numba")
     outcomes = safety.faults_on_a_rig(name, range(8, 24))
     assert not any(outcome["past a limit"] for outcome in outcomes)
     assert max(outcome["stray"] for outcome in outcomes) < 0.5 * safety.RIGS[name].span

@@ -84,8 +84,9 @@ def test_with_no_good_trial_it_backs_off_toward_holding_still():
     holding = robot.inverse_dynamics(tasks.start, [0, 0], [0, 0])
     gaps = []
     for _ in range(4):
-        gaps.append(np.abs(search.ask().torques - holding).max())
-        search.tell(np.zeros((101, 2)), aborted=True)
+        trial = search.ask()
+        gaps.append(np.abs(trial.torques - holding).max())
+        search.tell(np.zeros(trial.expected.shape), aborted=True)
     assert gaps[3] < 0.2 * gaps[0] < 0.2 * np.abs(holding).max()
     assert finish(search, robot).converged.all()
 

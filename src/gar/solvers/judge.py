@@ -174,13 +174,15 @@ class Judge:
         if goal is None or solver.problem.steps <= _HELD_STEPS or (held and self._heard):
             return lucky
         shiver, from_sensor = self._shiver(tasks, goal)
-        least = np.fmax(np.where(np.isnan(drift), *_SHIVER) * tol, _CONTRADICTION * drift)
-        suspect = (shiver > least) & (self._repeated[tasks] == 0)
+        suspect = shiver > np.where(np.isnan(drift), *_SHIVER) * tol
+        if not suspect.any():
+            return lucky
+        sensor = self._sensor_noise(tasks)
+        suspect &= ~(sensor <= _CONTRADICTION * self._pooled(tasks)[0])  # it is rougher than known
         lucky |= suspect & ~from_sensor
         # A noisy sensor hides the shiver, and where no controller stops a drift it may be large.
-        if not (held or self._heard) and (suspect & from_sensor).any():
-            beside_sensor = rmse**2 - self._sensor_noise(tasks) ** 2
-            lucky |= suspect & (beside_sensor > (_CLEAR_PASS * tol) ** 2)
+        if not (held or self._heard):
+            lucky |= suspect & (rmse**2 - sensor**2 > (_CLEAR_PASS * tol) ** 2)
         return lucky
 
     def _shiver(self, tasks: Array, goal: Array) -> tuple[Array, Array]:

@@ -139,11 +139,8 @@ class Run:
     def observe(self, tasks: Array, proposal: Proposal, positions: Array) -> None:
         """Score a trial, let the method learn from it, and decide which tasks go on."""
         solver, judge, best = self.solver, self.judge, self.solver.best
-        believed = None
-        if self._sceptic is not None and not judge.repeats:
-            goal = None if solver.probing else proposal.goal
-            if (doubted := self._sceptic.doubts(tasks, goal, positions)).any():
-                believed, positions = ~doubted, np.where(doubted[:, None, None], np.nan, positions)
+        if (believed := self._believed(tasks, proposal, positions)) is not None:
+            positions = np.where(believed[:, None, None], positions, np.nan)
         whole, reached = proposal, positions
         if missing := self.problem.steps - proposal.commands.shape[1]:
             whole, reached = _padded(proposal, positions, missing)
@@ -190,6 +187,15 @@ class Run:
             self.active = self.active[:0]
         elif count < len(tasks):
             self.active = self._remaining[:count].copy()
+
+    def _believed(self, tasks: Array, proposal: Proposal, positions: Array) -> Array | None:
+        """Which of these trials to learn from, or None for all."""
+        if self._sceptic is None or self.judge.repeats:
+            return None
+        given = self.solver.given_start and not self._scores
+        goal = None if self.solver.probing or given else proposal.goal
+        doubted = self._sceptic.doubts(tasks, goal, positions)
+        return ~doubted if doubted.any() else None
 
     def _rank(self, tasks: Array, proposal: Proposal, positions: Array, cost: Array) -> None:
         """Raise the cost of trials that passed a limit. Of the best, keep what kernels do not."""
@@ -255,7 +261,9 @@ class Run:
     def inherit(self, past: Inherited) -> None:
         """Go on from each task's best trial."""
         best, tried = self.solver.best, ~np.isnan(past.errors)
+        sceptic, self._sceptic = self._sceptic, None
         self.observe(*past.best)
+        self._sceptic = sceptic
         self.judge.repeats.clear()
         self.judge.accepted[:] = best.rmse <= self.tol
         self._scores = [(np.flatnonzero(~np.isnan(e)), e[~np.isnan(e)]) for e in past.errors.T]
