@@ -40,12 +40,16 @@ class InverseModel:
     error: float  # of the fit, relative to the efforts
     holds: bool  # whether posture alone needs much effort
     feature_scale: Array  # typical sizes of the features in _core/steps.pyx
-    rows: int  # samples that it was fitted to
+    movements: int  # that it was fitted to, since the plant last changed
 
     @property
     def doubt(self) -> float:
         """From 0 to 1: how little the model can be trusted away from its data."""
         return min(100 * self.error, 1.0) + 0.01
+
+    @property
+    def acceleration_scale(self) -> Array:
+        return self.feature_scale[: self.weights.shape[1]]
 
     @property
     def effort_scale(self) -> Array:

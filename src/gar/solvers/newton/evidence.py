@@ -9,6 +9,7 @@ import numpy as np
 from gar import _core, signals
 from gar._checks import Array
 from gar.models import InverseModel
+from gar.models.settings import NOISE_SHARE
 from gar.solvers.newton import settings
 from gar.solvers.options import Options
 from gar.solvers.problem import Problem
@@ -21,7 +22,7 @@ class Evidence:
     """
 
     def __init__(
-        self, problem: Problem, options: Options, model: InverseModel, sizes: Array
+        self, problem: Problem, options: Options, model: InverseModel, sizes: Array, refitted: bool
     ) -> None:
         self._problem, self._plant, self._model, self._sizes = problem, options.plant, model, sizes
         (batch, rows, n), slots = problem.path.shape, min(settings.MEMORY, options.max_trials + 1)
@@ -29,7 +30,7 @@ class Evidence:
         self.residuals, self.modelled = np.empty((2, slots, batch, rows - 1, n))
         self.valid, self._ages = np.zeros((2, slots, batch), np.intp)
         self._errors = np.full((slots, batch), np.inf)
-        self._count, self._learning = 0, options.learning
+        self._count, self._refitted = 0, refitted
         self._steps = _core.steps.Steps(
             self, problem.v0, problem.dt, _windows(rows - 1), model, settings
         )
@@ -45,7 +46,8 @@ class Evidence:
             rows = np.arange(len(tasks))[:, None], np.minimum(np.arange(steps + 1), last[:, None])
             gaps = np.nan_to_num(gaps[rows])
             totals = np.nan_to_num(np.pad(totals, ((0, 0), (0, steps - totals.shape[1]), (0, 0))))
-        gaps = signals.low_pass(gaps, model.smoothing / dt) if model.smoothing else gaps
+        widths = np.maximum(model.smoothing / dt, self._quieting(positions))
+        gaps = signals.low_pass(gaps, widths) if widths.any() else gaps
         # No command can reach the first moments, so no step should try to.
         fade = _fade_in(steps, model.delay / dt, lead)
         gaps[:, : len(fade)] *= fade
@@ -68,6 +70,14 @@ class Evidence:
         self.modelled[place] = self._learned(modelled, paths)
         self.valid[place], self._ages[place], self._errors[place] = valid, self._count, errors
 
+    def _quieting(self, positions: Array) -> Array | float:
+        """The filter width for each trial's own noise, which the library may never have met."""
+        if self._plant.repeatable or self._refitted:
+            return 0.0
+        noise, dt = np.nan_to_num(signals.noise_level(positions)), self._problem.dt
+        allowed = NOISE_SHARE * self._model.acceleration_scale * dt**2
+        return signals.quieting_width(noise, allowed).max(axis=1).clip(max=positions.shape[1] / 12)
+
     def forget(self, tasks: Array) -> None:
         self.valid[:, tasks] = 0
 
@@ -83,7 +93,7 @@ class Evidence:
         steps, valid = self._problem.steps, self.valid[:, tasks]
         least = np.where(valid > 0, self._errors[:, tasks], np.inf).min(axis=0)
         wild = least > steps * goal.shape[2] * (settings.LINEAR_RANGE * self._sizes[tasks]) ** 2
-        if self._learning or self._plant.closed_loop:
+        if self._refitted or self._plant.closed_loop:
             wild[:] = False
         causal = unstable | wild | ((valid > 0) & (valid < steps)).any(axis=0)
         order = np.ascontiguousarray(self._ages[:, tasks].argsort(axis=0).T)
