@@ -9,7 +9,7 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
-from gar.plants import MuscleArm, Robot, TwoLinkArm
+from gar.plants import MujocoPlant, MuscleArm, Robot, TwoLinkArm
 from gar.plants.kinematics import joint_path, poses, tips
 from gar.plants.rigid.batched import BatchedArm
 from gar.plants.rigid.planar import TwoLinkSkeleton
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _DRAWS = 64  # at a time, so that the first tasks do not depend on how many are asked for
 _VIA = np.array([1 / 3, 2 / 3])
 _MARGIN = 0.9  # share of a robot's speed and torque limits that a task may use
+_CHECKED_SAMPLES = 34  # of a path, for MuJoCo, which takes them one at a time
 _MUSCLE_MARGIN = 0.5  # share of the muscles' strength; the rest makes up for their slow activation
 
 
@@ -234,6 +235,22 @@ def _tip_paths(
     return arm.joint_path(paths[keep], ends[keep, 0])
 
 
+def _strong_enough(plant: Any, q: Array, dt: float) -> Array | bool:
+    """Whether the plant's motors can make each path, as far as is known."""
+    limited = isinstance(plant, MujocoPlant) or (
+        isinstance(plant, Robot) and plant.torque_limit is not None
+    )
+    if not (limited and len(q) and q.shape[1] > 2):
+        return True
+    v = np.gradient(q, dt, axis=1)
+    a = np.gradient(v, dt, axis=1)
+    if isinstance(plant, MujocoPlant):
+        stride = -(-q.shape[1] // _CHECKED_SAMPLES)
+        return plant.within_strength(*(x[:, ::stride] for x in (q, v, a)), _MARGIN)
+    strongest = _MARGIN * np.where(plant.torque_limit > 0, plant.torque_limit, np.inf)
+    return (np.abs(plant.with_payload(0).inverse_dynamics(q, v, a)) <= strongest).all(axis=(1, 2))
+
+
 def _within_strength(arm: MuscleArm, q: Array, dt: float) -> Array:
     """The paths that keep within the joint limits, and need only a share of the muscles' force."""
     q = q[(q == np.clip(q, *arm.joint_limits)).all(axis=(1, 2))]
@@ -264,15 +281,8 @@ def _joint_paths(
         room = np.abs((np.where(travel > 0, limits[1], limits[0]) - start) / travel)
         pace = fastest / np.abs(np.diff(travel, axis=1))
     travel *= np.fmin.reduce(np.hstack([room, pace]), axis=1, keepdims=True, initial=1)
-    fits: Any = np.ones(_DRAWS, bool)
-    if isinstance(plant, Robot) and plant.torque_limit is not None and len(spline) > 2:
-        robot = plant.with_payload(0)
-        strongest = _MARGIN * np.where(plant.torque_limit > 0, plant.torque_limit, np.inf)
-        for _ in range(6):
-            v = np.gradient(travel, dt, axis=1)
-            torques = robot.inverse_dynamics(start + travel, v, np.gradient(v, dt, axis=1))
-            fits = (np.abs(torques) <= strongest).all(axis=(1, 2))
-            if fits.all():
-                break
-            travel[~fits] *= 0.7
+    fits = np.zeros(_DRAWS, bool)
+    for _ in range(6):
+        fits[~fits] = _strong_enough(plant, (start + travel)[~fits], dt)
+        travel[~fits] *= 0.7
     return np.clip(start + travel, *limits)[fits]

@@ -12,7 +12,15 @@ from gar.models import actuator, mixing, settings
 from gar.models.growth import grow
 from gar.models.inverse import InverseModel
 from gar.models.regression import Posterior, Pruning, few_terms, regress, useful_families
-from gar.models.samples import Samples, Scales, has_raw_log, informative, measure, used_only, within_rows
+from gar.models.samples import (
+    Samples,
+    Scales,
+    has_raw_log,
+    informative,
+    measure,
+    used_only,
+    within_rows,
+)
 from gar.models.terms import Family, Term, Vocabulary, factor_table
 from gar.plants.description import Description
 from gar.signals import rms
@@ -98,7 +106,7 @@ class _Problem:
         accelerations = self.design(vocabulary.singles(Family.ACCELERATION)).values
         sizes = np.sqrt(samples.mean_by_piece(np.square(accelerations).mean(axis=0)))
         weights = 1 / (sizes + np.sqrt(np.mean(sizes**2)) + 1e-12)[samples.owners]
-        self.weights = weights / rms(weights)
+        self.weights = weights / rms(weights) * np.where(samples.suspect, settings.SUSPECT, 1)
         self.retry_weights = self.weights[samples.retries[0]]
         self.ages = np.ones(len(samples))
 
@@ -118,7 +126,9 @@ class _Problem:
         twin.mixing = np.eye(n) if n == m else drive.mobility
         if n < m:
             values = self.samples.features(drive.frame)
-            efforts = (mixing.matrices(drive.mobility, drive.slopes, values) @ efforts[..., None])[..., 0]
+            efforts = (mixing.matrices(drive.mobility, drive.slopes, values) @ efforts[..., None])[
+                ..., 0
+            ]
         twin.unshrunk = rms(efforts, 0)
         if self.nominal is not None:
             own = self.design(self.vocabulary.singles(self.nominal))
@@ -188,7 +198,9 @@ class _Problem:
         samples = self.samples
         rows, changes = self.residual_power(design, posterior)
         power = samples.mean_by_piece(rows)
-        usual = np.median(power[samples.mean_by_piece(self.ages) == 1]) + 1e-12
+        current = samples.mean_by_piece(self.ages) == 1
+        sound = current & (samples.mean_by_piece(samples.suspect) == 0)
+        usual = np.median(power[sound if sound.any() else current]) + 1e-12
         self.weights = self.ages * np.sqrt(2 * usual / (power + usual))[samples.owners]
         owners = samples.owners[samples.retries[0]]
         power = np.bincount(owners, changes)[owners] / np.bincount(owners)[owners]
@@ -207,6 +219,8 @@ class _Problem:
         kept = weights.any(axis=1)
         kept[0] |= not kept.any()  # the constant, so that the model of no commands has a term
         recent = self.ages == 1
+        if not self.samples.suspect[recent].all():
+            recent &= ~self.samples.suspect
         residual = (self.targets - posterior.leftover - design.values.T @ posterior.weights)[recent]
         still = {0, *vocabulary.of(Family.POSITION, Family.BEND, Family.POSTURE)}
         static = np.array([still.issuperset(term) for term in design.terms])
@@ -268,10 +282,10 @@ def _since_change(problem: _Problem, design: _Design, posterior: Posterior) -> A
         for values in (problem.targets, fitted)
     )
     balance = (sent - expected) / (sent + expected + 0.1 * sent.mean(axis=0) + 1e-300)
-    start = 0
-    while split := _last_step(balance[start:]):
+    sound, start = np.flatnonzero(samples.mean_by_piece(samples.suspect) == 0), 0
+    while split := _last_step(balance[sound[start:]]):
         start += split
-    current = samples.owners >= start
+    current = samples.owners >= (start and sound[start])
     # Until the changed plant can be fitted by itself, the old one is the better model of it.
     fewest = settings.MOVEMENTS_PER_JOINT * (problem.vocabulary.n - 1)
     if start and len(np.unique(samples.movements[current])) < fewest:

@@ -85,7 +85,9 @@ def regress(
     return fit
 
 
-def useful_families(inverse: Array, weights: Array, kinds: Array, left: float, floor: float) -> Array:
+def useful_families(
+    inverse: Array, weights: Array, kinds: Array, left: float, floor: float
+) -> Array:
     """Drop, in turn, the families that explain next to nothing."""
     kept = np.ones(len(weights), bool)
     for family in (*range(Family.TRAVEL, Family.POSTURE), Family.POSITION, Family.CONSTANT):

@@ -84,7 +84,9 @@ def has_raw_log(records: Sequence[Record], scales: Scales) -> bool:
 
 
 def _rows_each(pieces: int) -> int:
-    return min(max(settings.MOST_ROWS // pieces, settings.FEWEST_ROWS_EACH), settings.MOST_ROWS_EACH)
+    return min(
+        max(settings.MOST_ROWS // pieces, settings.FEWEST_ROWS_EACH), settings.MOST_ROWS_EACH
+    )
 
 
 def within_rows(records: Sequence[Record], scales: Scales) -> Scales:
@@ -166,7 +168,9 @@ class Samples:
         owners, spans, places = [], [], {}
         for group in groups(pieces):
             width, resolution = scales.smoothing / group.dt, scales.resolution / group.dt
-            usual = min(-(-group.steps // settings.ROWS_EACH), round(settings.WIDEST_ROW * resolution))
+            usual = min(
+                -(-group.steps // settings.ROWS_EACH), round(settings.WIDEST_ROW * resolution)
+            )
             stride = max(round(resolution), usual, -(-group.steps // each))
             stride = max(min(stride, group.steps // 6), 1)
             # The filter and the windows are wrong near the ends, and more so after a moving start.
@@ -197,9 +201,12 @@ class Samples:
         # Trials of one movement share their errors, so together they count as one.
         movements = np.cumsum([not piece.retry for piece in pieces])
         self.movements = movements[self.owners]
-        self.shares = np.bincount(movements)[self.movements] ** (
-            -0.5 * settings.RETRY_OVERLAP
-        )
+        # A movement that was given up may have met what no model has, such as a saturated motor.
+        solved = np.bincount(movements, [piece.response is not None for piece in pieces]) > 0
+        logged = np.bincount(movements, [piece.serial for piece in pieces]) > 0
+        given_up = logged & ~solved & (np.bincount(movements) >= settings.GIVEN_UP) & solved.any()
+        self.suspect = given_up[self.movements]
+        self.shares = np.bincount(movements)[self.movements] ** (-0.5 * settings.RETRY_OVERLAP)
         apart = settings.CLOSED_LOOP_SAMPLES if closed_loop else settings.SAMPLES_PER_ERROR
         self.worth = float(np.minimum(np.concatenate(spans) / apart, 1).mean())
         self.independent = self.worth * float(np.square(self.shares).sum())

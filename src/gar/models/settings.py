@@ -35,6 +35,7 @@ DEAD_ZONE_GAIN = 0.8  # the share of the error that a dead zone may leave, to be
 WINDOW_DOUBT = 0.003  # the error that a window of unit weight is charged
 PRIOR_STRENGTH = 0.005  # in determined weights: it keeps an untried family from being ruled out
 RETRY_WEIGHT = 0.3  # a difference of two trials may count as a record with this share of the error
+GIVEN_UP, SUSPECT = 8, 0.03  # trials of an unsolved movement, and their weight until they fit
 PRUNING_RECORDS = 32  # with fewer, a term that earns nothing may only be untried
 MIXING_PRIOR, SLOPE_PRIOR = 0.01, 8.0  # rows' worth of belief that each is zero
 FAMILY_GAIN = 0.02  # of the squared error, that a family must remove to stay

@@ -122,7 +122,9 @@ class Vocabulary:
         if self.n > settings.SHORT_CHAIN:
             return []
         postures = self.of(Family.POSTURE)
-        joints = [[(), (cos,), (sin,)] for cos, sin in zip(postures[::2], postures[1::2], strict=True)]
+        joints = [
+            [(), (cos,), (sin,)] for cos, sin in zip(postures[::2], postures[1::2], strict=True)
+        ]
         speeds = itertools.combinations_with_replacement(self.of(Family.VELOCITY), 2)
         motions = [*self.singles(Family.ACCELERATION), *speeds]
         # No inertia depends on the first joint.

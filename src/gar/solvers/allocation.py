@@ -16,7 +16,13 @@ _ACCURACY = 1e-9
 
 
 def allocate(
-    model: InverseModel, efforts: Array, paths: Array, dt: float, bounds: Bounds, tone: float = 0.0, near: Array | None = None
+    model: InverseModel,
+    efforts: Array,
+    paths: Array,
+    dt: float,
+    bounds: Bounds,
+    tone: float = 0.0,
+    near: Array | None = None,
 ) -> Array:
     """The (B, T, m) least commands within the bounds that give (B, T, n) efforts, or come nearest.
 

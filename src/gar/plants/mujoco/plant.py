@@ -108,9 +108,10 @@ class MujocoPlant:
         self._controls: Array | None = None
         self._servos = []
         self._shared_range: Array | None = None
+        self._strength = drives.torque_limits(model, actuators, ids)
         if command == "torque":
             self.command, self.command_names = "torque", self.joint_names
-            limits = drives.torque_limits(model, actuators, ids)
+            limits = self._strength
             drives.switch_off(model, own)
             shared = model.jnt_actgravcomp[ids] & model.jnt_actfrclimited[ids]
             if shared.any() and torque_limit is None:
@@ -292,6 +293,22 @@ class MujocoPlant:
             travel = data.qpos[leader] - model.qpos0[leader]
             data.qpos[follower] = model.qpos0[follower] + coupling.law(travel)
             data.qvel[dofs[1]] = coupling.law.deriv()(travel) * data.qvel[dofs[0]]
+
+    def within_strength(self, q: Array, v: Array, a: Array, share: float) -> Array:
+        """Whether that share of the actuators' force is enough for each of (B, T, n) states."""
+        import mujoco
+
+        strength = self.command_limits if self.command == "torque" else self._strength
+        if not np.isfinite(strength).any():
+            return np.ones(len(q), bool)
+        data, needed = self.initial_data(self.home), np.empty(q.shape)
+        for row in np.ndindex(q.shape[:2]):
+            data.qvel[self._dofs], data.qacc[self._dofs] = v[row], a[row]
+            self._place(data, q[row])
+            mujoco.mj_inverse(self.model, data)
+            # Contacts are left out: a path that only grazes one would seem to need any force.
+            needed[row] = (data.qfrc_inverse + data.qfrc_constraint)[self._dofs]
+        return ((needed >= share * strength[0]) & (needed <= share * strength[1])).all(axis=(1, 2))
 
     def tip(self, q: ArrayLike) -> Array:
         """The (..., 3) position of the site or body named at construction (m).

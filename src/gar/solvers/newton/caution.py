@@ -147,7 +147,9 @@ class Caution:
             extra = np.abs(sent - self._base(model, tasks, goal))
             extra *= (np.arange(steps) < lasted[:, None])[:, :, None]
             self._amplitude[tasks] = np.maximum(self._amplitude[tasks], extra.max(axis=1))
-        elif model is None and solver.options.plant.closed_loop:  # what its own controller had to add is the only size that is known
+        elif (
+            model is None and solver.options.plant.closed_loop
+        ):  # what its own controller had to add is the only size that is known
             own = solver.options.plant.setpoints(positions, solver.problem.dt)
             extra = np.nan_to_num(np.abs(solver.totals(proposal, positions) - own))
             self._growth[tasks] = settings.AMPLITUDE_GROWTH[1]

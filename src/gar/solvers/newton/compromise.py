@@ -73,7 +73,10 @@ class Compromise:
                     np.maximum(solver.tol[tasks], self.shortfall[tasks]) + 1e-6 * sizes,
                 )
                 # Far from the target, the model that a plan rests on no longer holds.
-                wild = np.abs(goal[rows] + moves - target[rows]).max(axis=(1, 2)) > settings.FURTHEST_PLAN * sizes
+                wild = (
+                    np.abs(goal[rows] + moves - target[rows]).max(axis=(1, 2))
+                    > settings.FURTHEST_PLAN * sizes
+                )
                 moves[wild] = pushes[wild] = 0
                 goal[rows] += moves
                 efforts[rows] += pushes
@@ -109,7 +112,9 @@ class Compromise:
         commands = coefficients[:, None] @ sequences.reshape(len(sequences), -1)
         return commands.reshape(-1, *sequences.shape[1:]) + base, coefficients
 
-    def review(self, tasks: Array, positions: Array, cost: Array, before: Array, whole: Array | bool = True) -> None:
+    def review(
+        self, tasks: Array, positions: Array, cost: Array, before: Array, whole: Array | bool = True
+    ) -> None:
         """End the tasks whose trials have reached their compromise."""
         solver, effort = self._solver, self._solver.options.effort
         if not (self.planned[tasks].any() or solver.combines_primitives):

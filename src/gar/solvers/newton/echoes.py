@@ -36,7 +36,9 @@ class Echoes:
         for row in np.flatnonzero(whole & (cost < np.inf)):
             self._trials.setdefault(tasks[row], []).append((commands[row], errors[row]))
 
-    def steps(self, tasks: Array, free: Array, efforts_of: Callable[[int, Array], Array]) -> Iterator[tuple[int, Array]]:
+    def steps(
+        self, tasks: Array, free: Array, efforts_of: Callable[[int, Array], Array]
+    ) -> Iterator[tuple[int, Array]]:
         """The rows of the `free` tasks for which such a step promises much, with its efforts."""
         self._taken[tasks] = False
         for row in np.flatnonzero(self._wanted[tasks] & free).tolist():

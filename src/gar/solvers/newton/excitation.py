@@ -42,7 +42,9 @@ class Excitation:
         )
         # Commands that only push one way are there to hold something up.
         one_sided = len(low) == problem.path.shape[2] and ((low >= 0) | (high <= 0)).any()
-        self._steps = min(settings.FIRST_HELD_STEPS if one_sided else settings.FIRST_STEPS, problem.steps)
+        self._steps = min(
+            settings.FIRST_HELD_STEPS if one_sided else settings.FIRST_STEPS, problem.steps
+        )
         self._probes: list[tuple[Array, Array]] = []  # commands, and departures from coasting
         self._heard_steps = self.count = 0
         self._heard = self._falling = self.moved = False

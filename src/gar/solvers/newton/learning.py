@@ -74,7 +74,9 @@ class LearningNewton(Newton):
         if not self.combines_primitives:
             free = ~self._compromise.planned[active] & ~self._falls(active)
             for row, efforts in self._echoes.steps(active, free, self._efforts_sent):
-                proposal.commands[row] = self._commands(active[row, None], efforts[None], goal[row, None])[0]
+                proposal.commands[row] = self._commands(
+                    active[row, None], efforts[None], goal[row, None]
+                )[0]
             if self.options.plant.closed_loop:
                 return self._with_last_resort(active, proposal)
         if not self._short_trials:
@@ -139,7 +141,12 @@ class LearningNewton(Newton):
         self._caution.observe(active, self._model, proposal, positions)
         short = proposal.commands.shape[1] < self.problem.steps / 2
         everywhere = len(active) == len(self.problem)
-        if short and everywhere and self.refits and self._caution.setbacks.min() >= settings.SETBACKS:
+        if (
+            short
+            and everywhere
+            and self.refits
+            and self._caution.setbacks.min() >= settings.SETBACKS
+        ):
             self._excitation = self._excitation or self._new_excitation()
             self._excitation.return_to(proposal.commands)
             self._caution.setbacks[:] = 0

@@ -165,7 +165,9 @@ class Newton(Solver):
 
     def _digest(self, tasks: Array, totals: Array, positions: Array, near: Array) -> None:
         if self._evidence is None:
-            self._evidence = Evidence(self.problem, self.options, self.model, self._sizes, self.refits)
+            self._evidence = Evidence(
+                self.problem, self.options, self.model, self._sizes, self.refits
+            )
         self._evidence.add(tasks, totals, positions, near)
 
     def _adapt(
