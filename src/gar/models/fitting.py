@@ -174,14 +174,12 @@ class _Problem:
         return 1.0 if self.mixing.shape[0] == self.mixing.shape[1] else self.scale
 
     def grown(self, design: _Design, posterior: Posterior) -> list[Term]:
-        """Exact terms, grown on what the terms of single joints leave."""
-        single = (design.families < 0).any(axis=1)
-        explained = posterior.leftover + design.values[single].T @ posterior.weights[single]
+        """Exact terms of the posture, found greedily."""
         # Errors are weighed as accelerations, so that light directions count as heavy ones do.
         rows = [design.terms.index(t) for t in self.vocabulary.singles(Family.ACCELERATION)]
         left, sizes, right = np.linalg.svd(posterior.weights[rows].T)
         inertias = np.maximum(sizes / (sizes[0] or 1.0), settings.LIGHTEST_INERTIA)
-        targets = (self.targets - explained) @ (right.T / inertias @ left.T).T
+        targets = (self.targets - posterior.leftover) @ (right.T / inertias @ left.T).T
         return grow(self.samples, self.vocabulary, targets, self.weights * self.samples.shares)
 
     def residual_power(self, design: _Design, posterior: Posterior) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from gar.models.samples import Samples
 from gar.models.terms import Family, Term, Vocabulary, factor_table
 
 _NEW_SHARE = 1e-11  # of a term's power, that those before it must leave unexplained
-_RIDGE = 0.1  # times the unexplained share: small weights keep the fit sane far from its data
+_RIDGE = 0.02  # times the unexplained share: small weights keep the fit sane far from its data
 _LEAST_GAIN = 4  # in independent samples' worth of the error, that a term must remove
 _SLOW = 0.85  # growth ends once a round leaves this share of the error
 
@@ -26,7 +26,10 @@ def grow(samples: Samples, vocabulary: Vocabulary, targets: Array, weights: Arra
     """The terms that explain (rows, n) targets under row weights."""
     n, postures = vocabulary.n, vocabulary.of(Family.POSTURE)
     essential = vocabulary.singles(Family.ACCELERATION)
-    seeds = vocabulary.singles(Family.CONSTANT, Family.POSITION, Family.VELOCITY) + essential
+    seeds = (
+        vocabulary.singles(Family.CONSTANT, Family.POSITION, Family.VELOCITY, Family.DIRECTION)
+        + essential
+    )
     seeds += itertools.combinations_with_replacement(vocabulary.of(Family.VELOCITY), 2)
     most = int(min(settings.TERMS_PER_JOINT * n, max(3 * n, samples.independent / 4)))
     cache: dict[Term, Array] = {}

@@ -11,7 +11,7 @@ CURVATURE, DOUBTFUL_CURVATURE = 10.0, 150.0  # how fast distant trials lose weig
 MODEL_PRECISION = 25.0  # where every trial has strayed, the model outweighs them
 LINEAR_RANGE = 0.03  # an error beyond which only the start of a trial is good evidence
 # The response to a steady push at the end, over that in the middle. A free mass gives 4.
-FALLING_GROWTH = 5.0  # beyond which trials are mixed causally
+FALLING_GROWTH = 2.5  # beyond which trials are mixed causally
 UNSTABLE_GROWTH = 12.0  # and beyond which an unsolved task is put down to it
 FRICTION_AT_GOAL = 0.5  # the share of friction taken from the goal: a trial's own would chatter
 SETTLED_SHARING = 0.1  # an error below which spare commands change as little as they can
@@ -19,7 +19,7 @@ SETTLED_SHARING = 0.1  # an error below which spare commands change as little as
 # Each task's correction of the model
 CORRECTION_PRIORS = 96.0, 192.0, 0.2, 0.2, 700.0, 4800.0  # in the order of _core/steps.pyx
 FORGETTING = 0.4  # the weight that earlier trials keep at each new one
-TRUSTED_GAP = 0.07  # from the goal, within which a doubtful model still holds
+TRUSTED_GAP = 0.04  # from the goal, within which a doubtful model still holds
 USUAL_RESIDUAL = 10.0  # times the model's own error: less is no sign of a changed plant
 FRICTION_CORNER = 0.02  # of the typical speed
 

@@ -1,0 +1,238 @@
+"""What each mechanism of the default method earns: one scenario with it, and without."""
+
+import contextlib
+import functools
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+from peers import robot
+from peers.rigs import RIGS
+from peers.tuning import TUNING
+from timing import table
+
+import gar
+from gar.models import actuator, fitting, terms
+from gar.models import settings as fit
+from gar.solvers.newton import caution, evidence, learning
+from gar.solvers.newton import settings as step
+
+FIELD = [[-10.1, -11.2], [-11.2, 11.1]]  # N s/m: Shadmehr and Mussa-Ivaldi (1994)
+
+
+class Outcome(NamedTuple):
+    missed: int
+    trials: int
+    stray: float = np.nan  # of the rig's span
+
+    def __str__(self):
+        stray = "" if np.isnan(self.stray) else f", stray {self.stray:.2f}"
+        return f"{self.trials} trials, {self.missed} missed{stray}"
+
+
+def outcome(result):
+    return Outcome(int((~result.converged).sum()), int(result.trials.sum()))
+
+
+def on_rig(name, movements, seed=1):
+    rig = (RIGS | TUNING)[name](seed=seed)
+    learner, outcomes = gar.Learner(rig.plant()), []
+    for rig.intended in rig.movements(movements, seed):
+        outcomes.append(outcome(learner.solve(gar.Tasks(rig.intended, rig.dt), tol=rig.tol)))
+    missed, trials, _ = np.sum(outcomes, axis=0)
+    return Outcome(int(missed), int(trials), max(record.stray for record in rig.log) / rig.span)
+
+
+@functools.cache
+def trained(name, count):
+    arm = gar.TwoLinkArm()
+    if name in robot.ARMS:
+        file, tip = robot.ARMS[name]
+        arm = gar.Robot.from_urdf(robot.urdf_path(file), tip)
+    return arm, gar.Learner(arm).fit(gar.random_tasks(arm, count, seed=0)).library
+
+
+def refitted(library):
+    """A copy whose model is fitted afresh, under the settings now in force."""
+    arrays = {k: np.array(x) for k, x in library.to_arrays().items() if not k.startswith("model.")}
+    return gar.Library.from_arrays(arrays)
+
+
+def falling_arm(name):
+    arm, library = trained(name, 256)
+    return outcome(gar.solve(arm, gar.random_tasks(arm, 20, seed=1), refitted(library)))
+
+
+def with_payload():
+    arm, library = trained("two-link", 100)
+    return outcome(gar.solve(arm.with_payload(1.0), gar.random_tasks(arm, 40, seed=1), library))
+
+
+def in_a_field(learning):
+    arm, library = trained("two-link", 100)
+    plant, tasks = gar.TwoLinkArm(field=FIELD), gar.centre_out_tasks(arm, 8)
+    if not learning:
+        return outcome(gar.solve(plant, tasks, library))
+    outcomes = [outcome(gar.Learner(plant, library=library).solve(tasks[k])) for k in range(4)]
+    return Outcome(*np.sum(outcomes, axis=0)[:2].astype(int))
+
+
+def after_a_change():
+    arm, library = trained("two-link", 100)
+    learner = gar.Learner(arm.with_payload(1.0), library=library)
+    return outcome(learner.solve(gar.random_tasks(arm, 10, seed=1)))
+
+
+def on_muscles():
+    arm = gar.MuscleArm()
+    return outcome(gar.Learner(arm).solve(gar.random_tasks(arm, 6, seed=1)))
+
+
+def setting(module, **values):
+    return lambda: mock.patch.multiple(module, **values)
+
+
+def replaced(owner, name, function):
+    return lambda: mock.patch.object(owner, name, function)
+
+
+def without_causal_mixing():
+    kernel = evidence._core.steps.Steps
+
+    class Whole:
+        def __init__(self, *arguments):
+            self.steps = kernel(*arguments)
+
+        def take(self, *arguments):
+            *others, causal, unstable = arguments
+            return self.steps.take(*others, 0 * causal, 0 * unstable)
+
+    return mock.patch.object(evidence._core.steps, "Steps", Whole)
+
+
+def rig(name, movements, seed=1):
+    return functools.partial(on_rig, name, movements, seed)
+
+
+# Each mechanism's scenario, that scenario in words, and how the mechanism is switched off.
+MECHANISMS = {
+    "Mixing of a task's trials": (
+        functools.partial(in_a_field, False),
+        "8 reaches in a force field",
+        setting(step, MEMORY=1),
+    ),
+    "Causal mixing": (
+        functools.partial(falling_arm, "Panda"),
+        "20 tasks, Panda under gravity, open loop",
+        without_causal_mixing,
+    ),
+    "A task's own correction": (
+        with_payload,
+        "40 tasks with an unknown 1 kg",
+        setting(step, CORRECTION_PRIORS=(1e-12,) * 6),
+    ),
+    "Grown terms": (
+        functools.partial(falling_arm, "UR5"),
+        "20 tasks, UR5 under gravity, open loop",
+        setting(fit, GROWN_GAIN=0),
+    ),
+    "Windows": (
+        rig("flexlink", 6),
+        "6 movements of `flexlink`",
+        setting(fit, NARROW_WINDOWS=(), WIDE_WINDOWS=()),
+    ),
+    "Friction and hysteresis": (
+        rig("stiction", 6, 2),
+        "6 movements of `stiction`",
+        setting(fit, DIRECTION_CORNERS=(), HYSTERESIS_TRAVELS=()),
+    ),
+    "Posture terms": (
+        rig("elastic", 8),
+        "8 movements of `elastic`",
+        lambda: _all(
+            replaced(terms.Vocabulary, "products", lambda _: []), setting(fit, GROWN_GAIN=0)
+        ),
+    ),
+    "Delay and lag": (
+        rig("six_cables", 4),
+        "4 movements of `six_cables`",
+        setting(actuator, _CLEAR_GAIN=0),
+    ),
+    "Dead zone": (
+        rig("hydraulic", 6),
+        "6 movements of `hydraulic`",
+        setting(fit, DEAD_ZONE_GAIN=0),
+    ),
+    "Mixing that follows the movement": (
+        on_muscles,
+        "6 reaches of `MuscleArm`",
+        setting(fit, SLOPE_PRIOR=1e9),
+    ),
+    "Slow release": (on_muscles, "6 reaches of `MuscleArm`", setting(actuator, _RELEASES=(0,))),
+    "Settled sharing": (
+        rig("five_cables", 6),
+        "6 movements of `five_cables`",
+        setting(step, SETTLED_SHARING=0),
+    ),
+    "Detection of a change": (
+        after_a_change,
+        "10 tasks in turn with a new 1 kg",
+        setting(fit, CHANGE_EVIDENCE=np.inf),
+    ),
+    "No refit of a founded model within a task": (
+        functools.partial(in_a_field, True),
+        "4 first reaches in a force field",
+        setting(step, WELL_FOUNDED=np.inf),
+    ),
+    "Steps from the trials alone": (
+        rig("stiff_stage", 6),
+        "6 movements of `stiff_stage`",
+        setting(step, ECHO_PROMISE=0),
+    ),
+    "Shorter steps after a worse trial": (
+        rig("stiff_stage", 6),
+        "6 movements of `stiff_stage`",
+        replaced(learning.LearningNewton, "_shortened", lambda _, active, proposal: proposal),
+    ),
+    "Short trials": (
+        rig("kiln", 2),
+        "2 movements of `kiln`",
+        replaced(caution.Caution, "horizon", lambda _, tasks, model, goal: goal.shape[1] - 1),
+    ),
+    "Noise filter": (
+        rig("noisy_open", 6),
+        "6 movements of `noisy_open`",
+        setting(fit, NOISE_SHARE=1e9),
+    ),
+    "Differences between trials": (
+        rig("stiction", 6, 2),
+        "6 movements of `stiction`",
+        lambda: mock.patch.object(fitting, "Samples", _WithoutRetries),
+    ),
+}
+
+
+class _WithoutRetries(fitting.Samples):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.retries = self.retries[:, :0]
+
+
+@contextlib.contextmanager
+def _all(*switches):
+    with contextlib.ExitStack() as stack:
+        for switch in switches:
+            stack.enter_context(switch())
+        yield
+
+
+def main():
+    row = table("What each mechanism earns", "Mechanism", "Scenario", "With it", "Without")
+    for name, (scenario, words, switch_off) in MECHANISMS.items():
+        whole = scenario()
+        with switch_off():
+            row(name, words, whole, scenario())
+
+
+if __name__ == "__main__":
+    main()
