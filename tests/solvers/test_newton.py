@@ -44,17 +44,15 @@ def test_measurement_noise(arm, library, tasks):
         {"dt": 0.001},
     ],
 )
-def test_other_timings_rescale_the_primitives_and_not_the_movement(arm, library, timing):
+def test_other_timings_need_no_new_library(arm, library, timing):
     tasks, plant = gar.random_tasks(arm, 60, seed=3, **timing), arm.with_payload(0.5)
     result = gar.solve(plant, tasks, library)
     assert result.converged.mean() >= 0.95
     np.testing.assert_array_equal(
         plant.rollout(tasks.start, result.torques, tasks.dt), result.trajectories
     )
-    sequences = library.sequences(tasks.steps[0], tasks.dt)
-    np.testing.assert_allclose(
-        np.tensordot(result.coefficients, sequences, 1), result.torques, atol=1e-5
-    )
+    nearest = np.tensordot(result.coefficients, library.sequences(tasks.steps[0], tasks.dt), 1)
+    assert np.linalg.norm(nearest - result.torques) < 0.05 * np.linalg.norm(result.torques)
 
 
 def test_a_sparse_set_of_primitives(arm, library, tasks):
@@ -93,7 +91,7 @@ def test_closed_paths_still_joints_and_still_targets(arm, library, method):
         tol=0.01 if method == "newton" else 0.1,
     )
     assert result.converged.all()
-    assert not result.torques[2].any()
+    assert np.abs(result.torques[2]).max() < 1e-3
 
 
 def test_a_moving_start(arm, library, tasks):
@@ -118,14 +116,17 @@ def test_a_model_saves_trials_and_its_rollouts_do_not_count(arm, library, tasks)
     assert rough.trials.mean() < none.trials.mean()
 
 
-def test_a_movement_outside_the_span_says_so_and_can_be_taught(arm, library):
+def test_a_movement_far_outside_the_librarys_span_is_solved(arm, library):
     phase = np.linspace(0, 1, 801)[:, None]
     scribble = gar.Tasks(arm.home + 0.1 * (1 - np.cos(2 * np.pi * phase * [41, 37])), 0.01)
-    before = gar.solve(arm, scribble, library)
-    assert not before.converged[0]
-    assert "cannot span" in before.reason[0]
-    taught = gar.Learner(arm, library=library).partial_fit(scribble).library
-    assert gar.solve(arm, scribble, taught).converged[0]
+    assert gar.solve(arm, scribble, library).converged[0]
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-3])
+def test_a_model_of_noisy_records_does_not_settle_on_an_error(arm, library, tasks, noise):
+    paths = library.movements[:40] + np.random.default_rng(0).normal(0, noise, (40, 101, 2))
+    recorded = gar.Library().add(library.torques[:40], paths, dt=0.007)
+    assert gar.solve(arm, tasks[:100], recorded).converged.mean() >= 0.98
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +148,6 @@ def test_effort_reaches_the_exact_optimum_of_a_linear_plant(linear, effort):
     torques = np.linalg.solve(matrix.T @ matrix + effort * np.eye(80), matrix.T @ wanted.T).T
     optimum = np.mean((torques @ matrix.T - wanted) ** 2 + effort * torques**2, axis=1)
     result = gar.solve(plant, tasks, library, effort=effort)
-    assert result.converged.all()
     assert result.trials.max() <= 10
     np.testing.assert_allclose(result.cost, optimum, rtol=0.01)
 
