@@ -67,7 +67,14 @@ def _fit(records: Sequence[Record], plant: Description, scales: Scales, raw: boo
         problem, posterior = _with_dead_zone(problem, basic, posterior)
     problem.weights = problem.weights * _since_change(problem, basic, posterior)
     design, posterior = basic, problem.regress(basic, posterior)
-    products = (raw and vocabulary.chain()) or problem.grown(basic, posterior)
+    if plant.closed_loop:
+        # On a stage that rings, terms of posture would stand in for the ringing, and mislead.
+        plain = problem.design(vocabulary.basic())
+        rival = problem.regress(plain, posterior)
+        needed = settings.POSTURE_GAIN[vocabulary.n > 1]
+        if problem.misfit(posterior) > needed * problem.misfit(rival):
+            design, posterior = plain, rival
+    products = (raw and vocabulary.chain()) or problem.grown(design, posterior)
     exact = problem.design(list(dict.fromkeys(vocabulary.basic() + products)))
     rival = problem.regress(exact, posterior)
     # Greedy choice flatters its own fit, so it must do far better than the series, unless it is
