@@ -110,125 +110,79 @@ def without_causal_mixing():
     return mock.patch.object(evidence._core.steps, "Steps", Whole)
 
 
-def rig(name, movements, seed=1):
-    return functools.partial(on_rig, name, movements, seed)
+@contextlib.contextmanager
+def without_posture():
+    with replaced(terms.Vocabulary, "products", lambda _: [])(), setting(fit, GROWN_GAIN=0)():
+        yield
 
 
-# Each mechanism's scenario, that scenario in words, and how the mechanism is switched off.
-MECHANISMS = {
-    "Mixing of a task's trials": (
-        functools.partial(in_a_field, False),
-        "8 reaches in a force field",
-        setting(step, MEMORY=1),
-    ),
-    "Causal mixing": (
-        functools.partial(falling_arm, "Panda"),
-        "20 tasks, Panda under gravity, open loop",
-        without_causal_mixing,
-    ),
-    "A task's own correction": (
-        with_payload,
-        "40 tasks with an unknown 1 kg",
-        setting(step, CORRECTION_PRIORS=(1e-12,) * 6),
-    ),
-    "Grown terms": (
-        functools.partial(falling_arm, "UR5"),
-        "20 tasks, UR5 under gravity, open loop",
-        setting(fit, GROWN_GAIN=0),
-    ),
-    "Windows": (
-        rig("flexlink", 6),
-        "6 movements of `flexlink`",
-        setting(fit, NARROW_WINDOWS=(), WIDE_WINDOWS=()),
-    ),
-    "Friction and hysteresis": (
-        rig("stiction", 6, 2),
-        "6 movements of `stiction`",
-        setting(fit, DIRECTION_CORNERS=(), HYSTERESIS_TRAVELS=()),
-    ),
-    "Posture terms": (
-        rig("elastic", 8),
-        "8 movements of `elastic`",
-        lambda: _all(
-            replaced(terms.Vocabulary, "products", lambda _: []), setting(fit, GROWN_GAIN=0)
-        ),
-    ),
-    "Delay and lag": (
-        rig("six_cables", 4),
-        "4 movements of `six_cables`",
-        setting(actuator, _CLEAR_GAIN=0),
-    ),
-    "Dead zone": (
-        rig("hydraulic", 6),
-        "6 movements of `hydraulic`",
-        setting(fit, DEAD_ZONE_GAIN=0),
-    ),
-    "Mixing that follows the movement": (
-        on_muscles,
-        "6 reaches of `MuscleArm`",
-        setting(fit, SLOPE_PRIOR=1e9),
-    ),
-    "Slow release": (on_muscles, "6 reaches of `MuscleArm`", setting(actuator, _RELEASES=(0,))),
-    "Settled sharing": (
-        rig("five_cables", 6),
-        "6 movements of `five_cables`",
-        setting(step, SETTLED_SHARING=0),
-    ),
-    "Detection of a change": (
-        after_a_change,
-        "10 tasks in turn with a new 1 kg",
-        setting(fit, CHANGE_EVIDENCE=np.inf),
-    ),
-    "No refit of a founded model within a task": (
-        functools.partial(in_a_field, True),
-        "4 first reaches in a force field",
-        setting(step, WELL_FOUNDED=np.inf),
-    ),
-    "Steps from the trials alone": (
-        rig("stiff_stage", 6),
-        "6 movements of `stiff_stage`",
-        setting(step, ECHO_PROMISE=0),
-    ),
-    "Shorter steps after a worse trial": (
-        rig("stiff_stage", 6),
-        "6 movements of `stiff_stage`",
-        replaced(learning.LearningNewton, "_shortened", lambda _, active, proposal: proposal),
-    ),
-    "Short trials": (
-        rig("kiln", 2),
-        "2 movements of `kiln`",
-        replaced(caution.Caution, "horizon", lambda _, tasks, model, goal: goal.shape[1] - 1),
-    ),
-    "Noise filter": (
-        rig("noisy_open", 6),
-        "6 movements of `noisy_open`",
-        setting(fit, NOISE_SHARE=1e9),
-    ),
-    "Differences between trials": (
-        rig("stiction", 6, 2),
-        "6 movements of `stiction`",
-        lambda: mock.patch.object(fitting, "Samples", _WithoutRetries),
-    ),
-}
-
-
-class _WithoutRetries(fitting.Samples):
+class WithoutRetries(fitting.Samples):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.retries = self.retries[:, :0]
 
 
-@contextlib.contextmanager
-def _all(*switches):
-    with contextlib.ExitStack() as stack:
-        for switch in switches:
-            stack.enter_context(switch())
-        yield
+def rig(name, movements, *seeds):
+    def scenario():
+        missed, trials, strays = np.transpose([on_rig(name, movements, seed) for seed in seeds])
+        return Outcome(int(missed.sum()), int(trials.sum()), strays.max())
+
+    return scenario, f"{len(seeds)} x {movements} movements of `{name}`"
+
+
+FIELD_REACHES = functools.partial(in_a_field, False), "8 reaches in a force field"
+FIRST_REACHES = functools.partial(in_a_field, True), "4 first reaches in a force field"
+PANDA = functools.partial(falling_arm, "Panda"), "20 tasks, Panda under gravity, open loop"
+UR5 = functools.partial(falling_arm, "UR5"), "20 tasks, UR5 under gravity, open loop"
+PAYLOAD = with_payload, "40 tasks with an unknown 1 kg"
+NEW_PAYLOAD = after_a_change, "10 tasks in turn with a new 1 kg"
+MUSCLES = on_muscles, "6 reaches of `MuscleArm`"
+
+# Each mechanism, a scenario that needs it, and how it is switched off.
+MECHANISMS = {
+    "Mixing of a task's trials": (FIELD_REACHES, setting(step, MEMORY=1)),
+    "Causal mixing": (PANDA, without_causal_mixing),
+    "A task's own correction": (PAYLOAD, setting(step, CORRECTION_PRIORS=(1e-12,) * 6)),
+    "Grown terms": (UR5, setting(fit, GROWN_GAIN=0)),
+    "Terms of posture": (rig("rigid", 7, 1), without_posture),
+    "No posture where it earns little": (
+        rig("stage", 7, 1, 2, 3),
+        setting(fit, POSTURE_GAIN=(9, 9)),
+    ),
+    "Windows": (rig("stage", 7, 1, 2), setting(fit, NARROW_WINDOWS=(), WIDE_WINDOWS=())),
+    "Friction and hysteresis": (
+        rig("stage", 7, 1, 2),
+        setting(fit, DIRECTION_CORNERS=(), HYSTERESIS_TRAVELS=()),
+    ),
+    "Differences between trials": (
+        rig("stage", 7, 1, 2),
+        replaced(fitting, "Samples", WithoutRetries),
+    ),
+    "Delay and lag": (rig("six_cables", 4, 1), setting(actuator, _CLEAR_GAIN=0)),
+    "Dead zone": (rig("hydraulic", 7, 1, 2), setting(fit, DEAD_ZONE_GAIN=0)),
+    "Harder pushes when nothing moves": (rig("hydraulic", 1, 5), setting(step, IDLE_SHARE=0)),
+    "More probes when nothing moves": (rig("pneumatic", 2, 8), setting(step, IDLE_SHARE=0)),
+    "Noise filter": (rig("noisy_open", 6, 1), setting(fit, NOISE_SHARE=1e9)),
+    "A mixing that follows the movement": (MUSCLES, setting(fit, SLOPE_PRIOR=1e9)),
+    "Slow release": (MUSCLES, setting(actuator, _RELEASES=(0,))),
+    "Settled sharing": (rig("five_cables", 6, 1), setting(step, SETTLED_SHARING=0)),
+    "Detection of a change": (NEW_PAYLOAD, setting(fit, CHANGE_EVIDENCE=np.inf)),
+    "A founded model waits for the task's end": (FIRST_REACHES, setting(step, WELL_FOUNDED=np.inf)),
+    "Steps from the trials alone": (rig("stiff_stage", 7, 1, 2), setting(step, ECHO_PROMISE=0)),
+    "Shorter steps after a worse trial": (
+        rig("stiction", 7, 1, 2),
+        replaced(learning.LearningNewton, "_shortened", lambda _, active, proposal: proposal),
+    ),
+    "Short trials": (
+        rig("noisy_open", 7, 1, 2),
+        replaced(caution.Caution, "horizon", lambda _, tasks, model, goal: goal.shape[1] - 1),
+    ),
+}
 
 
 def main():
     row = table("What each mechanism earns", "Mechanism", "Scenario", "With it", "Without")
-    for name, (scenario, words, switch_off) in MECHANISMS.items():
+    for name, ((scenario, words), switch_off) in MECHANISMS.items():
         whole = scenario()
         with switch_off():
             row(name, words, whole, scenario())

@@ -63,7 +63,9 @@ def test_commands_invert_a_delayed_lagging_mass():
 
 def test_the_impedance_is_that_of_the_arm(arm, library, tasks):
     impedance = library.model.impedance(tasks.targets[:5], np.zeros((5, 2)), tasks.dt)
-    np.testing.assert_allclose(impedance[:, :, 2], arm.mass_matrix(tasks.targets[:5, :-1]), atol=2e-3)
+    np.testing.assert_allclose(
+        impedance[:, :, 2], arm.mass_matrix(tasks.targets[:5, :-1]), atol=2e-3
+    )
 
 
 def test_responses_follow_a_spring_and_damper():

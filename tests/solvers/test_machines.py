@@ -54,7 +54,9 @@ def test_no_unit_is_assumed(length, time, force):
             limits=gar.Limits(command=(-40 * force, 40 * force)),
         )
         paths = gar.random_tasks(plant, 4, seed=0).targets
-        result = gar.Learner(scaled).solve(gar.Tasks(length * paths, 0.01 * time), tol=1e-3 * length)
+        result = gar.Learner(scaled).solve(
+            gar.Tasks(length * paths, 0.01 * time), tol=1e-3 * length
+        )
         assert result.converged.all()
         return result.trials.sum()
 
@@ -134,7 +136,9 @@ def test_the_additive_method_combines_synergies_within_the_bounds(muscles):
 
 
 def test_a_library_learned_without_a_field_reaches_in_one(arm, library, tasks):
-    assert gar.solve(gar.TwoLinkArm(field=FIELD), gar.centre_out_tasks(arm), library).converged.all()
+    assert gar.solve(
+        gar.TwoLinkArm(field=FIELD), gar.centre_out_tasks(arm), library
+    ).converged.all()
     mild = gar.solve(gar.TwoLinkArm(field=[[0, 3], [-3, 0]]), tasks[:100], library)
     assert mild.converged.all()
     assert np.median(mild.trials) <= 4

@@ -60,8 +60,11 @@ def _fit(records: Sequence[Record], plant: Description, scales: Scales, raw: boo
         rival = problem.driven_by(drive)
         attempts.append((rival, rival.regress(basic)))
     problem, posterior = attempts[0]
-    if attempts[-1][0].misfit(attempts[-1][1]) < _BETTER * problem.misfit(posterior):
-        problem, posterior = attempts[-1]
+    slow, slow_posterior = attempts[-1]
+    # Rows from before a command takes effect fit trivially, which flatters a long delay.
+    reached = 1 - slow.transients[0].mean()
+    if slow.misfit(slow_posterior) < _BETTER * reached**2 * problem.misfit(posterior):
+        problem, posterior = slow, slow_posterior
 
     if plant.command in ("signal", "velocity") and plant.n_commands == plant.n_joints:
         problem, posterior = _with_dead_zone(problem, basic, posterior)
@@ -205,6 +208,8 @@ class _Problem:
         power = samples.mean_by_piece(rows)
         current = samples.mean_by_piece(self.ages) == 1
         sound = current & (samples.mean_by_piece(samples.suspect) == 0)
+        sent = samples.mean_by_piece(np.square(self.targets).mean(axis=1))
+        sound &= sent >= settings.QUIET**2 * np.quantile(sent[current], 0.9)
         usual = np.median(power[sound if sound.any() else current]) + 1e-12
         self.weights = self.ages * np.sqrt(2 * usual / (power + usual))[samples.owners]
         owners = samples.owners[samples.retries[0]]

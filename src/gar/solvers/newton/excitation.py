@@ -55,6 +55,16 @@ class Excitation:
         self._steps, self._falling, self.count = commands.shape[1], True, 1
         self._probes.clear()
 
+    def once_more(self, commands: Array, positions: Array) -> None:
+        """Probe about a trial whose commands have turned out too weak to matter."""
+        steps = int(min(commands.shape[1], _LONGER * self._steps))
+        self._centre[:] = commands[:, -1:]
+        self._centre[:, : commands.shape[1]] = commands
+        self._amplitude = self._amplitude * min(self._steps / steps, 1)
+        self._probes = [(commands, self._departure(positions))]
+        self._steps, self._heard = steps, False
+        self.count = min(self.count, settings.MOST_PROBES - 3)
+
     def start_from(self, commands: Array, positions: Array) -> None:
         """Probe about a trial that the user chose, which has shown how long the plant lasts."""
         self._centre, lasted = commands.copy(), _lasted(positions)

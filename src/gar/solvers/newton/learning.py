@@ -37,6 +37,9 @@ class LearningNewton(Newton):
         self._caution, self._echoes = Caution(self, self._model), Echoes(batch)
         self._step_length, self._plain_tried = np.ones(batch), np.zeros(batch, bool)
         self._longest_step = np.full(batch, np.inf)
+        self._idle = np.zeros(batch, int)  # trials in a row that did not move the plant
+        self._pushes: dict[int, Array] = {}  # what is added to its controller's commands after one
+        self._last_positions = np.full(problem.path.shape, np.nan)
         trusted = self.combines_primitives or (options.trusting and len(library))
         self._short_trials = not (plant.closed_loop or trusted)
         rows = sum(len(record.commands) for record in library.log)
@@ -62,8 +65,14 @@ class LearningNewton(Newton):
             return Proposal(commands, goal=still)
         if self._stale:
             self._refit()
-        if self._model is None:
-            return self._plain(active)
+        proposal = self._plain(active) if self._model is None else self._learned(active)
+        for row in np.flatnonzero(np.isin(active, list(self._pushes))):
+            path = self.expected(active, proposal)[row, None]
+            own = self.options.plant.setpoints(path, self.problem.dt)
+            proposal.commands[row] = own + self._pushes[active[row]]
+        return proposal
+
+    def _learned(self, active: Array) -> Proposal:
         caution = self._caution
         goal = caution.part_of(active, self._compromise.goals(active))
         target = caution.part_of(active, self._target[active])
@@ -74,9 +83,9 @@ class LearningNewton(Newton):
         if not self.combines_primitives:
             free = ~self._compromise.planned[active] & ~self._falls(active)
             for row, efforts in self._echoes.steps(active, free, self._efforts_sent):
-                proposal.commands[row] = self._commands(
-                    active[row, None], efforts[None], goal[row, None]
-                )[0]
+                task, path = active[row, None], goal[row, None]
+                path, efforts = caution.bound(task, self.model, path, efforts[None])
+                proposal.commands[row] = self._commands(task, efforts, path)[0]
             if self.options.plant.closed_loop:
                 return self._with_last_resort(active, proposal)
         if not self._short_trials:
@@ -151,6 +160,32 @@ class LearningNewton(Newton):
             self._excitation.return_to(proposal.commands)
             self._caution.setbacks[:] = 0
         super().observe(active, proposal, positions, points, scores)
+        if self.refits and not self.combines_primitives:
+            self._watch_for_dead_zone(active, proposal, positions)
+
+    def _watch_for_dead_zone(self, active: Array, proposal: Proposal, positions: Array) -> None:
+        """A plant that does not answer has taught the model nothing, so it is pushed harder."""
+        plant, goal = self.options.plant, self.expected(active, proposal)
+        if plant.closed_loop:
+            idle = self._hardly_moved(active, positions, goal)
+            self._idle[active] = (self._idle[active] + 1) * idle
+            given_up = active[self._idle[active] > settings.MOST_PUSHES]
+            self.best.halted[given_up] = Status.NO_RESPONSE.code
+            extra = self.totals(proposal, positions) - plant.setpoints(positions, self.problem.dt)
+            self._pushes = dict(zip(active[idle], settings.PUSH_GROWTH * extra[idle], strict=True))
+        elif len(active) == len(self.problem):
+            earlier, self._last_positions = self._last_positions, positions
+            steps = min(earlier.shape[1], positions.shape[1])
+            change = signals.rms(positions[:, :steps] - earlier[:, :steps])
+            miss = signals.rms((positions - goal)[:, :steps])
+            if change < settings.IDLE_SHARE * miss and miss > settings.CLEAR_MISS * self.tol.max():
+                self._excitation = self._excitation or self._new_excitation()
+                self._excitation.once_more(proposal.commands, positions)
+
+    def _hardly_moved(self, tasks: Array, positions: Array, goal: Array) -> Array:
+        wanted, made = (np.ptp(path, axis=1).max(axis=1) for path in (goal, positions))
+        clear = wanted > settings.CLEAR_MISS * self.tol[tasks]
+        return clear & (made < settings.IDLE_SHARE * wanted)
 
     def _observe_probe(
         self, excitation: Excitation, active: Array, proposal: Proposal, positions: Array
@@ -197,7 +232,13 @@ class LearningNewton(Newton):
         telling = np.isfinite(positions[:, min(settings.FIRST_STEPS, self.problem.steps), 0])
         telling &= aborted & (self._short_trials and not self.refits)
         excused = telling | self._falls(tasks) | self._compromise.planned[tasks]
-        backs_off = (cost > before) & ~excused
+        # Nor is there any use in going back toward a trial that did not move the plant.
+        tried = np.flatnonzero(before < np.inf)
+        known = tasks[tried]
+        excused[tried] |= self._hardly_moved(
+            known, self.best.trajectories[known], self._target[known]
+        )
+        backs_off = (cost > settings.CLEARLY_WORSE * before) & ~excused
         self._longest_step[tasks] = np.inf
         if (rows := np.flatnonzero(backs_off & aborted)).size:
             taken = signals.rms(proposal.commands[rows] - self.best.commands[tasks[rows]], (1, 2))

@@ -30,6 +30,7 @@ ECHO_PROMISE = 0.7  # of the error, that such a step must expect to leave at mos
 
 # Step length
 SHORTER, LONGER, SHORTEST = 0.6, 1.3, 0.2  # after a worse trial, after a better one, and at least
+CLEARLY_WORSE = 1.05  # times the best cost: a step that changed nothing was not too long
 AFTER_ABORT = 0.5
 AS_EXPECTED, ROUGHLY_AS_EXPECTED = 0.25, 1.5  # a surprise, over the travel that was expected
 REACH_GROWTH = 5.0, 2.5, 1.25  # after a trial that went as expected, roughly so, or not at all
@@ -37,6 +38,11 @@ AMPLITUDE_GROWTH = 6.0, 2.0  # of the commands, over those seen to work, with an
 YOUNG_LIBRARY = 8  # primitives: with fewer, the model says little about a new movement
 WELL_FOUNDED = 24  # movements, after which a model is refitted only between tasks
 YOUNG_GROWTH = 4.0  # of the first commands then, over the largest in the library
+
+# Dead zones
+IDLE_SHARE = 0.15  # of the wanted travel: a trial with less has not moved the plant
+CLEAR_MISS = 3.0  # tolerances, that such a trial must leave
+PUSH_GROWTH, MOST_PUSHES = 1.5, 4  # of what went unanswered, and how often, before giving up
 
 # Trials of a plant with no controller of its own
 FIRST_STEPS = 10  # too few for an arm to fall far
