@@ -88,6 +88,19 @@ def test_an_impact_is_no_mistake(arm, library, tasks):
     assert search.result().errors.tolist() == [[np.inf]]
 
 
+def test_a_jump_that_a_command_caused_is_no_mistake():
+    forces = np.zeros((50, 1))
+    forces[30] = 1
+    q = np.vstack([0, 0.5 * forces.cumsum(axis=0)])
+    task = gar.Tasks(np.linspace(0, 1, 51)[:, None], 0.01)
+    search = gar.Search(task, torque_limit=1, first_commands=forces)
+    search.ask()
+    with pytest.raises(gar.MeasurementError, match="row 21"):
+        search.tell(np.vstack([q[10:], q[-10:]]))
+    search.tell(q)
+    assert np.isfinite(search.result().rmse).all()
+
+
 def test_noise_and_a_quick_actuator_are_no_mistakes():
     still = gar.Tasks(np.full((50, 1), 0.5), 0.01)
     search = gar.Search(still, command="position", limits=gar.Limits(position=(0, 1)), tol=1e-6)

@@ -21,6 +21,8 @@ _JUMP_SHARE = 0.05  # of the movement's size, that a jump must span
 _JUMP_RATIO = 12.0  # times the changes of speed that are usual in that trial
 _USUAL = 0.8  # the quantile of those changes that counts as usual
 _KINKS_OF_A_SPIKE = 3
+_KICK_SHARE = 0.3  # of a command's range in a trial, that it must change by to explain a jump
+_KICK_ROWS = 5  # for which it then does
 _SETTLING = 0.2  # of a trial, in which a quick actuator may snap to its first signal
 _WEAK, _SOUND = 0.2, 0.5  # a trial's travel along the expected path, over that path's
 _TOO_FAR = 1.5  # times the expected travel, in any direction
@@ -34,6 +36,7 @@ class Expectation:
 
     tasks: Array
     q0: Array
+    commands: Array
     path: Array
     sizes: Array  # (A, n): the scale of each movement
     dt: float
@@ -103,7 +106,16 @@ class Expectation:
             found[row, 1:] = large[row] & (sizes > _JUMP_RATIO * usual)
         if self.plant.command == "signal":
             found[:, : 4 + int(_SETTLING * rows)] = False
-        return found
+        return found & ~self._kicked()[:, :, None]
+
+    def _kicked(self) -> Array:
+        """(A, T + 1): the samples just after a command leaps, which a light joint may follow."""
+        changes = np.abs(np.diff(self.commands, axis=1))
+        usual = _JUMP_RATIO * np.quantile(changes, _USUAL, axis=1, keepdims=True)
+        least = _KICK_SHARE * np.ptp(self.commands, axis=1, keepdims=True)
+        kicks = np.pad((changes > np.maximum(usual, least)).any(axis=2), ((0, 0), (2, 0)))
+        counts = np.pad(kicks.cumsum(axis=1), ((0, 0), (_KICK_ROWS, 0)))
+        return counts[:, _KICK_ROWS:] > counts[:, :-_KICK_ROWS]
 
 
 class Sceptic:

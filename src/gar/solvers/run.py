@@ -126,7 +126,9 @@ class Run:
         path = problem.path[tasks] if proposal.goal is None else proposal.goal
         sizes = np.maximum(movement_sizes(self.solver)[tasks], np.nan_to_num(stray, posinf=0))
         q0 = problem.path[tasks, 0]
-        return Expectation(tasks, q0, path, sizes, problem.dt, self.options.plant)
+        return Expectation(
+            tasks, q0, proposal.commands, path, sizes, problem.dt, self.options.plant
+        )
 
     def without_strays(self, tasks: Array, positions: Array) -> Array:
         """Make the positions NaN once a trial has left its path by more than `Limits.stray`."""
