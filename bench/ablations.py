@@ -37,8 +37,9 @@ def outcome(result):
 def on_rig(name, movements, seed=1):
     rig = (RIGS | TUNING)[name](seed=seed)
     learner, outcomes = gar.Learner(rig.plant()), []
-    for rig.intended in rig.movements(movements, seed):
-        outcomes.append(outcome(learner.solve(gar.Tasks(rig.intended, rig.dt), tol=rig.tol)))
+    for path in rig.movements(movements, seed):
+        rig.intended = path
+        outcomes.append(outcome(learner.solve(gar.Tasks(path, rig.dt), tol=rig.tol)))
     missed, trials, _ = np.sum(outcomes, axis=0)
     return Outcome(int(missed), int(trials), max(record.stray for record in rig.log) / rig.span)
 
@@ -165,7 +166,7 @@ MECHANISMS = {
     "Noise filter": (rig("noisy_open", 6, 1), setting(fit, NOISE_SHARE=1e9)),
     "A mixing that follows the movement": (MUSCLES, setting(fit, SLOPE_PRIOR=1e9)),
     "Slow release": (MUSCLES, setting(actuator, _RELEASES=(0,))),
-    "Settled sharing": (rig("five_cables", 6, 1), setting(step, SETTLED_SHARING=0)),
+    "Settled sharing": (rig("five_cables", 7, 1, 2, 3), setting(step, SETTLED_SHARING=0)),
     "Detection of a change": (NEW_PAYLOAD, setting(fit, CHANGE_EVIDENCE=np.inf)),
     "A founded model waits for the task's end": (FIRST_REACHES, setting(step, WELL_FOUNDED=np.inf)),
     "Steps from the trials alone": (rig("stiff_stage", 7, 1, 2), setting(step, ECHO_PROMISE=0)),

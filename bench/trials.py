@@ -10,8 +10,8 @@ from scipy.optimize import least_squares
 from timing import table
 
 import gar
-from gar.solvers.problem import Problem
 from gar.learning.feedback import feedback_error_learning
+from gar.solvers.problem import Problem
 
 ARM = gar.TwoLinkArm()
 TOL = 0.01

@@ -5,7 +5,6 @@ Their numbers are round values chosen to be awkward, not fits to any machine.
 
 import numba
 import numpy as np
-
 from peers.rigs import Linear, Rig, _delayed, _sprung
 
 

@@ -98,7 +98,7 @@ def _in_space(plant: Any, q: Array, space: str) -> Array:
 
 
 def _within_speed(plant: Any, q: Array, dt: float, space: str) -> Array:
-    """The paths whose tips a solver can follow in time, though it may turn other joints to do so."""
+    """The paths whose tips a solver can follow in time, perhaps by turning other joints."""
     fastest = getattr(plant, "velocity_limit", None)
     if fastest is None or not len(q):
         return q
@@ -246,7 +246,7 @@ def _strong_enough(plant: Any, q: Array, dt: float) -> Array | bool:
     a = np.gradient(v, dt, axis=1)
     if isinstance(plant, MujocoPlant):
         stride = -(-q.shape[1] // _CHECKED_SAMPLES)
-        return plant.within_strength(*(x[:, ::stride] for x in (q, v, a)), _MARGIN)
+        return plant.within_strength(q[:, ::stride], v[:, ::stride], a[:, ::stride], _MARGIN)
     strongest = _MARGIN * np.where(plant.torque_limit > 0, plant.torque_limit, np.inf)
     return (np.abs(plant.with_payload(0).inverse_dynamics(q, v, a)) <= strongest).all(axis=(1, 2))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from gar import _core
@@ -71,6 +73,6 @@ def rms(values: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     return np.sqrt(np.mean(np.square(values), axis))
 
 
-def first_true(mask: Array) -> Array:
+def first_true(mask: Any) -> Array:
     """For each row, the index of its first True, or its length."""
     return np.where(mask.any(axis=1), mask.argmax(axis=1), mask.shape[1])

@@ -125,7 +125,8 @@ cdef class Steps:
 
     cdef void _load(self, Py_ssize_t k, Py_ssize_t h, Py_ssize_t b) noexcept nogil:
         cdef Py_ssize_t j, t
-        self._features(&self.tables[k, 0, 0], &self.paths[h, b, 0, 0], &self.modelled[h, b, 0, 0], b)
+        cdef double* table = &self.tables[k, 0, 0]
+        self._features(table, &self.paths[h, b, 0, 0], &self.modelled[h, b, 0, 0], b)
         for j in range(self.n):
             for t in range(self.steps):
                 self.tables[k, self.size + j, t] = self.residuals[h, b, t, j]

@@ -61,7 +61,9 @@ cdef class Scoreboard:
                 reached = &points[i, 1, 0]
                 squares = gap_product(reached, reached, &self.targets[active[i], 1, 0], self.size)
                 if self.effort:
-                    work = self.effort * dot(&commands[i, 0, 0], &commands[i, 0, 0], self.command_size)
+                    work = self.effort * dot(
+                        &commands[i, 0, 0], &commands[i, 0, 0], self.command_size
+                    )
                 if not isfinite(squares + work):
                     squares, work = INFINITY, 0
                 scores[0, i] = (squares + work) / self.size

@@ -47,7 +47,8 @@ def grow(samples: Samples, vocabulary: Vocabulary, targets: Array, weights: Arra
     total = error = np.square(targets).sum() + 1e-300
     motion_power = dict(zip(seeds, np.square(values(seeds)).sum(axis=1), strict=True))
     factors = samples.terms(vocabulary.variables, factor_table(vocabulary.singles(Family.POSTURE)))
-    terms, pool = [], seeds
+    terms: list[Term] = []
+    pool = seeds
     for attempt in range(settings.GROWTH_ROUNDS):
         pool = list(dict.fromkeys(essential + terms + pool))
         design = values(pool)

@@ -72,9 +72,11 @@ class InverseModel:
     @functools.cached_property
     def friction_weights(self) -> Array | None:
         """The weights of the terms that switch with the direction of motion, if it has any."""
-        switching = np.isin(self.variables[:, 0], [Kind.DIRECTION, Kind.HYSTERESIS])
-        terms = np.append(False, switching)[self.factors].any(axis=1)
-        return self.weights * terms[:, None] if terms.any() else None
+        terms = self._factors_among(Kind.DIRECTION, Kind.HYSTERESIS).any(axis=1, keepdims=True)
+        return self.weights * terms if terms.any() else None
+
+    def _factors_among(self, *kinds: int) -> Array:
+        return np.append(False, np.isin(self.variables[:, 0], kinds))[self.factors]
 
     def efforts_of(self, commands: Array) -> Array:
         return (
@@ -97,25 +99,34 @@ class InverseModel:
 
     def holding(self, paths: Array) -> Array:
         """The (B, T, n) efforts that would keep the plant still at each point of the paths."""
-        static = np.append(True, self.variables[:, 0] <= Kind.TRAVEL.value)[self.factors].all(
-            axis=1
-        )
+        moving = self._factors_among(*(kind for kind in Kind if kind > Kind.TRAVEL))
+        weights = self.weights * ~moving.any(axis=1, keepdims=True)
         arguments = self._arguments(paths, np.zeros(paths[:, 0].shape), 1.0)
-        return _core.model.commands(*arguments, self.weights * static[:, None], 0.0, 0.0)
+        return _core.model.commands(*arguments, weights, 0.0, 0.0)
 
     def impedance(self, paths: Array, v0: Array, dt: float) -> Array:
         """The (B, T, 3, n, n) stiffness, damping and mass along the paths."""
         return _core.model.impedance(*self._arguments(paths, v0, dt), self.weights)
 
-    def _arguments(self, paths: Array, v0: Array, dt: float) -> tuple[Any, ...]:
-        arrays = np.ascontiguousarray(paths), np.ascontiguousarray(v0)
-        return *arrays, dt, self.variables, self.factors
+    def _arguments(
+        self, paths: Array, v0: Array, dt: float
+    ) -> tuple[Array, Array, float, Array, Array]:
+        return (
+            np.ascontiguousarray(paths),
+            np.ascontiguousarray(v0),
+            dt,
+            self.variables,
+            self.factors,
+        )
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], n: int, m: int) -> InverseModel:
         """Checked closely, because the kernels take its indices on trust."""
         fields = {name: _checks.finite(name, array) for name, array in arrays.items()}
-        model = cls(**{k: _checks.frozen(x) if x.ndim else x.item() for k, x in fields.items()})
+        values: dict[str, Any] = {
+            k: _checks.frozen(x) if x.ndim else x.item() for k, x in fields.items()
+        }
+        model = cls(**values)
         count, variables, factors = len(model.weights), model.variables, model.factors
         floats = (
             variables,
@@ -147,7 +158,7 @@ class InverseModel:
 
 
 def past_dead_zone(commands: Array, widths: Array) -> Array:
-    """What is left of commands after a dead zone, within which they keep a trace of their effect."""
+    """What a dead zone leaves of commands. Within it they keep a trace of their effect."""
     return commands - (1 - _TRACE) * commands.clip(-widths, widths) if widths.any() else commands
 
 

@@ -45,7 +45,7 @@ def regress(
     start: Posterior | None = None,
     prune: Pruning | None = None,
 ) -> Posterior:
-    """Fit (rows, n) targets on an (F, rows) design, each row worth `share` of an independent sample."""
+    """Fit (rows, n) targets on an (F, rows) design. A row is worth `share` of a sample."""
     count, n = design.shape[0], targets.shape[1]
     gram, moment = design @ design.T * share, design @ targets * share
     totals = np.square(targets).sum(axis=0) * share

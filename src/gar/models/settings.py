@@ -31,6 +31,8 @@ GROWN_GAIN = 0.5  # the share of the series' error that grown terms may leave, t
 POSTURE_GAIN = 0.2, 0.55  # and the series, of having none, under a controller: one joint, or more
 GROWTH_ROUNDS = 10
 LIGHTEST_INERTIA = 0.02  # of the heaviest: a lighter direction gets no more emphasis
+SLOWNESS_GAIN = 0.6  # the share of the error that a delay and lag may leave, to be chosen
+HOLDING_SHARE = 0.05  # of the efforts, that posture alone must need to count as a hold
 DEAD_ZONES = 0.1, 0.2, 0.4, 0.7, 1.2  # that are tried, over the commands' RMS
 DEAD_ZONE_GAIN = 0.8  # the share of the error that a dead zone may leave, to be believed
 WINDOW_DOUBT = 0.003  # the error that a window of unit weight is charged
@@ -57,4 +59,9 @@ CHANGE_EVIDENCE = 50  # the F ratio that counts as a change
 FEWEST_COMPARED = 8  # pieces
 LEAST_SCATTER = 0.03  # of their balance, so that exact records do not make any step a change
 MOVEMENTS_PER_JOINT = 2  # after the first, that a changed plant needs for a model of its own
-OLD_WEIGHT = 1e-3  # of what came before it, which then only fills what newer records leave open
+OLD_WEIGHT = 1e-3  # of what came before it
+
+# The forward fit, as the prior of an arm's inertia
+COUPLED_JOINTS = 3  # with fewer, probes excite every direction well enough
+RIGID_MISFIT = 0.3  # the share of the accelerations that it may leave unexplained
+HEAVIEST_INERTIA = 500.0  # over the lightest: it cannot tell heavier directions from immovable

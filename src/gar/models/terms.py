@@ -11,7 +11,7 @@ import numpy as np
 from gar._checks import Array
 from gar.models import settings
 from gar.models.inverse import Kind
-from gar.models.samples import Scales
+from gar.models.scales import Scales
 
 Term = tuple[int, ...]  # the sorted variables of a product
 

@@ -8,8 +8,8 @@ from gar import _core
 from gar._checks import Array
 from gar.limits import Bounds
 from gar.models import InverseModel
-from gar.models.mixing import lingering
 from gar.models.inverse import across_dead_zone, retention
+from gar.models.mixing import lingering
 
 _EXACTNESS = 1e4  # the weight of a missed effort, over that of the commands' size
 _ACCURACY = 1e-9

@@ -27,6 +27,9 @@ class Proposal(NamedTuple):
     reference: Array | None = None  # for the plant's own feedback, if it has any
     goal: Array | None = None  # the movement that it is meant to make
 
+    def of(self, rows: Array) -> Proposal:
+        return Proposal(self.commands[rows], *(x if x is None else x[rows] for x in self[1:]))
+
 
 @dataclasses.dataclass
 class Best:

@@ -74,7 +74,7 @@ def _table(values: Array) -> Array:
 
 
 def holding(library: Library, paths: Array) -> Array | float:
-    """The commands that would hold the plant still along (B, T + 1, n) paths, as far as is known."""
+    """The commands that should hold the plant still along (B, T + 1, n) paths."""
     if library.command != "position" and library.gravity == "none":
         return 0.0
     model = library.model

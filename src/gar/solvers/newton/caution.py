@@ -10,6 +10,7 @@ from gar.models import InverseModel
 from gar.solvers.base import CAUTIOUS_REACH, Proposal, Solver
 from gar.solvers.judge import stray_limits
 from gar.solvers.newton import planning, settings
+from gar.solvers.newton.creep import Creep
 
 _NEARLY_ALL = 0.8  # of a movement's steps: stopping short of the rest would waste a trial
 _LEAST_PROGRESS = 1.25  # of a trial's length over the part that is known
@@ -43,9 +44,15 @@ class Caution:
             self._growth[:] = settings.YOUNG_GROWTH
         self._seen = np.zeros(batch, int)  # steps that have run and kept near their goal
         self._leap = np.ones(batch)  # how many times that long the next trial may be
+        self._surprised = np.zeros(batch, bool)  # whether the library has been shown wrong
         self._stayed = np.zeros(batch, int)  # and those that kept near the path as a whole
         self.setbacks = np.zeros(batch, int)  # trials in a row that strayed no later than the last
         self._lasted = np.zeros(batch, int)
+        coupled = plant.n_joints == plant.n_commands >= settings.COUPLED_JOINTS
+        untried = not (plant.closed_loop or len(solver.library) or plant.gravity == "on")
+        self.creep = None
+        if coupled and untried:
+            self.creep = Creep(problem.steps, self._stray, plant.n_commands)
         # The nearest thing to holding still: any starting speed dies away.
         coasting = (
             -0.2 * problem.steps * problem.dt * np.expm1(-5 * np.linspace(0, 1, problem.steps + 1))
@@ -68,6 +75,10 @@ class Caution:
     ) -> tuple[Array, Array]:
         """Scale back efforts that are far larger than those seen, and than the library expects."""
         problem, seen = self._solver.problem, self._amplitude[tasks]
+        if self.creep:
+            share = self.creep.share(tasks, efforts)[:, None, None]
+            self.partial[tasks] |= share[:, 0, 0] < 1
+            return goal - (1 - share) * (goal - self._still[tasks]), share * efforts
         if not seen.any():
             return goal, efforts
         base = self._base(model, tasks, goal)
@@ -101,7 +112,8 @@ class Caution:
         least = progress * self._stayed[tasks] + settings.FIRST_STEPS / 2
         steps = int(np.maximum(safe, least).min())
         steps = max(steps, settings.FIRST_STEPS)
-        return problem.steps if steps > _NEARLY_ALL * problem.steps else steps
+        steps = problem.steps if steps > _NEARLY_ALL * problem.steps else steps
+        return min(steps, int(self.creep.frontier[tasks].min())) if self.creep else steps
 
     def observe(
         self, tasks: Array, model: InverseModel | None, proposal: Proposal, positions: Array
@@ -112,10 +124,15 @@ class Caution:
         misses = np.nan_to_num(np.abs(positions - goal), nan=np.inf)
         near = (misses <= settings.DRIFT_ALLOWED * self._stray[tasks, None]).all(axis=2)
         self._seen[tasks] = np.maximum(self._seen[tasks], signals.first_true(~near) - 1)
+        if self.creep:
+            self.creep.hear(tasks, proposal.commands)
+            self.creep.observe(tasks, misses)
         # A miss that goes uncorrected grows as time squared.
         worst = (misses / self._stray[tasks, None]).max(axis=(1, 2))
         leap = np.sqrt(settings.LEAP_STRAY / (np.minimum(worst, settings.DRIFT_ALLOWED) + 1e-300))
-        self._leap[tasks] = np.minimum(leap, settings.LONGEST_LEAP)
+        self._surprised[tasks] |= (self._prior is not None) & (worst > settings.DRIFT_ALLOWED)
+        most = np.where(self._surprised[tasks], settings.SURPRISED_LEAP, settings.LONGEST_LEAP)
+        self._leap[tasks] = np.minimum(leap, most)
 
         room, (low, high) = (
             settings.DRIFT_ALLOWED * self._stray[tasks],

@@ -38,7 +38,8 @@ class Evidence:
     def add(self, tasks: Array, totals: Array, positions: Array, goal: Array) -> None:
         """Take a trial of these tasks, which may be short or end in NaN."""
         problem, model, steps = self._problem, self._model, self._problem.steps
-        dt, gaps, valid = problem.dt, positions - goal[:, : positions.shape[1]], steps
+        dt, gaps = problem.dt, positions - goal[:, : positions.shape[1]]
+        valid: Array | int = steps
         lead = (model.delay + model.lag + 2 * model.smoothing) / dt
         if gaps.shape[1] <= steps or not np.isfinite(gaps[:, -1]).all():
             last = signals.first_true(~np.isfinite(gaps).all(axis=2)) - 1

@@ -46,6 +46,7 @@ class Excitation:
             settings.FIRST_HELD_STEPS if one_sided else settings.FIRST_STEPS, problem.steps
         )
         self._probes: list[tuple[Array, Array]] = []  # commands, and departures from coasting
+        self._coupled = len(low) == len(self._stray) >= settings.COUPLED_JOINTS
         self._heard_steps = self.count = 0
         self._heard = self._falling = self.moved = False
 
@@ -92,12 +93,34 @@ class Excitation:
         waves = waves / (np.abs(waves).max(axis=0) + 1e-300) / harmonics
         mixed = waves @ self._rng.normal(size=(batch, len(harmonics), m))
         mixed /= np.abs(mixed).max(axis=1, keepdims=True) + 1e-300
+        if (shaped := self._shaped(mixed)) is not None:
+            return np.clip(self._centre[:, :steps] + shaped, *self._bounds)
         if self._falling:  # a steady push shows best what would hold it
             mixed = 0.5 * mixed + 0.5 * self._rng.choice([-1, 1], (batch, 1, m))
         # A command at one of its limits can only be pushed the other way.
         low, high = self._bounds
         centre, amplitude = self._centre[:, :steps], self._amplitude
         return np.clip(centre, low + amplitude, high - amplitude) + amplitude * mixed
+
+    def _shaped(self, waves: Array) -> Array | None:
+        """Commands that would move each joint of a free mass by its own wave, if it is one.
+
+        A wave on each command would move only an arm's lightest directions.
+        """
+        n = len(self._room)
+        if self._falling or not self._coupled or len(self._probes) < 2:
+            return None
+        sent = np.vstack([(u[:, 2:] + u[:, 1:-1]).reshape(-1, n) / 2 for u, _ in self._probes])
+        moved = np.vstack([np.diff(q, 2, axis=1).reshape(-1, n) for _, q in self._probes])
+        mobility = np.linalg.lstsq(sent, moved, rcond=None)[0]
+        mobility = (mobility + mobility.T) / 2
+        left = np.square(moved - sent @ mobility).sum() / (np.square(moved).sum() + 1e-300)
+        if left > 1 - _EXPLAINED or np.linalg.eigvalsh(mobility)[0] <= 0:
+            return None
+        travel = np.abs(_integrated(waves)).max(axis=(0, 1))
+        commands = waves * (settings.PROBE_TRAVEL * self._stray / travel) @ np.linalg.inv(mobility)
+        most = np.minimum(_LOUDER[0] * np.abs(self._probes[-1][0]).max(), _MOST_SHARE * self._room)
+        return commands / max((np.abs(commands) / most).max(), 1)
 
     def _departure(self, positions: Array) -> Array:
         times = np.arange(positions.shape[1])[:, None] * self._problem.dt
@@ -127,7 +150,10 @@ class Excitation:
         self.moved |= bool((least > noise).all())
 
         longer = min(np.sqrt((allowed / (drift + noise + 1e-300)).min()), _LONGER)
-        longest = max(self._problem.steps // 2, min(settings.FIRST_STEPS, self._problem.steps))
+        longest = max(
+            self._problem.steps // (4 if self._coupled else 2),
+            min(settings.FIRST_STEPS, self._problem.steps),
+        )
         # A falling plant is let go far enough to show what its commands do, even after a delay.
         fallen = int(
             signals.first_true((np.abs(seen) > _FALL * self._stray).any(axis=(0, 2))[None])[0]
@@ -157,6 +183,9 @@ class Excitation:
             louder, cap = louder.min(), cap.min()
         louder = np.where(cap > _LOUDER[1], louder, np.maximum(louder, _LOUDER[0]))
         louder = np.minimum(louder, np.where(self._bounded, _LOUDER[0], cap))
+        if self._coupled and (most > noise).all():  # a push on any joint moves the lightest ones
+            overall = max(float((allowed / 2 / (most * (self._steps / lasted) ** 2)).min()), 0.25)
+            louder = np.minimum(louder, overall)
         self._amplitude = np.minimum(self._amplitude * louder, _MOST_SHARE * self._room)
 
     def _move_centre(self) -> Array:
@@ -170,6 +199,11 @@ class Excitation:
         for b in np.flatnonzero(shifts.any(axis=1)):
             self._centre[b] = np.clip(sent[-1, b].mean(axis=0) + shifts[b], *self._bounds)
         return np.abs(shifts).max(axis=0)
+
+
+def _integrated(commands: Array) -> Array:
+    """How far (B, T, m) held accelerations move a mass from rest, in steps of unit length."""
+    return (commands.cumsum(axis=1) - commands / 2).cumsum(axis=1)
 
 
 def _lasted(positions: Array) -> int:

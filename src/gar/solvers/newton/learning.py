@@ -39,7 +39,7 @@ class LearningNewton(Newton):
         self._longest_step = np.full(batch, np.inf)
         self._idle = np.zeros(batch, int)  # trials in a row that did not move the plant
         self._pushes: dict[int, Array] = {}  # what is added to its controller's commands after one
-        self._last_positions = np.full(problem.path.shape, np.nan)
+        self._last_positions: Array = np.full(problem.path.shape, np.nan)
         trusted = self.combines_primitives or (options.trusting and len(library))
         self._short_trials = not (plant.closed_loop or trusted)
         rows = sum(len(record.commands) for record in library.log)
@@ -148,7 +148,9 @@ class LearningNewton(Newton):
             self._observe_probe(self._excitation, active, proposal, positions)
             return
         self._caution.observe(active, self._model, proposal, positions)
-        short = proposal.commands.shape[1] < self.problem.steps / 2
+        # A creeping arm that has got past its first steps is held, so probes have nothing to find.
+        most = settings.FIRST_STEPS + 1 if self._caution.creep else self.problem.steps / 2
+        short = proposal.commands.shape[1] < most
         everywhere = len(active) == len(self.problem)
         if (
             short
@@ -196,6 +198,8 @@ class LearningNewton(Newton):
             excitation.observe(proposal.commands, positions)
             if excitation.enough and not excitation.moved:
                 self.best.halted[active] = Status.NO_RESPONSE.code
+        if creep := self._caution.creep:
+            creep.hear_probe(active, proposal.commands, positions)
         self._log(active, proposal.commands, positions)
         self._stale = True
 

@@ -94,7 +94,7 @@ def safe_steps(
 
 
 def _seen(problem: Problem, nodes: int) -> Array:
-    """(A, S, d, n) matrices from joint errors at the nodes to errors whose squares sum to a mean."""
+    """(A, S, d, n) maps from the nodes' joint errors to errors whose squares sum to a mean."""
     n = problem.path.shape[2]
     jacobians = problem.jacobians(np.rint(np.linspace(0, problem.steps, nodes + 1)[1:]).astype(int))
     joints = np.broadcast_to(np.eye(n), (len(problem), nodes, n, n))
@@ -239,11 +239,13 @@ class _Rows:
         )
 
     def solve(self, size: int) -> Array:
-        rows, offsets, *rest = (
+        rows, offsets, weights, targets, low, high = (
             np.concatenate(part, axis=1) for part in zip(*self._parts, strict=True)
         )
         return np.nan_to_num(
-            _core.planning.bounded_least_squares(rows, offsets[0], *rest, size, _ACCURACY)
+            _core.planning.bounded_least_squares(
+                rows, offsets[0], weights, targets, low, high, size, _ACCURACY
+            )
         )
 
 

@@ -48,6 +48,7 @@ PUSH_GROWTH, MOST_PUSHES = 1.5, 4  # of what went unanswered, and how often, bef
 FIRST_STEPS = 10  # too few for an arm to fall far
 FIRST_HELD_STEPS = 5  # where it is sure to fall
 LONGEST_LEAP = 4.0  # of a trial's length, over the part that has gone as planned
+SURPRISED_LEAP = 1.5  # the same, once a trial has shown the library to be wrong
 LEAP_STRAY = 0.5  # of the stray limit, that the last miss may grow to in such a trial
 FIRST_SHARE = 0.03  # of a command's range, or
 FIRST_UNBOUNDED = 1e-6  # where it has none: the one guess of a size, and wrong on the safe side
@@ -57,6 +58,15 @@ ROWS_PER_COMMAND = 12  # samples of probes, before the model is used
 MOST_PROBES = 12
 SETBACKS = 2  # short trials in a row that fall no later, before probing goes on
 DOUBTS = 2.0  # deviations of the model's uncertainty that a trial must allow for
+
+# First movements of arms with no controller
+COUPLED_JOINTS = 3  # from which probes are shaped to the inertia, and trials creep
+FIRST_CREEP_STEPS = 15
+CREEP_STRIDES = 0.03, 0.2  # of the movement's steps, after a large miss and after a tiny one
+CREEP_MISSES = 0.005, 0.12  # of the stray limit: a tiny miss and a large one
+VISCOUS = 0.65  # the correlation of commands and speeds in probes: a free arm gives under 0.45
+VISCOUS_PACE = 2.5  # times those strides
+CREEP_GROWTH = 2.0  # of each command, over the largest so far
 
 # Planning within limits
 NODES = 50  # at which a movement is planned; the rest is interpolated

@@ -120,7 +120,7 @@ class Newton(Solver):
                 return
             if not going.all():
                 active, positions, cost, rmse = (x[going] for x in (active, positions, cost, rmse))
-                proposal = Proposal(*(None if part is None else part[going] for part in proposal))
+                proposal = proposal.of(going)
         if self._primed and self._evidence is not None:
             # Its difference from a trial may be that of two plants, not of two movements.
             self._evidence.forget(active)
