@@ -145,6 +145,15 @@ def test_a_far_weaker_answer_is_believed_only_when_seen_twice(arm, library, task
     assert len(search.library.log) - len(library.log) == 2
 
 
+def test_a_doubted_trial_that_strayed_is_not_repeated(arm, library, tasks):
+    search = gar.Search(tasks[0], library, torque_limit=30)
+    search.tell(run(search.ask(), arm))
+    trial = search.ask()
+    search.tell(trial.q0 + 5 * (run(trial, arm) - trial.q0))
+    assert len(search.library.log) - len(library.log) == 1
+    assert np.abs(search.ask().commands).max() < 0.8 * np.abs(trial.commands).max()
+
+
 class Watched:
     """States what `plant` does, and keeps the commands and positions of every trial."""
 

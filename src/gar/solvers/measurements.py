@@ -27,6 +27,10 @@ _SETTLING = 0.2  # of a trial, in which a quick actuator may snap to its first s
 _WEAK, _SOUND = 0.2, 0.5  # a trial's travel along the expected path, over that path's
 _TOO_FAR = 1.5  # times the expected travel, in any direction
 _LEAST_TRAVEL = 3.0  # tolerances, that the path must have for that ratio to count
+_EXACT, _GROSS = 0.05, 0.5  # misses, over the expected travel: the second contradicts the first
+_ABRUPT = 0.2  # of a trial's top speed, from which no machine stops dead in every joint
+_LATE = 0.04, 0.08, 0.12, 0.18, 0.25  # of a trial: the shifts that are tried
+_LATE_FIT = 0.4  # of the miss that is left with no shift
 _NOISIER, _LOUD = 10.0, 0.1  # sensor noise, over the last trial's and over the tolerance
 
 
@@ -72,9 +76,7 @@ class Expectation:
         That is the first NaN, jump or frozen sample, or the moment furthest from what was expected.
         A trial that shows none of these tells nothing of when it was stopped.
         """
-        as_last = (positions == positions[:, -1:]).all(axis=2)
-        frozen = np.logical_and.accumulate(as_last[:, ::-1], axis=1)[:, ::-1]
-        frozen[:, -1] = False
+        frozen = _frozen(positions)
         misses = np.nan_to_num(np.abs(positions - self.path) / self.sizes[:, None]).max(axis=2)
         furthest = (misses > _START_SHARE) & (misses >= misses.max(axis=1, keepdims=True))
         ends = (np.isnan(positions) | self._jumps(positions)).any(axis=2) | frozen | furthest
@@ -119,39 +121,75 @@ class Expectation:
 
 
 class Sceptic:
-    """Asks to see twice what would make the next commands larger or rougher.
+    """Asks to see twice what a sensor's fault could explain, and would make the commands wild.
 
-    A trial that moves far less than expected, or the other way, or is far noisier than the last,
-    may be a sensor's fault. One that moves too much makes the commands smaller, so it is believed.
+    That is a trial that moves far less than expected or the other way, stops dead, runs late, is
+    far noisier than the last, or misses grossly just after one that was exact.
     """
 
-    def __init__(self, problem: Problem, library: Library, tol: Array) -> None:
-        self._problem, self._tol = problem, tol
-        self._was_sound, self._doubted = np.ones(len(problem), bool), np.zeros(len(problem), bool)
+    def __init__(self, problem: Problem, library: Library, plant: Description, tol: Array) -> None:
+        self._problem, self._tol, self._held = problem, tol, plant.closed_loop
+        batch = len(problem)
+        self._was_sound, self._doubted = np.ones(batch, bool), np.zeros(batch, bool)
+        self._exact_rows = np.zeros(batch, int)  # of the last trial, if it was exact
         last = _noise(library.log[-1].movement[None]) if library.log else np.inf
-        self._noise = np.full(len(problem), last)
+        self._noise = np.full(batch, last)
 
     def doubts(self, tasks: Array, goal: Array | None, positions: Array) -> Array:
         """Which of these trials to pass over. `goal` is None if nothing was expected of them."""
-        tol, noise = self._tol[tasks], _noise(positions)
+        tol, noise, rows = self._tol[tasks], _noise(positions), positions.shape[1]
         doubted = noise > np.maximum(_NOISIER * self._noise[tasks], _LOUD * tol)
-        sound = self._was_sound[tasks]
+        sound, exact = self._was_sound[tasks], np.zeros(len(tasks), bool)
         if goal is not None:
-            times = self._problem.dt * np.arange(goal.shape[1])[:, None]
+            times = self._problem.dt * np.arange(rows)[:, None]
             coasting = goal[:, :1] + times * self._problem.v0[tasks, None]
             seen = ~np.isnan(positions)
             meant, made = (np.where(seen, q - coasting, 0) for q in (goal, positions))
-            travel = signals.rms(meant, (1, 2))
-            gain = np.mean(meant * made, axis=(1, 2)) / np.maximum(travel**2, 1e-300)
-            telling = travel > _LEAST_TRAVEL * tol
-            weak = (gain < _WEAK) & (signals.rms(made, (1, 2)) < _TOO_FAR * travel)
-            doubted |= sound & telling & weak
+            travel, miss = signals.rms(meant, (1, 2)), signals.rms(made - meant, (1, 2))
+            gain, telling = _gain(meant, made), travel > _LEAST_TRAVEL * tol
+            odd = (gain < _WEAK) & (signals.rms(made, (1, 2)) < _TOO_FAR * travel)
+            odd |= (self._exact_rows[tasks] >= rows) & (miss > _GROSS * travel)
+            if not self._held:  # a controller lags by itself, and keeps the machine near its path
+                off = (miss > _EXACT * travel) & seen.all(axis=(1, 2))
+                odd |= off & (_stops_dead(positions) | _runs_late(meant, made))
+            doubted |= sound & telling & odd
             sound = ~telling | (gain > _SOUND)
+            exact = telling & seen.all(axis=(1, 2)) & (miss < _EXACT * travel)
         self._doubted[tasks] = doubted = doubted & ~self._doubted[tasks]
         self._was_sound[tasks[~doubted]] = sound[~doubted]
+        self._exact_rows[tasks] = rows * exact
         heard = ~doubted & np.isfinite(noise)
         self._noise[tasks[heard]] = noise[heard]
         return doubted
+
+
+def _gain(meant: Array, made: Array) -> Array:
+    """(A,): the multiple of each meant movement that comes nearest the one made."""
+    return np.sum(meant * made, axis=(1, 2)) / (np.sum(meant**2, axis=(1, 2)) + 1e-300)
+
+
+def _runs_late(meant: Array, made: Array) -> Array:
+    def left(share: float) -> Array:
+        rows = meant.shape[1]
+        late = meant[:, np.maximum(np.arange(rows) - round(share * rows), 0)]
+        return signals.rms(made - _gain(late, made)[:, None, None] * late, (1, 2))
+
+    return np.min([left(share) for share in _LATE], axis=0) < _LATE_FIT * left(0)
+
+
+def _stops_dead(positions: Array) -> Array:
+    speeds = np.abs(np.diff(positions, axis=1)).max(axis=2)
+    first = signals.first_true(_frozen(positions))
+    last_speed = speeds[np.arange(len(speeds)), np.clip(first - 1, 0, speeds.shape[1] - 1)]
+    return (first < positions.shape[1]) & (last_speed > _ABRUPT * speeds.max(axis=1))
+
+
+def _frozen(positions: Array) -> Array:
+    """(A, T + 1): the samples that every later one repeats exactly, but for the last."""
+    as_last = (positions == positions[:, -1:]).all(axis=2)
+    frozen = np.logical_and.accumulate(as_last[:, ::-1], axis=1)[:, ::-1]
+    frozen[:, -1] = False
+    return frozen
 
 
 def _noise(positions: Array) -> Array:

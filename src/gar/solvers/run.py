@@ -79,7 +79,7 @@ class Run:
         self.solver = METHODS[options.method](problem, library, options, self.tol)
         self.judge = Judge(self.solver, library.scatter)
         fallible = options.learning and not plant.repeatable and options.method == "newton"
-        self._sceptic = Sceptic(problem, library, self.tol) if fallible else None
+        self._sceptic = Sceptic(problem, library, plant, self.tol) if fallible else None
         self.active = np.arange(batch)
         self.first_commands = first_commands
         if first_commands is not None and self.solver.combines_primitives:
@@ -141,8 +141,12 @@ class Run:
     def observe(self, tasks: Array, proposal: Proposal, positions: Array) -> None:
         """Score a trial, let the method learn from it, and decide which tasks go on."""
         solver, judge, best = self.solver, self.judge, self.solver.best
-        if (believed := self._believed(tasks, proposal, positions)) is not None:
-            positions = np.where(believed[:, None, None], positions, np.nan)
+        believed = None
+        if (doubted := self._doubted(tasks, proposal, positions)) is not None:
+            # The method hears nothing of a doubted trial, and so asks for it again. One that was
+            # aborted must not be repeated, so of that it hears the abort alone.
+            believed = ~doubted | np.isnan(positions[:, -1]).any(axis=1)
+            positions = np.where(doubted[:, None, None], np.nan, positions)
         whole, reached = proposal, positions
         if missing := self.problem.steps - proposal.commands.shape[1]:
             whole, reached = _padded(proposal, positions, missing)
@@ -190,14 +194,14 @@ class Run:
         elif count < len(tasks):
             self.active = self._remaining[:count].copy()
 
-    def _believed(self, tasks: Array, proposal: Proposal, positions: Array) -> Array | None:
-        """Which of these trials to learn from, or None for all."""
+    def _doubted(self, tasks: Array, proposal: Proposal, positions: Array) -> Array | None:
+        """Which of these trials not to learn from, or None if there are none."""
         if self._sceptic is None or self.judge.repeats:
             return None
         given = self.solver.given_start and not self._scores
         goal = None if self.solver.probing or given else proposal.goal
         doubted = self._sceptic.doubts(tasks, goal, positions)
-        return ~doubted if doubted.any() else None
+        return doubted if doubted.any() else None
 
     def _rank(self, tasks: Array, proposal: Proposal, positions: Array, cost: Array) -> None:
         """Raise the cost of trials that passed a limit. Of the best, keep what kernels do not."""
