@@ -58,13 +58,16 @@ def _fit(records: Sequence[Record], plant: Description, scales: Scales, raw: boo
         needed = settings.POSTURE_GAIN[vocabulary.n > 1]
         if problem.misfit(posterior) > needed * problem.misfit(rival):
             design, posterior = plain, rival
-    products = (raw and vocabulary.chain()) or problem.grown(design, posterior)
-    exact = problem.design(list(dict.fromkeys(vocabulary.basic() + products)))
-    rival = problem.regress(exact, posterior)
-    # Greedy choice flatters its own fit, so it must do far better than the series, unless it is
-    # about to be pruned hard.
-    if problem.misfit(rival) < (1 if raw else settings.GROWN_GAIN) * problem.misfit(posterior):
-        design, posterior = exact, rival
+    # Terms that are grown on one movement of a long chain fit it exactly, and no other.
+    coupled = vocabulary.n >= settings.COUPLED_JOINTS
+    if raw or not coupled or samples.movements.max() >= settings.GROWTH_MOVEMENTS:
+        products = (raw and vocabulary.chain()) or problem.grown(design, posterior)
+        exact = problem.design(list(dict.fromkeys(vocabulary.basic() + products)))
+        rival = problem.regress(exact, posterior)
+        # Greedy choice flatters its own fit, so it must do far better than the series, unless it
+        # is about to be pruned hard.
+        if problem.misfit(rival) < (1 if raw else settings.GROWN_GAIN) * problem.misfit(posterior):
+            design, posterior = exact, rival
 
     problem.reweigh(design, posterior)
     pruning = useful_families if samples.pieces >= settings.PRUNING_RECORDS else None

@@ -29,6 +29,7 @@ EXPLAINED = 1e-3  # relative error at which the sampling of the movement dominat
 TERMS_PER_JOINT = 60  # the most products that are grown; a seven-joint arm needs them all
 GROWN_GAIN = 0.5  # the share of the series' error that grown terms may leave, to be preferred
 POSTURE_GAIN = 0.2, 0.55  # and the series, of having none, under a controller: one joint, or more
+GROWTH_MOVEMENTS = 3  # before which none are, on an arm of many joints
 GROWTH_ROUNDS = 10
 LIGHTEST_INERTIA = 0.02  # of the heaviest: a lighter direction gets no more emphasis
 SLOWNESS_GAIN = 0.6  # the share of the error that a delay and lag may leave, to be chosen

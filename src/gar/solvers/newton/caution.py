@@ -48,16 +48,24 @@ class Caution:
         self._stayed = np.zeros(batch, int)  # and those that kept near the path as a whole
         self.setbacks = np.zeros(batch, int)  # trials in a row that strayed no later than the last
         self._lasted = np.zeros(batch, int)
-        coupled = plant.n_joints == plant.n_commands >= settings.COUPLED_JOINTS
-        untried = not (plant.closed_loop or len(solver.library) or plant.gravity == "on")
+        self._coupled = plant.n_joints >= settings.COUPLED_JOINTS
+        free = (
+            not plant.closed_loop and plant.gravity != "on" and plant.n_joints == plant.n_commands
+        )
+        young = len(solver.library) < settings.CREEPING_LIBRARY
         self.creep = None
-        if coupled and untried:
-            self.creep = Creep(problem.steps, self._stray, plant.n_commands)
+        if free and young and (self._coupled or plant.command == "torque"):
+            self.creep = Creep(problem.steps, self._stray, plant.n_commands, solver.library)
         # The nearest thing to holding still: any starting speed dies away.
         coasting = (
             -0.2 * problem.steps * problem.dt * np.expm1(-5 * np.linspace(0, 1, problem.steps + 1))
         )
         self._still = problem.path[:, :1] + coasting[:, None] * problem.v0[:, None]
+
+    def creeping(self, model: InverseModel | None) -> Creep | None:
+        """Arms of few joints creep only while their trials contradict each other."""
+        unsound = model is not None and model.error > settings.UNSOUND_ERROR
+        return self.creep if self._coupled or unsound else None
 
     def part_of(self, tasks: Array, goal: Array) -> Array:
         self.partial[tasks] = self.reach[tasks] < 1
@@ -75,8 +83,8 @@ class Caution:
     ) -> tuple[Array, Array]:
         """Scale back efforts that are far larger than those seen, and than the library expects."""
         problem, seen = self._solver.problem, self._amplitude[tasks]
-        if self.creep:
-            share = self.creep.share(tasks, efforts)[:, None, None]
+        if creep := self.creeping(model):
+            share = creep.share(tasks, efforts)[:, None, None]
             self.partial[tasks] |= share[:, 0, 0] < 1
             return goal - (1 - share) * (goal - self._still[tasks]), share * efforts
         if not seen.any():
@@ -113,7 +121,8 @@ class Caution:
         steps = int(np.maximum(safe, least).min())
         steps = max(steps, settings.FIRST_STEPS)
         steps = problem.steps if steps > _NEARLY_ALL * problem.steps else steps
-        return min(steps, int(self.creep.frontier[tasks].min())) if self.creep else steps
+        creep = self.creeping(model)
+        return min(steps, int(creep.frontier[tasks].min())) if creep else steps
 
     def observe(
         self, tasks: Array, model: InverseModel | None, proposal: Proposal, positions: Array

@@ -1,4 +1,4 @@
-"""The first movement of an arm with many joints and no controller: a little further each trial.
+"""The first movements of an arm with many joints and no controller: a little further each trial.
 
 Where two of its axes line up, such an arm can double an error in three steps, which nothing in
 the earlier steps foretells.
@@ -10,15 +10,20 @@ import numpy as np
 
 from gar import signals
 from gar._checks import Array
+from gar.library import Library
 from gar.solvers.newton import settings
 
 
 class Creep:
-    def __init__(self, steps: int, stray: Array, n_commands: int) -> None:
+    def __init__(self, steps: int, stray: Array, n_commands: int, library: Library) -> None:
         self._steps, self._stray = steps, stray
-        self.frontier = np.full(len(stray), settings.FIRST_CREEP_STEPS)  # the longest next trial
+        self._pace = 1 + settings.CREEP_EXPERIENCE * len(library)
+        first = round(self._pace * settings.FIRST_CREEP_STEPS)
+        self.frontier = np.full(len(stray), first)  # the longest next trial
         self._loudest = np.zeros((len(stray), n_commands))
         self._sums = np.zeros((3, n_commands))
+        for record in library.log:
+            self.hear_probe(np.arange(len(stray)), record.commands[None], record.movement[None])
 
     def _viscous(self) -> bool:
         """Whether the probes' speeds followed their commands: such an arm runs away slowly."""
@@ -40,7 +45,7 @@ class Creep:
         end = np.minimum(signals.first_true(sizes > most), sizes.shape[1] - 1)
         room = np.log(most / (sizes[np.arange(len(tasks)), end] + least)) / np.log(most / least)
         shortest, longest = settings.CREEP_STRIDES
-        pace = settings.VISCOUS_PACE if self._viscous() else 1.0
+        pace = self._pace * (settings.VISCOUS_PACE if self._viscous() else 1.0)
         stride = np.ceil(pace * self._steps * np.maximum(longest * room, shortest))
         self.frontier[tasks] = np.maximum(end + stride, settings.FIRST_STEPS)
 

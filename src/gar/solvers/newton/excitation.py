@@ -53,7 +53,8 @@ class Excitation:
     def return_to(self, commands: Array) -> None:
         """Probe about the start of trials that the model could not keep from falling."""
         self._centre[:] = commands[:, : settings.FIRST_STEPS].mean(axis=1, keepdims=True)
-        self._steps, self._falling, self.count = commands.shape[1], True, 1
+        self._steps = min(commands.shape[1], settings.FIRST_STEPS)
+        self._falling, self.count = True, 1
         self._probes.clear()
 
     def once_more(self, commands: Array, positions: Array) -> None:

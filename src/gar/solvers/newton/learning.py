@@ -149,7 +149,11 @@ class LearningNewton(Newton):
             return
         self._caution.observe(active, self._model, proposal, positions)
         # A creeping arm that has got past its first steps is held, so probes have nothing to find.
-        most = settings.FIRST_STEPS + 1 if self._caution.creep else self.problem.steps / 2
+        most = (
+            settings.FIRST_STEPS + 1
+            if self._caution.creeping(self._model)
+            else self.problem.steps / 2
+        )
         short = proposal.commands.shape[1] < most
         everywhere = len(active) == len(self.problem)
         if (
@@ -175,12 +179,13 @@ class LearningNewton(Newton):
             self.best.halted[given_up] = Status.NO_RESPONSE.code
             extra = self.totals(proposal, positions) - plant.setpoints(positions, self.problem.dt)
             self._pushes = dict(zip(active[idle], settings.PUSH_GROWTH * extra[idle], strict=True))
-        elif len(active) == len(self.problem):
+        elif len(active) == len(self.problem) and not self._caution.creeping(self._model):
             earlier, self._last_positions = self._last_positions, positions
             steps = min(earlier.shape[1], positions.shape[1])
             change = signals.rms(positions[:, :steps] - earlier[:, :steps])
             miss = signals.rms((positions - goal)[:, :steps])
-            if change < settings.IDLE_SHARE * miss and miss > settings.CLEAR_MISS * self.tol.max():
+            clear = miss > settings.CLEAR_MISS * self.tol.max() and np.isfinite(positions).all()
+            if clear and change < settings.IDLE_SHARE * miss:
                 self._excitation = self._excitation or self._new_excitation()
                 self._excitation.once_more(proposal.commands, positions)
 

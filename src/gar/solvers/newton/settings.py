@@ -62,6 +62,8 @@ DOUBTS = 2.0  # deviations of the model's uncertainty that a trial must allow fo
 # First movements of arms with no controller
 COUPLED_JOINTS = 3  # from which probes are shaped to the inertia, and trials creep
 FIRST_CREEP_STEPS = 15
+CREEPING_LIBRARY, CREEP_EXPERIENCE = 8, 0.3  # primitives that end it, and the pace that each adds
+UNSOUND_ERROR = 0.15  # of a model, above which an arm of any size creeps
 CREEP_STRIDES = 0.03, 0.2  # of the movement's steps, after a large miss and after a tiny one
 CREEP_MISSES = 0.005, 0.12  # of the stray limit: a tiny miss and a large one
 VISCOUS = 0.65  # the correlation of commands and speeds in probes: a free arm gives under 0.45

@@ -194,7 +194,7 @@ class Newton(Solver):
         if not self.options.effort:
             blocked = self._compromise.shortfall > np.maximum(self.tol, 0.5 * rmse)
             codes[unexplained & blocked] = obstacle
-        jumps = targets.leaps(self.problem.path, self.tol) & (rmse < np.inf)
+        jumps = targets.leaps(self.problem.path, self.tol)
         return np.where(
             jumps & (unexplained | (codes == obstacle)), Status.ROUGH_TARGET.code, codes
         )
