@@ -1,7 +1,5 @@
 """How safe the defaults are: under faulty measurements, from an empty library, and under noise."""
 
-import itertools
-
 import numpy as np
 from peers.rigs import RIGS
 from peers.robot import ARMS, urdf_path
@@ -110,12 +108,10 @@ def seven_joint_arm(name):
     return gar.Robot.from_urdf(urdf_path(file), tip, gravity="compensated")
 
 
-def from_empty(robot, seed, gravity="compensated"):
+def from_empty(robot, seed):
     """How far the trials of one movement stray, from no library; and the result."""
     task = gar.random_tasks(robot, 1, seed=seed)
-    search = gar.Search(
-        task, torque_limit=robot.torque_limit, kinematics=robot, gravity=gravity, seed=seed
-    )
+    search = gar.Search(task, torque_limit=robot.torque_limit, kinematics=robot, seed=seed)
     furthest = 0.0
     while not search.done:
         trial = search.ask()
@@ -197,14 +193,13 @@ def print_faults(library):
 
 
 def print_first_movements():
-    columns = "arm", "gravity=", "furthest stray, rad", "past 0.5 rad", "solved", "median trials"
+    columns = "arm", "furthest stray, rad", "past 0.5 rad", "solved", "median trials"
     row = table("Compensated seven-joint arms, from nothing, 20 seeds", *columns)
-    for name, gravity in itertools.product(SEVEN_JOINTS, ["compensated", "unknown"]):
+    for name in SEVEN_JOINTS:
         robot = seven_joint_arm(name)
-        far, results = zip(*(from_empty(robot, seed, gravity) for seed in range(20)), strict=True)
+        far, results = zip(*(from_empty(robot, seed) for seed in range(20)), strict=True)
         solved, trials = np.hstack([(x.converged, x.trials) for x in results])
-        wild = sum(x > 0.5 for x in far)
-        row(name, gravity, max(far), wild, solved.sum(), np.median(trials))
+        row(name, max(far), sum(x > 0.5 for x in far), solved.sum(), np.median(trials))
 
 
 def print_noise(library):

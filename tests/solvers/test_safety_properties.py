@@ -69,6 +69,6 @@ def test_a_search_that_converges_as_predicted_spends_no_extra_trial(arm, library
 
 
 def test_a_noisy_sensor_costs_a_learner_one_repeat(arm, library, tasks):
-    plant = BlackBox(arm.with_payload(0.5), noise=1e-4)
+    plant = BlackBox(arm.with_payload(0.05), noise=1e-4)
     assert gar.Learner(plant, library=library).solve(tasks[:12]).converged.all()
-    assert sum(map(np.array_equal, plant.sent, plant.sent[1:])) <= 1
+    assert sum(map(np.array_equal, plant.sent, plant.sent[1:])) == 1
