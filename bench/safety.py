@@ -52,7 +52,7 @@ def faulty_search(plant, task, library, limits, seed, **options):
     command, feedback = getattr(plant, "command", "torque"), getattr(plant, "feedback", None)
     search = gar.Search(task, library, command=command, limits=limits, feedback=feedback, **options)
     path, (low, high) = task.targets[0], limits.command
-    outcome = {"fault": fault, "refused": False, "past a limit": 0, "stray": 0.0}
+    outcome = {"fault": fault, "trial": when, "refused": False, "past a limit": 0, "stray": 0.0}
     while not search.done:
         trial = search.ask()
         sent = trial.commands[0]
