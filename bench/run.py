@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "rollouts", "solving", "trials", "scaling", "readers", "multitask", "sweeps"
+NAMES = "rollouts", "solving", "machines", "trials", "safety", "ablations", "scaling", "readers", "multitask", "sweeps"
 
 
 def main():

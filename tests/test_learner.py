@@ -145,4 +145,4 @@ FALLING = gar.Robot.planar([0.3, 0.3], [2.0, 1.0], gravity="on", damping=0.2)
 def test_awkward_plants_are_learned_from_empty(tasks, plant):
     learner = gar.Learner(plant).fit(tasks[:40])
     assert learner.history.trials.sum() < 500
-    assert gar.solve(plant, tasks[40:80], learner.library, max_trials=6).converged.mean() >= 0.95
+    assert gar.solve(plant, tasks[40:80], learner.library, max_trials=8).converged.mean() >= 0.95

@@ -85,9 +85,10 @@ def test_ctrl_c_inside_the_solver_spoils_nothing(arm, library, tasks, monkeypatc
         gar.Learner(plant, library=library).solve(tasks[0])
 
 
-def test_the_samples_before_an_abort_find_an_unknown_payload():
-    robot = load_arm("Panda", gravity="compensated")
-    library = gar.Learner(robot).fit(gar.random_tasks(robot, 64, seed=0)).library
+@pytest.mark.parametrize(("motors", "taught"), [({"armature": 0.1, "damping": 1}, 64), ({}, 256)])
+def test_the_samples_before_an_abort_find_an_unknown_payload(motors, taught):
+    robot = load_arm("Panda", gravity="compensated", **motors)
+    library = gar.Learner(robot).fit(gar.random_tasks(robot, taught, seed=0)).library
     heavy, tasks = robot.with_payload(0.5), gar.random_tasks(robot, 4, seed=1)
     aborts = 0
     for task in range(len(tasks)):

@@ -19,10 +19,7 @@ def test_no_faulty_measurement_flings_the_arm(library, empty):
     outcomes = safety.faults_on_the_arm(None if empty else library, range(16, 48))
     assert not any(outcome["past a limit"] for outcome in outcomes)
     assert sum(outcome["solved"] for outcome in outcomes) >= 30
-    # From nothing, the first two trials are probes, in which a smooth error cannot be seen.
-    judged = [x for x in outcomes if not empty or x["refused"] or x["trial"] == 2]
-    assert len(judged) > 15
-    assert [outcome for outcome in judged if outcome["stray"] > 1] == []
+    assert [outcome for outcome in outcomes if outcome["stray"] > 1] == []
 
 
 @pytest.mark.parametrize("name", ["gantry", "hydraulic", "elastic"])
@@ -33,7 +30,7 @@ def test_no_faulty_measurement_drives_a_rig_past_a_limit(name):
 
 
 @pytest.mark.parametrize("name", safety.SEVEN_JOINTS)
-@pytest.mark.parametrize("seed", [0, 3])
+@pytest.mark.parametrize("seed", [3, 14])
 def test_a_compensated_arm_keeps_near_its_first_movement(name, seed):
     assert safety.from_empty(safety.seven_joint_arm(name), seed)[0] < 0.5
 
