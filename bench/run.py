@@ -5,7 +5,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "rollouts", "solving", "machines", "trials", "safety", "ablations", "scaling", "readers", "multitask", "sweeps"
+NAMES = (
+    "rollouts",
+    "solving",
+    "machines",
+    "trials",
+    "safety",
+    "ablations",
+    "scaling",
+    "readers",
+    "multitask",
+    "sweeps",
+)
 
 
 def main():

@@ -6,7 +6,14 @@ from __future__ import annotations
 class TargetError(ValueError):
     """A wanted movement passes a limit, so no trial was run.
 
-    `limit` is "position" or "velocity". `task` and `joint` are indices, and `time` is in seconds.
+    Parameters
+    ----------
+    message : str
+    limit : "position" or "velocity"
+    task, joint : int
+        Indices.
+    time : float
+        In seconds.
     """
 
     def __init__(self, message: str, limit: str, task: int, joint: int, time: float) -> None:

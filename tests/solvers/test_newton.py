@@ -152,6 +152,16 @@ def test_effort_reaches_the_exact_optimum_of_a_linear_plant(linear, effort):
     np.testing.assert_allclose(result.cost, optimum, rtol=0.01)
 
 
+def test_effort_may_give_up_more_than_a_small_movements_size(linear):
+    plant, library, tasks, matrix, _ = linear
+    start = np.array([0.8, -0.8])
+    task = gar.Tasks(start + 0.02 * (tasks.targets[0] - tasks.start[0]), tasks.dt)
+    wanted = (task.targets[0] - plant.rollout(start, np.zeros((40, 2)), task.dt))[1:].ravel()
+    torques = np.linalg.solve(matrix.T @ matrix + 1e-3 * np.eye(80), matrix.T @ wanted)
+    optimum = np.mean((matrix @ torques - wanted) ** 2 + 1e-3 * torques**2)
+    assert gar.solve(plant, task, library, effort=1e-3).cost[0] == pytest.approx(optimum, rel=0.01)
+
+
 def test_under_a_binding_limit_the_error_is_near_the_least_possible(linear):
     plant, library, tasks, matrix, wanted = linear
     least = np.array([np.sqrt(lsq_linear(matrix, row, (-4, 4)).cost / 40) for row in wanted])

@@ -179,7 +179,13 @@ class Learner:
         )
 
     def fit(self, tasks: Tasks, *, progress: Callable[[int], object] | None = None) -> Learner:
-        """Start afresh, from `library` if one was given, and train as `partial_fit` does."""
+        """Start afresh, from `library` if one was given, and train as `partial_fit` does.
+
+        Parameters
+        ----------
+        tasks, progress
+            As in `partial_fit`.
+        """
         with self._lock:
             self._training(self.plant, tasks)
             self.library, self._histories = self._initial.copy(), [History.blank(0)]

@@ -93,7 +93,14 @@ class Library:
 
     @classmethod
     def for_plant(cls, plant: Any, capacity: int | None = None) -> Library:
-        """An empty library that records what `plant` states about itself."""
+        """An empty library that records what `plant` states about itself.
+
+        Parameters
+        ----------
+        plant : Plant
+        capacity : int, optional
+            Primitives to keep.
+        """
         library = cls(capacity)
         library.plant = describe(plant)[0]
         return library
@@ -154,7 +161,14 @@ class Library:
         return paths
 
     def sequences(self, steps: int, dt: float) -> Array:
-        """The (K, steps, m) commands that make the primitives' movements over another duration."""
+        """The (K, steps, m) commands that make the primitives' movements over another duration.
+
+        Parameters
+        ----------
+        steps : int
+        dt : float
+            The time for which each command is held (s).
+        """
         sequences = np.empty((len(self), steps, self.plant.n_commands or self.n_joints))
         for group in groups(self.primitives):
             sequences[group.indices] = self.retime(group, group.stack("commands"), steps, dt)
@@ -311,12 +325,22 @@ class Library:
         return twin
 
     def save(self, path: PathLike) -> None:
-        """Write an `.npz` file at exactly `path`, whole or not at all."""
+        """Write an `.npz` file at exactly `path`, whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path
+        """
         _files.write_archive(path, "library", file.FORMAT_VERSION, self.to_arrays())
 
     @classmethod
     def load(cls, path: PathLike) -> Library:
-        """Read a file that this or any earlier gar wrote."""
+        """Read a file that this or any earlier gar wrote.
+
+        Parameters
+        ----------
+        path : str or path
+        """
         with _files.read_archive(path, "library", file.FORMAT_VERSION) as arrays:
             return cls.from_arrays(arrays, int(arrays["format_version"]))
 

@@ -60,7 +60,18 @@ class FunctionPlant:
     def rollout(
         self, q0: ArrayLike, commands: ArrayLike, dt: float, *, v0: ArrayLike | None = None
     ) -> Array:
-        """(B, T + 1, n) positions, or (T + 1, n) if no input is a batch."""
+        """(B, T + 1, n) positions, or (T + 1, n) if no input is a batch.
+
+        Parameters
+        ----------
+        q0 : (B, n) array
+            The starting positions.
+        commands : (B, T, m) array
+        dt : float
+            The time for which each command is held (s).
+        v0 : (B, n) array, optional
+            The starting velocities. The default is rest.
+        """
         starts, sent = (
             np.atleast_1d(_checks.finite_array("q0", q0)),
             _checks.real_array("commands", commands),

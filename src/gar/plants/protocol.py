@@ -32,7 +32,16 @@ class Plant(Protocol):
     """
 
     def rollout(self, q0: Any, commands: Any, dt: float, /) -> Any:
-        """Map (B, n) starts and (B, T, m) commands to (B, T + 1, n) joint positions."""
+        """Map (B, n) starts and (B, T, m) commands to (B, T + 1, n) joint positions.
+
+        Parameters
+        ----------
+        q0 : (B, n) array
+            The starting positions.
+        commands : (B, T, m) array
+        dt : float
+            The time for which each command is held (s).
+        """
 
 
 def rollout_arguments(

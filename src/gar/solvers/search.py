@@ -267,7 +267,12 @@ class Search:
         return dataclasses.replace(result, **{k: copy.copy(x) for k, x in vars(result).items()})
 
     def save(self, path: PathLike) -> None:
-        """Write the tasks, settings, library and trials at any point, even while `waiting`."""
+        """Write the tasks, settings, library and trials at any point, even while `waiting`.
+
+        Parameters
+        ----------
+        path : str or path
+        """
         _files.write_archive(path, "search", search_file.FORMAT_VERSION, self.to_arrays())
 
     def to_arrays(self) -> dict[str, Any]:
@@ -275,7 +280,14 @@ class Search:
 
     @classmethod
     def load(cls, path: PathLike, *, kinematics: Any = None) -> Search:
-        """Resume a saved search. Cartesian and pose tasks need their `kinematics` again."""
+        """Resume a saved search. Cartesian and pose tasks need their `kinematics` again.
+
+        Parameters
+        ----------
+        path : str or path
+        kinematics : object, optional
+            As the search was given, for tasks of the tip.
+        """
         with _files.read_archive(path, "search", search_file.FORMAT_VERSION) as arrays:
             if arrays["format_version"] == 1:
                 arrays = search_file.from_format_1(arrays)

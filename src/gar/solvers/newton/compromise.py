@@ -26,7 +26,7 @@ class Compromise:
         self._solver, self._target, self._sizes = solver, target, sizes
         self._plans = np.empty(target.shape)
         self.planned = np.zeros(len(target), bool)
-        self.shortfall, self._stalls, self._last_move = np.zeros((3, len(target)))
+        self.shortfall, self._stalls = np.zeros((2, len(target)))
         self.obstacle = Status.SPARSITY if solver.combines_primitives else Status.COMMAND_LIMIT
 
     def goals(self, tasks: Array) -> Array:
@@ -72,17 +72,15 @@ class Compromise:
                     before[rows],
                     np.maximum(solver.tol[tasks], self.shortfall[tasks]) + 1e-6 * sizes,
                 )
-                # Far from the target, the model that a plan rests on no longer holds.
-                wild = (
-                    np.abs(goal[rows] + moves - target[rows]).max(axis=(1, 2))
-                    > settings.FURTHEST_PLAN * sizes
-                )
+                # Far from the target, the model that a plan rests on no longer holds. A price on
+                # effort keeps a plan tame, and may rightly let a loaded joint sag a long way.
+                furthest = np.abs(goal[rows] + moves - target[rows]).max(axis=(1, 2))
+                wild = (furthest > settings.FURTHEST_PLAN * sizes) & (not options.effort)
                 moves[wild] = pushes[wild] = 0
                 goal[rows] += moves
                 efforts[rows] += pushes
                 self.shortfall[tasks] = problem.rmse(goal[rows] - target[rows] + problem.path)
-                self._last_move[tasks] = signals.rms(moves, (1, 2))
-                rows = rows[self._last_move[tasks] > settings.REPLANNED_MOVE * sizes]
+                rows = rows[signals.rms(moves, (1, 2)) > settings.REPLANNED_MOVE * sizes]
                 if not (left and rows.size):
                     break
                 efforts[rows], gains = efforts_for(active[rows], goal[rows])
@@ -125,9 +123,8 @@ class Compromise:
         self._stalls[tasks] = stalls = (self._stalls[tasks] + 1) * stalled
         if effort:
             level = np.abs(cost - before) < least_gain * cost
-            # A trial that lands on a plan that has stopped moving is as good as the next would be.
+            # A trial that lands on its plan is as good as the next would be.
             landed = signals.rms(positions - self._plans[tasks], (1, 2)) ** 2 < least_gain * cost
-            landed &= self._last_move[tasks] ** 2 < settings.STALLED_GAIN * cost * settings.LM
             landed &= whole & self.planned[tasks] & (before < np.inf)
             settled = landed | (stalled & (level | (stalls >= 3)))
             solver.best.halted[tasks[settled]] = Status.SETTLED.code

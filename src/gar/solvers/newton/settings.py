@@ -78,4 +78,3 @@ FEEDBACK_ROOM = 0.03  # of a limit, that is left for the joint controller
 TARGET_SMOOTHING = 0.3  # tolerances that a rough target may be smoothed by
 STALLED_GAIN, SETTLED_GAIN = 0.05, 0.001  # of the cost: less is no gain, at a limit or with effort
 EXPLAINED_COST = 0.7  # the share of the cost that a plan must foresee, for a limit to be blamed
-LM=1
