@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 from peers import robot
+from peers.held_out import HELD_OUT
 from peers.rigs import RIGS
 from peers.tuning import TUNING
 from timing import table
@@ -35,7 +36,7 @@ def outcome(result):
 
 
 def on_rig(name, movements, seed=1):
-    rig = (RIGS | TUNING)[name](seed=seed)
+    rig = (RIGS | TUNING | HELD_OUT)[name](seed=seed)
     learner, outcomes = gar.Learner(rig.plant()), []
     for path in rig.movements(movements, seed):
         rig.intended = path
@@ -163,6 +164,10 @@ MECHANISMS = {
     "Dead zone": (rig("hydraulic", 7, 1, 2), setting(fit, DEAD_ZONE_GAIN=0)),
     "Harder pushes when nothing moves": (rig("hydraulic", 1, 5), setting(step, IDLE_SHARE=0)),
     "More probes when nothing moves": (rig("pneumatic", 2, 8), setting(step, IDLE_SHARE=0)),
+    "Bracketing a one-sided hold": (
+        rig("oven", 1, 2, 3, 5),
+        replaced(learning, "pushes_one_way", lambda _: False),
+    ),
     "Noise filter": (rig("noisy_open", 6, 1), setting(fit, NOISE_SHARE=1e9)),
     "A mixing that follows the movement": (MUSCLES, setting(fit, SLOPE_PRIOR=1e9)),
     "Slow release": (MUSCLES, setting(actuator, _RELEASES=(0,))),

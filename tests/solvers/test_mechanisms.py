@@ -16,6 +16,7 @@ BOUNDS = {
     "Dead zone": 29,
     "Harder pushes when nothing moves": 13,
     "More probes when nothing moves": 28,
+    "Bracketing a one-sided hold": 48,
     "Noise filter": 28,
     "A mixing that follows the movement": 34,
     "Detection of a change": 38,

@@ -14,7 +14,6 @@ from gar.solvers.newton.creep import Creep
 
 _NEARLY_ALL = 0.8  # of a movement's steps: stopping short of the rest would waste a trial
 _LEAST_PROGRESS = 1.25  # of a trial's length over the part that is known
-_LEAP_POWER = 0.35  # a trial that kept close earns this power of its leap, whatever the doubt
 
 
 class Caution:
@@ -45,6 +44,7 @@ class Caution:
         self._seen = np.zeros(batch, int)  # steps that have run and kept near their goal
         self._leap = np.ones(batch)  # how many times that long the next trial may be
         self._surprised = np.zeros(batch, bool)  # whether the library has been shown wrong
+        self._settles = False
         self._stayed = np.zeros(batch, int)  # and those that kept near the path as a whole
         self.setbacks = np.zeros(batch, int)  # trials in a row that strayed no later than the last
         self._lasted = np.zeros(batch, int)
@@ -66,6 +66,10 @@ class Caution:
         """Arms of few joints creep only while their trials contradict each other."""
         unsound = model is not None and model.error > settings.UNSOUND_ERROR
         return self.creep if self._coupled or unsound else None
+
+    def start_at(self, tasks: Array, steps: int, settles: bool) -> None:
+        """A probe has held the plant for this long."""
+        self._stayed[tasks], self._settles = np.maximum(self._stayed[tasks], steps), settles
 
     def part_of(self, tasks: Array, goal: Array) -> Array:
         self.partial[tasks] = self.reach[tasks] < 1
@@ -116,7 +120,9 @@ class Caution:
         # A library's hold would fling a machine that turns out not to need it.
         unproven = (seen > 0) | (self._solver.options.cautious and model.holds)
         safe = np.where(unproven, np.minimum(safe, self._leap[tasks] * seen), safe)
-        progress = np.maximum(self._leap[tasks] ** _LEAP_POWER, _LEAST_PROGRESS)
+        progress = np.maximum(
+            self._leap[tasks] ** settings.EARNED_LEAP[self._settles], _LEAST_PROGRESS
+        )
         least = progress * self._stayed[tasks] + settings.FIRST_STEPS / 2
         steps = int(np.maximum(safe, least).min())
         steps = max(steps, settings.FIRST_STEPS)

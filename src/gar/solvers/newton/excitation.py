@@ -19,7 +19,6 @@ _CLEAR = 0.1  # of the travel that probes aim for: less may not have left a dead
 _MOST_SHARE = 0.5  # of a command's range
 _FALL = 0.5  # of the stray limit
 _SHORTEST = 4  # steps
-_EXPLAINED = 0.7  # the share of the probes' differences that a fit of the hold must explain
 
 
 class Excitation:
@@ -29,22 +28,21 @@ class Excitation:
     that holds it.
     """
 
+    first_steps = settings.FIRST_STEPS
+    settles = False  # whether the plant, once held, is expected to stay so
+
     def __init__(self, problem: Problem, options: Options, stray: Array) -> None:
         self._problem, self._stray = problem, stray.min(axis=0)
         self._rng = np.random.default_rng(options.seed)
         self._bounds = low, high = options.bounds.command
-        rest = np.clip(0, low, high)
+        self._rest = rest = np.clip(0, low, high)
         self._room = np.maximum(high - rest, rest - low)
         self._centre = np.tile(rest, (len(problem), problem.steps, 1))
         self._bounded = np.isfinite(self._room)
         self._amplitude = np.where(
             self._bounded, settings.FIRST_SHARE * self._room, settings.FIRST_UNBOUNDED
         )
-        # Commands that only push one way are there to hold something up.
-        one_sided = len(low) == problem.path.shape[2] and ((low >= 0) | (high <= 0)).any()
-        self._steps = min(
-            settings.FIRST_HELD_STEPS if one_sided else settings.FIRST_STEPS, problem.steps
-        )
+        self._steps = min(self.first_steps, problem.steps)
         self._probes: list[tuple[Array, Array]] = []  # commands, and departures from coasting
         self._coupled = len(low) == len(self._stray) >= settings.COUPLED_JOINTS
         self._heard_steps = self.count = 0
@@ -69,7 +67,7 @@ class Excitation:
 
     def start_from(self, commands: Array, positions: Array) -> None:
         """Probe about a trial that the user chose, which has shown how long the plant lasts."""
-        self._centre, lasted = commands.copy(), _lasted(positions)
+        self._centre, lasted = commands.copy(), steps_lasted(positions)
         self._probes.append((commands[:, :lasted], self._departure(positions[:, : lasted + 1])))
         self._steps = max(self._steps, lasted // 3)
         size = np.abs(commands).max(axis=(0, 1))
@@ -82,6 +80,11 @@ class Excitation:
         wanted = min(settings.ROWS_PER_COMMAND * len(self._room), 2 * self._problem.steps)
         ready = self._heard and self._heard_steps >= wanted and not self._falling
         return ready or self.count >= settings.MOST_PROBES
+
+    @property
+    def held(self) -> bool:
+        """Whether the last probe held a plant that would have fallen."""
+        return not self._falling and bool((self._centre != self._rest).any())
 
     def commands(self) -> Array:
         steps, (batch, _, m) = self._steps, self._centre.shape
@@ -116,7 +119,7 @@ class Excitation:
         mobility = np.linalg.lstsq(sent, moved, rcond=None)[0]
         mobility = (mobility + mobility.T) / 2
         left = np.square(moved - sent @ mobility).sum() / (np.square(moved).sum() + 1e-300)
-        if left > 1 - _EXPLAINED or np.linalg.eigvalsh(mobility)[0] <= 0:
+        if left > 1 - settings.EXPLAINED_PROBES or np.linalg.eigvalsh(mobility)[0] <= 0:
             return None
         travel = np.abs(_integrated(waves)).max(axis=(0, 1))
         commands = waves * (settings.PROBE_TRAVEL * self._stray / travel) @ np.linalg.inv(mobility)
@@ -128,7 +131,7 @@ class Excitation:
         return (positions - positions[:, :1] - times * self._problem.v0[:, None])[:, 1:]
 
     def observe(self, commands: Array, positions: Array) -> None:
-        steps, lasted = self._steps, _lasted(positions)
+        steps, lasted = self._steps, steps_lasted(positions)
         self.count += 1
         if not lasted:
             self._amplitude, self._steps = self._amplitude / _LOUDER[0], max(steps // 2, _SHORTEST)
@@ -207,7 +210,7 @@ def _integrated(commands: Array) -> Array:
     return (commands.cumsum(axis=1) - commands / 2).cumsum(axis=1)
 
 
-def _lasted(positions: Array) -> int:
+def steps_lasted(positions: Array) -> int:
     return max(int(signals.first_true(np.isnan(positions).any(axis=2)).min()) - 1, 0)
 
 
@@ -218,7 +221,7 @@ def _to_hold(sent: Array, moved: Array) -> Array:
     differences between probes, in which the hold cancels. It is zero if they do not show B.
     """
     count, steps, m = sent.shape
-    best, shift = 1 - _EXPLAINED, np.zeros(m)
+    best, shift = 1 - settings.EXPLAINED_PROBES, np.zeros(m)
     changes = (moved - moved.mean(axis=0)).reshape(-1, moved.shape[2])
     if count < 2 or (count - 1) * steps < m + 2:
         return shift

@@ -14,6 +14,7 @@ from gar.solvers.newton import settings
 from gar.solvers.newton.caution import Caution
 from gar.solvers.newton.echoes import Echoes
 from gar.solvers.newton.excitation import Excitation
+from gar.solvers.newton.one_way import OneWay, pushes_one_way
 from gar.solvers.newton.solver import Newton
 from gar.solvers.options import Options
 from gar.solvers.problem import Problem
@@ -52,7 +53,8 @@ class LearningNewton(Newton):
         return None if young else self.library.model
 
     def _new_excitation(self) -> Excitation:
-        return Excitation(self.problem, self.options, stray_limits(self))
+        kind = OneWay if pushes_one_way(self.options) else Excitation
+        return kind(self.problem, self.options, stray_limits(self))
 
     @property
     def probing(self) -> bool:
@@ -205,6 +207,10 @@ class LearningNewton(Newton):
                 self.best.halted[active] = Status.NO_RESPONSE.code
         if creep := self._caution.creep:
             creep.hear_probe(active, proposal.commands, positions)
+        if excitation.enough and excitation.held and not self.given_start:
+            # A model of a few falls may miss the hold, so its first steps start from this probe.
+            self._trials.append((active, proposal.commands, positions, self._target[active]))
+            self._caution.start_at(active, positions.shape[1] - 1, excitation.settles)
         self._log(active, proposal.commands, positions)
         self._stale = True
 

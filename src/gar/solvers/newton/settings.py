@@ -49,6 +49,9 @@ FIRST_STEPS = 10  # too few for an arm to fall far
 FIRST_HELD_STEPS = 5  # where it is sure to fall
 LONGEST_LEAP = 4.0  # of a trial's length, over the part that has gone as planned
 SURPRISED_LEAP = 1.5  # the same, once a trial has shown the library to be wrong
+# A trial that kept close earns this power of its leap, whatever the model's doubt: in general, and
+# where probes found a one-sided hold, about which such plants settle by themselves.
+EARNED_LEAP = 0.35, 0.8
 LEAP_STRAY = 0.5  # of the stray limit, that the last miss may grow to in such a trial
 FIRST_SHARE = 0.03  # of a command's range, or
 FIRST_UNBOUNDED = 1e-6  # where it has none: the one guess of a size, and wrong on the safe side
@@ -56,6 +59,12 @@ PROBE_TRAVEL = 0.08  # of the stray limit, that a probe aims to move each joint
 DRIFT_ALLOWED = 0.2  # of the stray limit, that a probe or a doubt may move it
 ROWS_PER_COMMAND = 12  # samples of probes, before the model is used
 MOST_PROBES = 12
+EXPLAINED_PROBES = 0.7  # the share of the probes' movements that a fit must explain, to be used
+FIRST_HOLD, HOLD_GROWTH = 0.1, 2.5  # of a one-sided command's range: the first push, and its growth
+CLEAR_FALL = 15.0  # deviations of the noise
+CLEAR_HOLD = 0.08  # of the free fall, that a push must prevent to show its strength
+NEAR_HOLD = 0.2  # and that may be left, for the last and longer probe to follow
+HELD_WAVES = 0.1  # of the hold, in that probe
 SETBACKS = 2  # short trials in a row that fall no later, before probing goes on
 DOUBTS = 2.0  # deviations of the model's uncertainty that a trial must allow for
 
