@@ -108,16 +108,18 @@ def _select(
     kept, left = columns[:count].tolist(), lefts[count]
     inverse = _solve(gram[np.ix_(kept, kept)], np.eye(count))
     fitted = inverse @ moment[kept]
-    alive = np.ones(count, bool)
-    while alive.sum() > forced:
+    alive, diagonal = np.ones(count, bool), np.diag(inverse).copy()
+    removed = np.empty((count, count))  # the inverse is that above, less removed.T @ removed
+    for gone in range(count - forced):
         losses = np.full(count, np.inf)
-        np.divide(np.square(fitted).sum(axis=1), np.diag(inverse), out=losses, where=alive)
+        np.divide(np.square(fitted).sum(axis=1), diagonal, out=losses, where=alive)
         k = forced + int(losses[forced:].argmin())
-        if alive.sum() <= most and losses[k] > least_gain * max(left, 10 * floor):
+        if count - gone <= most and losses[k] > least_gain * max(left, 10 * floor):
             break
-        share = inverse[:, k] / inverse[k, k]
-        fitted -= np.outer(share, fitted[k])
-        inverse -= np.outer(share, inverse[k])
+        column = inverse[k] - removed[:gone, k] @ removed[:gone]
+        fitted -= np.outer(column / column[k], fitted[k])
+        removed[gone] = column / np.sqrt(abs(column[k]))
+        diagonal -= removed[gone] ** 2
         alive[k] = False
         left += losses[k]
     return list(itertools.compress(kept, alive))

@@ -59,11 +59,13 @@ def regress(
     # On smooth movements a window is next to zero, so a fit would not mind its being huge.
     least_ridge = np.zeros(len(Family))
     least_ridge[[Family.NARROW, Family.WIDE]] = independent * settings.WINDOW_DOUBT**2
+    ample = start is not None and independent > settings.AMPLE_SAMPLES
+    updates = 1 if ample else settings.EVIDENCE_UPDATES
     rng = np.random.default_rng(0)
     for j in range(n):
         terms = np.flatnonzero(families[:, j] >= 0)
         kinds, own, pull = families[terms, j], gram[np.ix_(terms, terms)], moment[terms, j]
-        for _ in range(settings.EVIDENCE_UPDATES):
+        for _ in range(updates):
             ridge = np.maximum(fit.noise[j] / fit.variances[j, kinds], least_ridge[kinds])
             precision = own + np.diag(ridge + 1e-13 * np.diag(own))
             inverse = np.linalg.inv(precision)

@@ -102,9 +102,10 @@ class Compromise:
         base = holding(solver.library, goal)
         wanted = efforts - model.efforts_of(np.zeros(sequences.shape[1:]) + base)
         coefficients = np.empty((len(active), len(sequences)))
-        for rows in _parts(np.arange(len(active)), settings.NODES * sequences[:, 0].size):
+        nodes = max(settings.SPARSE_NODES, solver.options.max_primitives or 0)
+        for rows in _parts(np.arange(len(active)), nodes * sequences[:, 0].size):
             part, gains = problem[active[rows]], None if correction is None else correction[rows]
-            linear = Linear.about(model, part, goal[rows], gains)
+            linear = Linear.about(model, part, goal[rows], gains, nodes)
             coefficients[rows], self.shortfall[active[rows]] = planning.sparse_combination(
                 linear, part, solver.options, model.efforts_of(sequences), wanted[rows]
             )

@@ -31,9 +31,14 @@ class Linear(NamedTuple):
 
     @classmethod
     def about(
-        cls, model: InverseModel, problem: Problem, goal: Array, correction: Array | None = None
+        cls,
+        model: InverseModel,
+        problem: Problem,
+        goal: Array,
+        correction: Array | None = None,
+        most: int = settings.NODES,
     ) -> Linear:
-        (batch, _, n), nodes = goal.shape, min(problem.steps, settings.NODES)
+        (batch, _, n), nodes = goal.shape, min(problem.steps, most)
         dt = problem.dt * problem.steps / nodes
         coarse = signals.resample(signals.smooth(goal, 0.5 * problem.steps / nodes), nodes)
         impedance = model.impedance(coarse, problem.v0, dt)

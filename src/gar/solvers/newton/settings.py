@@ -81,6 +81,7 @@ CREEP_GROWTH = 2.0  # of each command, over the largest so far
 
 # Planning within limits
 NODES = 50  # at which a movement is planned; the rest is interpolated
+SPARSE_NODES = 25  # and at least one for each primitive, at which a combination is chosen
 REPLANS, REPLANNED_MOVE = 3, 0.05  # linearisations, while a plan moves the goal by this much
 FURTHEST_PLAN = 1.0  # from the target
 FEEDBACK_ROOM = 0.03  # of a limit, that is left for the joint controller
