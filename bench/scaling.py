@@ -46,6 +46,29 @@ def features():
         arrays = {k: np.array(v) for k, v in learn(ARM, size, capacity=size).to_arrays().items()}
         return lambda: gar.solve(ARM, draw(ARM, 1), gar.Library.from_arrays(arrays))
 
+    def from_nothing(steps):
+        plant = gar.FunctionPlant(ARM.rollout, torque_limit=30.0)
+        tasks = draw(ARM, 5, steps=steps, duration=1.0)
+        return lambda: gar.Learner(plant).solve(tasks)
+
+    def search_step(steps):
+        """Each call is the next trial of a search from nothing, with its rollout."""
+        servoed = gar.Robot.from_urdf(robot.urdf_path(file), tip, armature=0.1, feedback=True)
+        task = draw(servoed, 1, steps=steps, duration=10.0)
+        search = gar.Search(
+            task, torque_limit=servoed.torque_limit, feedback=servoed.feedback, tol=0, max_trials=99
+        )
+
+        def step():
+            trial = search.ask()
+            search.tell(
+                servoed.rollout(trial.q0, trial.commands, trial.dt, reference=trial.reference)
+            )
+
+        for _ in range(3):
+            step()
+        return step
+
     tasks, few, training_tasks = (1, 500, 5000), (1, 50, 500), (30, 3000, 30_000)
     return {
         "Draw tasks": (tasks, lambda n: partial(draw, ARM, n)),
@@ -67,6 +90,8 @@ def features():
         ),
         "Solve 500 tasks, by primitives": ((20, 200, 2000), with_library),
         "First use of a library, by primitives": ((20, 200, 2000), first_use),
+        "5 movements from nothing, by steps": ((100, 1000, 10_000), from_nothing),
+        "Panda: an early trial of `Search`, by steps": ((100, 1000, 10_000), search_step),
         "Train, newton": (training_tasks, training(ARM)),
         "Train, additive": (training_tasks, training(ARM, method="additive")),
         "Panda: solve with 1 kg": (few, solving(panda.with_payload(1.0), panda_library)),

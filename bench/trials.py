@@ -71,23 +71,47 @@ def with_feedback(library=None):
     return method
 
 
-def model_based(plant, tasks):
+def inverse(q, dt, arm=ARM):
+    middle, v = (q[:, 1:] + q[:, :-1]) / 2, np.diff(q, axis=1) / dt
+    return arm.inverse_dynamics(middle, v, np.gradient(v, dt, axis=1))
+
+
+def fixed_gain(sent, made, wanted, dt):
+    return inverse(wanted, dt) - inverse(made, dt)
+
+
+def fitted_gain(sent, made, wanted, dt):
+    """Through a 2 x 2 gain from the model's torques to the plant's, fitted to the last trial."""
+    return fixed_gain(sent, made, wanted, dt) @ (np.linalg.pinv(inverse(made, dt)) @ sent)
+
+
+def fitted_payload(sent, made, wanted, dt):
+    """It is told that the only unknown is a mass at the tip, and estimates that."""
+
+    def per_kilogram(q):
+        return inverse(q, dt, ARM.with_payload(1.0)) - inverse(q, dt)
+
+    unit, left = per_kilogram(made), sent - inverse(made, dt)
+    mass = (unit * left).sum(axis=(1, 2)) / np.square(unit).sum(axis=(1, 2))
+    return fixed_gain(sent, made, wanted, dt) + mass[:, None, None] * (per_kilogram(wanted) - unit)
+
+
+def model_based(step):
     """Learning control through the exact inverse dynamics of the arm without payload."""
 
-    def inverse(q):
-        middle, v = (q[:, 1:] + q[:, :-1]) / 2, np.diff(q, axis=1) / tasks.dt
-        return ARM.inverse_dynamics(middle, v, np.gradient(v, tasks.dt, axis=1))
+    def method(plant, tasks):
+        counter, active = Counter(plant, tasks), np.arange(len(tasks))
+        torques = inverse(tasks.targets, tasks.dt)
+        for _ in range(100):
+            q = counter.rollout(tasks.start[active], torques[active], tasks.dt)
+            going = rmse(q, tasks.targets[active]) > TOL
+            active = active[going]
+            if not active.size:
+                break
+            torques[active] += step(torques[active], q[going], tasks.targets[active], tasks.dt)
+        return ~np.isin(np.arange(len(tasks)), active), counter.trials
 
-    counter, wanted = Counter(plant, tasks), inverse(tasks.targets)
-    torques, active = wanted.copy(), np.arange(len(tasks))
-    for _ in range(100):
-        q = counter.rollout(tasks.start[active], torques[active], tasks.dt)
-        going = rmse(q, tasks.targets[active]) > TOL
-        active = active[going]
-        if not active.size:
-            break
-        torques[active] += wanted[active] - inverse(q[going])
-    return ~np.isin(np.arange(len(tasks)), active), counter.trials
+    return method
 
 
 def black_box(library, optimise, count=20, budget=20_000):
@@ -133,7 +157,9 @@ def rivals(library, training, tasks):
         "gar, additive (the paper's)": with_gar(paper, method="additive"),
         "Feedback-error learning from zero (closed loop)": with_feedback(),
         "The same from the nearest stored task": with_feedback(library),
-        "Learning control with the unloaded arm's exact model": model_based,
+        "Learning control with the unloaded arm's exact model": model_based(fixed_gain),
+        "The same with a gain fitted to each trial": model_based(fitted_gain),
+        "The same, told to look for a payload": model_based(fitted_payload),
         "`scipy.optimize.least_squares` (20 tasks)": black_box(paper, least_squares),
         "CMA-ES (20 tasks)": black_box(paper, evolve),
     }
