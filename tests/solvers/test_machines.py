@@ -128,6 +128,15 @@ def test_muscles_spend_little_effort_unless_told_to_co_contract(muscles):
     assert np.linalg.norm(active) < 2 * np.linalg.norm(least)
 
 
+def test_a_long_log_still_shows_how_slowly_muscles_let_go(muscles):
+    arm, _, _, library = muscles
+    tasks = gar.random_tasks(arm, 300, seed=2)
+    result = gar.solve(arm, tasks, library, max_trials=1)
+    model = gar.Library.for_plant(arm).add(result.commands, result.trajectories, tasks.dt).model
+    assert 0.04 <= model.release <= 0.1  # 50 ms over (0.5 + 1.5 a), less the rise
+    assert model.lag <= 0.02
+
+
 def test_the_additive_method_combines_synergies_within_the_bounds(muscles):
     arm, tasks, _, library = muscles
     result = gar.solve(arm, tasks[:3], library, method="additive", max_trials=200)

@@ -23,7 +23,8 @@ def fit(
     records: Sequence[Record], plant: Description, wanted: Sequence[Record] = ()
 ) -> InverseModel:
     """Regress what was sent on the movement that followed. `wanted` movements widen the priors."""
-    records = informative(records[-settings.MOST_PIECES :])
+    spare = plant.n_commands > plant.n_joints
+    records = informative(records[-(settings.MIXED_PIECES if spare else settings.MOST_PIECES) :])
     scales = measure(records, wanted)
     if not has_raw_log(records, scales):
         return _fit(records, plant, within_rows(records, scales), raw=False)

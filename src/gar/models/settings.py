@@ -7,6 +7,7 @@ WIDEST_ROW = 3  # resolutions, while there are rows to spare
 MOST_ROWS = 5000  # in all, which bounds the time of a fit
 PIECE = 128  # resolutions in each piece of a long recording
 MOST_PIECES = 312
+MIXED_PIECES = 128  # with spare commands, whose lag and release need finer rows to tell apart
 NOISE_SHARE = 0.1  # of the accelerations that smoothing may leave as noise
 RESOLUTIONS_IN_A_MOVEMENT = 25  # in the time over which its velocity changes
 END_MARGIN = 4  # resolutions left out at the end of a record, whose future is unknown
