@@ -177,7 +177,7 @@ MECHANISMS = {
     "Steps from the trials alone": (rig("stiff_stage", 7, 1, 2), setting(step, ECHO_PROMISE=0)),
     "Shorter steps after a worse trial": (
         rig("stiction", 7, 1, 2),
-        replaced(learning.LearningNewton, "_shortened", lambda _, active, proposal: proposal),
+        replaced(learning.StepLength, "shorten", lambda _, active, proposal: proposal),
     ),
     "Short trials": (
         rig("noisy_open", 7, 1, 2),

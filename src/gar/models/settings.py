@@ -64,6 +64,6 @@ MOVEMENTS_PER_JOINT = 2  # after the first, that a changed plant needs for a mod
 OLD_WEIGHT = 1e-3  # of what came before it
 
 # The forward fit, as the prior of an arm's inertia
-COUPLED_JOINTS = 3  # with fewer, probes excite every direction well enough
+COUPLED_JOINTS = 3  # with fewer, plain probes excite every direction, and trials need not creep
 RIGID_MISFIT = 0.3  # the share of the accelerations that it may leave unexplained
 HEAVIEST_INERTIA = 500.0  # over the lightest: it cannot tell heavier directions from immovable

@@ -17,6 +17,7 @@ from gar.solvers.problem import Problem
 from gar.trials import Record
 
 CAUTIOUS_REACH = 0.2  # the share of the movement that a cautious first trial attempts
+PAST_A_LIMIT = 2.0**100  # times the cost: any trial within the limits ranks before such a one
 
 
 class Proposal(NamedTuple):

@@ -16,7 +16,7 @@ from gar._checks import Array
 from gar.library import Library
 from gar.plants.protocol import Runner, blank_after
 from gar.solvers.additive import Additive
-from gar.solvers.base import Proposal, Solver
+from gar.solvers.base import PAST_A_LIMIT, Proposal, Solver
 from gar.solvers.judge import Judge, movement_sizes, stray_limits
 from gar.solvers.measurements import Expectation, Sceptic
 from gar.solvers.newton import newton
@@ -32,7 +32,6 @@ METHODS: dict[str, Callable[[Problem, Library, Options, Array], Solver]] = {
     "additive": Additive,
     "policy-gradient": PolicyGradient,
 }
-_PAST_A_LIMIT = 2.0**100  # times the cost: any trial within the limits ranks before such a one
 _WORTH_TEACHING = 0.7  # of the best cost: a usable task goes on only while it gets below this
 _RESCUED_ROUNDS = 24  # the newest, which `rescued` can still give after an error
 _REHEARSAL_TOL, _REHEARSAL_TRIALS = 0.1, 20  # of the tolerance: a model's trials are free
@@ -166,9 +165,8 @@ class Run:
         if believed is None:
             solver.observe(tasks, proposal, positions, points, scores)
         elif believed.any() and not solver.probing:  # probes are sized for all tasks together
-            part = Proposal._make(None if x is None else x[believed] for x in proposal)
             seen = positions[believed], points[believed], scores[:, believed]
-            solver.observe(tasks[believed], part, *seen)
+            solver.observe(tasks[believed], proposal.of(believed), *seen)
         if self._usable is not None:
             usable = best.rmse[tasks] < self._usable[tasks]
             slowing = cost > _WORTH_TEACHING * best.cost[tasks]
@@ -208,7 +206,7 @@ class Run:
         best, judge = self.solver.best, self.judge
         passed = judge.limit_passed(proposal, positions, tasks)
         if not self.solver.combines_primitives:
-            cost[passed > 0] *= _PAST_A_LIMIT
+            cost[passed > 0] *= PAST_A_LIMIT
         better = (cost < best.cost[tasks]) | (best.trials[tasks] == 0)
         judge.passed_limit[tasks[better]] = passed[better]
         if best.reference is not None and proposal.reference is not None:
@@ -357,7 +355,7 @@ class Run:
         cost, coefficients = best.cost, best.coefficients
         nearest = None
         if not self.solver.combines_primitives:
-            cost = cost / np.where(self.judge.passed_limit, _PAST_A_LIMIT, 1)
+            cost = cost / np.where(self.judge.passed_limit, PAST_A_LIMIT, 1)
             nearest = functools.partial(nearest_coefficients, self.solver.library)
         return Result(
             commands=best.commands,

@@ -7,6 +7,7 @@ import numpy as np
 from gar import signals
 from gar._checks import Array
 from gar.models import InverseModel
+from gar.models.settings import COUPLED_JOINTS
 from gar.solvers.base import CAUTIOUS_REACH, Proposal, Solver
 from gar.solvers.judge import stray_limits
 from gar.solvers.newton import planning, settings
@@ -44,11 +45,11 @@ class Caution:
         self._seen = np.zeros(batch, int)  # steps that have run and kept near their goal
         self._leap = np.ones(batch)  # how many times that long the next trial may be
         self._surprised = np.zeros(batch, bool)  # whether the library has been shown wrong
-        self._settles = False
-        self._stayed = np.zeros(batch, int)  # and those that kept near the path as a whole
+        self._settles = False  # whether the plant is expected to stay where it is held
+        self._stayed = np.zeros(batch, int)  # steps that have kept near the path as a whole
         self.setbacks = np.zeros(batch, int)  # trials in a row that strayed no later than the last
         self._lasted = np.zeros(batch, int)
-        self._coupled = plant.n_joints >= settings.COUPLED_JOINTS
+        self._coupled = plant.n_joints >= COUPLED_JOINTS
         free = (
             not plant.closed_loop and plant.gravity != "on" and plant.n_joints == plant.n_commands
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from gar import signals
 from gar._checks import Array
+from gar.models.settings import COUPLED_JOINTS
 from gar.solvers.newton import settings
 from gar.solvers.options import Options
 from gar.solvers.problem import Problem
@@ -44,7 +45,7 @@ class Excitation:
         )
         self._steps = min(self.first_steps, problem.steps)
         self._probes: list[tuple[Array, Array]] = []  # commands, and departures from coasting
-        self._coupled = len(low) == len(self._stray) >= settings.COUPLED_JOINTS
+        self._coupled = len(low) == len(self._stray) >= COUPLED_JOINTS
         self._heard_steps = self.count = 0
         self._heard = self._falling = self.moved = False
 

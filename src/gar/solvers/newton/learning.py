@@ -12,10 +12,12 @@ from gar.solvers.base import Proposal
 from gar.solvers.judge import stray_limits
 from gar.solvers.newton import settings
 from gar.solvers.newton.caution import Caution
+from gar.solvers.newton.dead_zone import DeadZone
 from gar.solvers.newton.echoes import Echoes
 from gar.solvers.newton.excitation import Excitation
 from gar.solvers.newton.one_way import OneWay, pushes_one_way
 from gar.solvers.newton.solver import Newton
+from gar.solvers.newton.step_length import StepLength
 from gar.solvers.options import Options
 from gar.solvers.problem import Problem
 from gar.solvers.result import Status
@@ -36,25 +38,26 @@ class LearningNewton(Newton):
         self.refits = founded < settings.WELL_FOUNDED
         self._trials: list[tuple[Array, Array, Array, Array]] = []  # for a new model's evidence
         self._caution, self._echoes = Caution(self, self._model), Echoes(batch)
-        self._step_length, self._plain_tried = np.ones(batch), np.zeros(batch, bool)
-        self._longest_step = np.full(batch, np.inf)
-        self._idle = np.zeros(batch, int)  # trials in a row that did not move the plant
-        self._pushes: dict[int, Array] = {}  # what is added to its controller's commands after one
-        self._last_positions: Array = np.full(problem.path.shape, np.nan)
+        self._step_length, self._dead_zone = StepLength(self), DeadZone(self)
+        self._plain_tried = np.zeros(batch, bool)
         trusted = self.combines_primitives or (options.trusting and len(library))
         self._short_trials = not (plant.closed_loop or trusted)
         rows = sum(len(record.commands) for record in library.log)
         known = len(library) or rows >= 4 * settings.ROWS_PER_COMMAND * plant.n_commands
-        self._excitation = None if plant.closed_loop or known else self._new_excitation()
+        self._excitation: Excitation | None = None
+        if not (plant.closed_loop or known):
+            self._probes()
 
     def _first_model(self) -> InverseModel | None:
         # A young model is fitted afresh, since its priors depend on what is asked of it.
         young = len(self.library) < settings.YOUNG_LIBRARY and not self.options.cautious
         return None if young else self.library.model
 
-    def _new_excitation(self) -> Excitation:
-        kind = OneWay if pushes_one_way(self.options) else Excitation
-        return kind(self.problem, self.options, stray_limits(self))
+    def _probes(self) -> Excitation:
+        if self._excitation is None:
+            kind = OneWay if pushes_one_way(self.options) else Excitation
+            self._excitation = kind(self.problem, self.options, stray_limits(self))
+        return self._excitation
 
     @property
     def probing(self) -> bool:
@@ -68,10 +71,7 @@ class LearningNewton(Newton):
         if self._stale:
             self._refit()
         proposal = self._plain(active) if self._model is None else self._learned(active)
-        for row in np.flatnonzero(np.isin(active, list(self._pushes))):
-            path = self.expected(active, proposal)[row, None]
-            own = self.options.plant.setpoints(path, self.problem.dt)
-            proposal.commands[row] = own + self._pushes[active[row]]
+        self._dead_zone.push(active, proposal)
         return proposal
 
     def _learned(self, active: Array) -> Proposal:
@@ -81,7 +81,9 @@ class LearningNewton(Newton):
         goal, efforts, correction = self._aim(active, goal, target, ~caution.partial[active])
         if not self.combines_primitives:
             goal, efforts = caution.bound(active, self.model, goal, efforts)
-        proposal = self._shortened(active, self._proposal(active, goal, efforts, correction))
+        proposal = self._step_length.shorten(
+            active, self._proposal(active, goal, efforts, correction)
+        )
         if not self.combines_primitives:
             free = ~self._compromise.planned[active] & ~self._falls(active)
             for row, efforts in self._echoes.steps(active, free, self._efforts_sent):
@@ -126,23 +128,6 @@ class LearningNewton(Newton):
         proposal.commands[last], goal[last] = plain.commands, plain.goal
         return self._trial(proposal.commands, goal)
 
-    def _shortened(self, active: Array, proposal: Proposal) -> Proposal:
-        """The step from each task's best trial, at its present length."""
-        best, (commands, coefficients, _, _) = self.best, proposal
-        rows = np.flatnonzero((self._step_length[active] < 1) & (best.rmse[active] < np.inf))
-        tasks, goal = active[rows], self.expected(active, proposal).copy()
-        # After an abort the step is shorter than the aborted one, whatever the model has learned.
-        wanted = signals.rms(commands[rows] - best.commands[tasks], (1, 2)) + 1e-300
-        allowed = np.minimum(self._longest_step[tasks], wanted) / wanted
-        back = 1 - np.minimum(self._step_length[tasks], allowed)[:, None, None]
-        commands[rows] += back * (best.commands[tasks] - commands[rows])
-        if coefficients is not None:
-            coefficients[rows] += back[:, 0] * (best.coefficients[tasks] - coefficients[rows])
-        anchor = best.trajectories if best.reference is None else best.reference
-        goal[rows] += back * (anchor[tasks] - goal[rows])
-        goal[rows, 0] = self.problem.path[tasks, 0]
-        return self._trial(commands, goal, coefficients)
-
     def observe(
         self, active: Array, proposal: Proposal, positions: Array, points: Array, scores: Array
     ) -> None:
@@ -150,51 +135,27 @@ class LearningNewton(Newton):
             self._observe_probe(self._excitation, active, proposal, positions)
             return
         self._caution.observe(active, self._model, proposal, positions)
-        # A creeping arm that has got past its first steps is held, so probes have nothing to find.
-        most = (
-            settings.FIRST_STEPS + 1
-            if self._caution.creeping(self._model)
-            else self.problem.steps / 2
-        )
-        short = proposal.commands.shape[1] < most
         everywhere = len(active) == len(self.problem)
-        if (
-            short
-            and everywhere
-            and self.refits
-            and self._caution.setbacks.min() >= settings.SETBACKS
-        ):
-            self._excitation = self._excitation or self._new_excitation()
-            self._excitation.return_to(proposal.commands)
+        if self.refits and everywhere and self._keeps_falling(proposal.commands.shape[1]):
+            self._probes().return_to(proposal.commands)
             self._caution.setbacks[:] = 0
         super().observe(active, proposal, positions, points, scores)
-        if self.refits and not self.combines_primitives:
-            self._watch_for_dead_zone(active, proposal, positions)
+        if not self.refits or self.combines_primitives:
+            return
+        if self.options.plant.closed_loop:
+            self._dead_zone.observe(active, proposal, positions)
+        elif (
+            everywhere
+            and not self._caution.creeping(self._model)
+            and self._dead_zone.unchanged(positions, self.expected(active, proposal))
+        ):
+            self._probes().once_more(proposal.commands, positions)
 
-    def _watch_for_dead_zone(self, active: Array, proposal: Proposal, positions: Array) -> None:
-        """A plant that does not answer has taught the model nothing, so it is pushed harder."""
-        plant, goal = self.options.plant, self.expected(active, proposal)
-        if plant.closed_loop:
-            idle = self._hardly_moved(active, positions, goal)
-            self._idle[active] = (self._idle[active] + 1) * idle
-            given_up = active[self._idle[active] > settings.MOST_PUSHES]
-            self.best.halted[given_up] = Status.NO_RESPONSE.code
-            extra = self.totals(proposal, positions) - plant.setpoints(positions, self.problem.dt)
-            self._pushes = dict(zip(active[idle], settings.PUSH_GROWTH * extra[idle], strict=True))
-        elif len(active) == len(self.problem) and not self._caution.creeping(self._model):
-            earlier, self._last_positions = self._last_positions, positions
-            steps = min(earlier.shape[1], positions.shape[1])
-            change = signals.rms(positions[:, :steps] - earlier[:, :steps])
-            miss = signals.rms((positions - goal)[:, :steps])
-            clear = miss > settings.CLEAR_MISS * self.tol.max() and np.isfinite(positions).all()
-            if clear and change < settings.IDLE_SHARE * miss:
-                self._excitation = self._excitation or self._new_excitation()
-                self._excitation.once_more(proposal.commands, positions)
-
-    def _hardly_moved(self, tasks: Array, positions: Array, goal: Array) -> Array:
-        wanted, made = (np.ptp(path, axis=1).max(axis=1) for path in (goal, positions))
-        clear = wanted > settings.CLEAR_MISS * self.tol[tasks]
-        return clear & (made < settings.IDLE_SHARE * wanted)
+    def _keeps_falling(self, steps: int) -> bool:
+        # A creeping arm that has got past its first steps is held, so probes have nothing to find.
+        creeping = self._caution.creeping(self._model)
+        short = steps <= settings.FIRST_STEPS if creeping else steps < self.problem.steps / 2
+        return bool(short and self._caution.setbacks.min() >= settings.SETBACKS)
 
     def _observe_probe(
         self, excitation: Excitation, active: Array, proposal: Proposal, positions: Array
@@ -250,17 +211,9 @@ class LearningNewton(Newton):
         # Nor is there any use in going back toward a trial that did not move the plant.
         tried = np.flatnonzero(before < np.inf)
         known = tasks[tried]
-        excused[tried] |= self._hardly_moved(
+        excused[tried] |= self._dead_zone.hardly_moved(
             known, self.best.trajectories[known], self._target[known]
         )
-        backs_off = (cost > settings.CLEARLY_WORSE * before) & ~excused
-        self._longest_step[tasks] = np.inf
-        if (rows := np.flatnonzero(backs_off & aborted)).size:
-            taken = signals.rms(proposal.commands[rows] - self.best.commands[tasks[rows]], (1, 2))
-            self._longest_step[tasks[rows]] = settings.AFTER_ABORT * taken
-        length = self._step_length[tasks]
-        shorter = np.maximum(settings.SHORTER * length, settings.SHORTEST)
-        shorter[aborted] = settings.AFTER_ABORT * length[aborted]
-        longer = np.minimum(settings.LONGER * length, 1)
-        self._step_length[tasks] = np.where(backs_off, shorter, longer)
+        worse = (cost > settings.CLEARLY_WORSE * before) & ~excused
+        self._step_length.observe(tasks, proposal.commands, worse, aborted)
         self._compromise.review(tasks, positions, cost, before, whole)

@@ -68,8 +68,7 @@ HELD_WAVES = 0.1  # of the hold, in that probe
 SETBACKS = 2  # short trials in a row that fall no later, before probing goes on
 DOUBTS = 2.0  # deviations of the model's uncertainty that a trial must allow for
 
-# First movements of arms with no controller
-COUPLED_JOINTS = 3  # from which probes are shaped to the inertia, and trials creep
+# First movements of arms of many joints, with no controller
 FIRST_CREEP_STEPS = 15
 CREEPING_LIBRARY, CREEP_EXPERIENCE = 8, 0.3  # primitives that end it, and the pace that each adds
 UNSOUND_ERROR = 0.15  # of a model, above which an arm of any size creeps

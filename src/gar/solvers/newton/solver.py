@@ -16,7 +16,7 @@ from gar._checks import Array
 from gar.library import Library
 from gar.models import InverseModel
 from gar.solvers.allocation import allocate
-from gar.solvers.base import Proposal, Solver
+from gar.solvers.base import PAST_A_LIMIT, Proposal, Solver
 from gar.solvers.newton import settings, targets
 from gar.solvers.newton.compromise import Compromise
 from gar.solvers.newton.evidence import Evidence
@@ -143,7 +143,7 @@ class Newton(Solver):
         cost = self.best.cost[tasks]
         if self.options.effort:
             return cost
-        return np.where(cost > 1e20 * self.best.rmse[tasks] ** 2, np.inf, cost)
+        return np.where(cost > 0.5 * PAST_A_LIMIT * self.best.rmse[tasks] ** 2, np.inf, cost)
 
     def observe_repeat(self, active: Array, proposal: Proposal, positions: Array) -> None:
         self._learn(active, proposal, positions)
