@@ -107,13 +107,13 @@ def test_a_library_from_noisy_recordings(arm, library, tasks):
 
 def test_fit_starts_afresh_and_an_interruption_leaves_a_whole_library(arm, tasks):
     def interrupt(count):
-        if learner.library.tasks_seen >= 16:
+        if learner.library.tasks_seen >= 32:
             raise KeyboardInterrupt
 
     learner = gar.Learner(arm).fit(tasks[200:220])
     with pytest.raises(KeyboardInterrupt):
         learner.fit(tasks, progress=interrupt)
-    assert_same_library(learner.library, gar.Learner(arm).fit(tasks[:16]).library)
+    assert_same_library(learner.library, gar.Learner(arm).fit(tasks[:32]).library)
 
 
 def slow_actuator(delay, lag):

@@ -1,5 +1,7 @@
 """How few trials the default method takes, on plants and movements of many kinds."""
 
+import gc
+
 import numpy as np
 import pytest
 from helpers import BlackBox, load_arm, rmse
@@ -7,6 +9,7 @@ from scipy.optimize import lsq_linear
 
 import gar
 from gar.signals import resample
+from gar.solvers.newton.solver import Newton
 
 
 @pytest.mark.parametrize(
@@ -18,6 +21,16 @@ def test_few_trials_on_an_unknown_plant(arm, library, tasks, payload, tol, media
     assert np.median(result.trials) <= median
     assert result.converged.mean() >= 0.99
     assert result.trials.sum() == plant.trials
+
+
+def test_a_finished_chunk_is_freed_without_the_garbage_collector(arm, library, tasks):
+    gc.collect()
+    gc.disable()
+    try:
+        gar.solve(arm.with_payload(0.5), tasks, library)
+        assert not any(type(item) is Newton for item in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_a_much_lighter_plant_and_a_delayed_one(arm, library, tasks):

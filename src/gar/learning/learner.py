@@ -258,7 +258,7 @@ class Learner:
         elif seen < _NEWTON_BLOCK:  # each block costs a fit of the model, so they grow fast
             start, end = 0, 1
             while end <= seen:
-                start, end = end, end * (2 if teacher == "trials" else 16)
+                start, end = end, end * (2 if teacher == "trials" else 32)
             return start, min(end, _NEWTON_BLOCK)
         else:
             size = _NEWTON_BLOCK

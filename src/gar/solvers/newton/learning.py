@@ -37,8 +37,8 @@ class LearningNewton(Newton):
         founded = 0 if self._model is None else min(self._model.movements, len(library))
         self.refits = founded < settings.WELL_FOUNDED
         self._trials: list[tuple[Array, Array, Array, Array]] = []  # for a new model's evidence
-        self._caution, self._echoes = Caution(self, self._model), Echoes(batch)
-        self._step_length, self._dead_zone = StepLength(self), DeadZone(self)
+        self._caution, self._echoes = Caution(self._unowned, self._model), Echoes(batch)
+        self._step_length, self._dead_zone = StepLength(self._unowned), DeadZone(self._unowned)
         self._plain_tried = np.zeros(batch, bool)
         trusted = self.combines_primitives or (options.trusting and len(library))
         self._short_trials = not (plant.closed_loop or trusted)

@@ -10,6 +10,8 @@ where C is this task's own correction of F, and the weights w best cancel the tr
 
 from __future__ import annotations
 
+import weakref
+
 import numpy as np
 
 from gar._checks import Array
@@ -35,10 +37,12 @@ class Newton(Solver):
     def __init__(self, problem: Problem, library: Library, options: Options, tol: Array) -> None:
         self.combines_primitives = options.max_primitives is not None
         super().__init__(problem, library, options, tol)
+        # For its parts: a cycle would keep each chunk's arrays until the garbage collector ran.
+        self._unowned: Solver = weakref.proxy(self)
         self._model = self._first_model()
         self._target = targets.smoothed(problem.path, tol)
         self._sizes = np.maximum(problem.sizes, 20 * tol + _NOTHING)
-        self._compromise = Compromise(self, self._target, self._sizes)
+        self._compromise = Compromise(self._unowned, self._target, self._sizes)
         self._evidence: Evidence | None = None
         self._primed = False
         self._growth = np.zeros(len(problem))  # of a disturbance, once a task has been slow
