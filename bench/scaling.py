@@ -54,7 +54,7 @@ def features():
     def search_step(steps):
         """Each call is the next trial of a search from nothing, with its rollout."""
         servoed = gar.Robot.from_urdf(robot.urdf_path(file), tip, armature=0.1, feedback=True)
-        task = draw(servoed, 1, steps=steps, duration=10.0)
+        task = draw(servoed, 1, steps=steps, dt=0.002)
         search = gar.Search(
             task, torque_limit=servoed.torque_limit, feedback=servoed.feedback, tol=0, max_trials=99
         )
@@ -140,7 +140,7 @@ def from_the_command_line(folder):
         row(
             "`gar train`",
             f"{count} tasks",
-            seconds("-m", "gar", "train", "--tasks", count, "-o", f"{count}.npz"),
+            seconds("-m", "gar", "train", "--tasks", count, "-o", f"{count}.npz", "--force"),
         )
     for count in 1, 500, 5000:
         np.save(f"{folder}/tasks.npy", draw(ARM, count).targets)
