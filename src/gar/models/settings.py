@@ -61,7 +61,7 @@ CHANGE_EVIDENCE = 50  # the F ratio that counts as a change
 FEWEST_COMPARED = 8  # pieces
 LEAST_SCATTER = 0.03  # of their balance, so that exact records do not make any step a change
 MOVEMENTS_PER_JOINT = 2  # after the first, that a changed plant needs for a model of its own
-OLD_WEIGHT = 1e-3  # of what came before it
+OLD_WEIGHT = 3e-5  # of what came before it: more would bias a model of twenty new movements
 
 # The forward fit, as the prior of an arm's inertia
 COUPLED_JOINTS = 3  # with fewer, plain probes excite every direction, and trials need not creep
