@@ -35,6 +35,18 @@ def by_rival(name):
     return prepared
 
 
+def told_its_hold(make):
+    """The rivals cannot find the command that holds a machine, so they may have it for free."""
+    if make.gains is not None or not hasattr(make, "holding"):
+        return make
+
+    class Held(make):
+        def trial(self, reference, feedforward):
+            return super().trial(reference, feedforward + self.holding(reference[0]))
+
+    return Held
+
+
 def scores(make, method, movements=MOVEMENTS):
     runs = []
     for seed in SEEDS:
@@ -45,6 +57,11 @@ def scores(make, method, movements=MOVEMENTS):
 
 def tally(runs):
     return np.array([runs["total"].sum(), runs["solved"].sum()])
+
+
+def price(counts):
+    """Trials, with a movement's whole allowance added for each one that was missed."""
+    return counts[0] - MAX_TRIALS * counts[1]
 
 
 def words(counts):
@@ -71,8 +88,12 @@ def compare(title, machines):
         if rig.plant().command_limits.shape[1] > rig.n_joints:
             row(*cells, "-", "none takes spare commands", "-")
             continue
-        rivals = {key: tally(scores(make, by_rival(key))) for key in METHODS}
-        best = min(CLASSICAL, key=lambda key, rivals=rivals: rivals[key][0] - 20 * rivals[key][1])
+        forms = dict.fromkeys([make, told_its_hold(make)])
+        rivals = {
+            key: min((tally(scores(form, by_rival(key))) for form in forms), key=price)
+            for key in METHODS
+        }
+        best = min(CLASSICAL, key=lambda key, rivals=rivals: price(rivals[key]))
         row(*cells, words(rivals[best]), best, words(rivals["window"]))
         sums += tally(ours), rivals[best], rivals["window"]
     row("All that have a rival", words(sums[0]), "", "", "", words(sums[1]), "", words(sums[2]))

@@ -41,7 +41,7 @@ def test_twenty_tasks_adapt_a_library_to_a_payload(arm, library, tasks):
     before, after = (
         np.median(gar.solve(heavy, tasks, x).trials) for x in (library, learner.library)
     )
-    assert after < before <= 5
+    assert 1 == after < before <= 5
     assert len(learner.library) == 100
     assert library.tasks_seen == 3000
 

@@ -7,6 +7,7 @@ from ablations import FIELD, on_rig
 from helpers import BlackBox, load_arm, rmse
 from peers.rigs import RIGS
 from scipy.optimize import lsq_linear
+from scipy.signal import lfilter
 
 import gar
 
@@ -78,6 +79,23 @@ def test_the_first_trial_is_the_machines_own_controller_and_nothing_is_worse():
     result = learner.solve(gar.Tasks(path, rig.dt), tol=rig.tol, max_trials=4)
     np.testing.assert_array_equal(sent[0], path[0, 1:])
     np.testing.assert_array_equal(result.commands[0], path[0, 1:])
+
+
+@pytest.mark.parametrize("command", ["position", "torque"])
+def test_training_a_late_servo_sends_no_setpoint_far_from_its_tasks(command):
+    """Called a torque, the command is the setpoint's offset from the start."""
+    furthest = []
+
+    def servo(q0, commands, dt):
+        offsets = commands - q0 * (command == "position")
+        furthest.append(np.abs(offsets).max())
+        return q0 + lfilter([*[0] * 8, 0.04], [1, -1.6, 0.64], offsets, axis=0)
+
+    plant = gar.FunctionPlant(servo, command=command)
+    tasks = gar.random_tasks(plant, 15, seed=0, centre=[-1.5], span=0.3, dt=0.002)
+    library = gar.Learner(plant).fit(tasks[:10]).library
+    assert gar.solve(plant, tasks[10:], library, tol=1e-3).converged.all()
+    assert max(furthest) < 0.8
 
 
 def test_a_first_command_starts_the_search(arm, library, tasks):

@@ -16,11 +16,11 @@ BOUNDS = {
     "Dead zone": 29,
     "Harder pushes when nothing moves": 13,
     "More probes when nothing moves": 28,
-    "Bracketing a one-sided hold": 48,
     "Noise filter": 28,
     "A mixing that follows the movement": 34,
     "Detection of a change": 38,
-    "A founded model waits for the task's end": 48,
+    "A founded model waits for the task's end": 43,
+    "Bracketing a one-sided hold": 42,
     "Steps from the trials alone": 92,
 }
 
