@@ -28,7 +28,16 @@ myst_heading_anchors = 3
 default_role = "py:obj"
 
 SIDEBAR = {
-    "Learning a machine": ["plants", "safety", "solving", "method", "robots", "mujoco", "files", "cli"],
+    "Learning a machine": [
+        "plants",
+        "safety",
+        "solving",
+        "method",
+        "robots",
+        "mujoco",
+        "files",
+        "cli",
+    ],
     "Research": ["simulation", "papers", "sweeps", "multitask"],
     "Look-up": ["site/gallery/index", "site/reference", "api", "conventions", "benchmarks"],
     "The project": ["../CONTRIBUTING", "architecture", "../CHANGELOG"],
