@@ -1,5 +1,7 @@
 """How safe the defaults are: under faulty measurements, from an empty library, and under noise."""
 
+import itertools
+
 import numpy as np
 from peers.rigs import RIGS
 from peers.robot import ARMS, urdf_path
@@ -193,13 +195,14 @@ def print_faults(library):
 
 
 def print_first_movements():
-    columns = "arm", "furthest stray, rad", "past 0.5 rad", "solved", "median trials"
-    row = table("Compensated seven-joint arms, from nothing, 20 seeds", *columns)
-    for name in SEVEN_JOINTS:
+    columns = "arm", "movements", "furthest stray, rad", "past 0.5 rad", "solved", "median trials"
+    row = table("Compensated seven-joint arms, from nothing", *columns)
+    draws = {"20 tuned on": range(20), "40 others": range(100, 140)}
+    for name, (label, seeds) in itertools.product(SEVEN_JOINTS, draws.items()):
         robot = seven_joint_arm(name)
-        far, results = zip(*(from_empty(robot, seed) for seed in range(20)), strict=True)
+        far, results = zip(*(from_empty(robot, seed) for seed in seeds), strict=True)
         solved, trials = np.hstack([(x.converged, x.trials) for x in results])
-        row(name, max(far), sum(x > 0.5 for x in far), solved.sum(), np.median(trials))
+        row(name, label, max(far), sum(x > 0.5 for x in far), solved.sum(), np.median(trials))
 
 
 def print_noise(library):
