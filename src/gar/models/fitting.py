@@ -31,7 +31,9 @@ def fit(
     model = _fit(records, plant, scales, raw=True)
     # A log's noise is seldom white, as when its clock jitters, so its fit is the better judge.
     most = settings.MOST_SMOOTHING * np.median(scales.speed / scales.acceleration)
-    while (width := max(2 * model.smoothing, scales.resolution)) < most:
+    while model.error > settings.SOUND_ERROR:
+        if (width := max(2 * model.smoothing, scales.resolution)) >= most:
+            break
         wider = scales._replace(smoothing=width, resolution=max(scales.resolution, 0.7 * width))
         rival = _fit(records, plant, wider, raw=True)
         if rival.error > settings.SMOOTHING_GAIN * model.error:

@@ -53,6 +53,7 @@ FINEST_STROKE = 2000  # in a log, for that count
 SHORT_CHAIN = 3  # joints, up to which all of a chain's terms can be tried at once
 TERM_GAIN = 0.08  # of the squared error, that each term must remove to stay
 UNUSUAL_PRICE = 16.0  # and this many times that, if a rigid arm with friction has no such term
+SOUND_ERROR = 0.05  # of a fit that needs no more smoothing, which would only blur its friction
 SMOOTHING_GAIN = 0.9  # the share of the error that twice the smoothing may leave, to be chosen
 MOST_SMOOTHING = 0.2  # of the time over which a velocity changes
 
