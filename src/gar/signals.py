@@ -76,3 +76,8 @@ def rms(values: Array, axis: int | tuple[int, ...] | None = None) -> Array:
 def first_true(mask: Any) -> Array:
     """For each row, the index of its first True, or its length."""
     return np.where(mask.any(axis=1), mask.argmax(axis=1), mask.shape[1])
+
+
+def steps_lasted(positions: Array) -> Array:
+    """(B,): the steps of each trial before its first NaN; -1 if even its start is one."""
+    return first_true(np.isnan(positions).any(axis=2)) - 1

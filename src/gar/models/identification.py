@@ -147,14 +147,8 @@ class Identification:
         targets = (self.targets - posterior.leftover) @ (right.T / inertias @ left.T).T
         return grow(self.samples, self.vocabulary, targets, self.weights * self.samples.shares)
 
-    def _residual_power(self, design: Design, posterior: Posterior) -> tuple[Array, Array]:
-        residual = (
-            self.targets - posterior.leftover - design.values.T @ posterior.weights
-        ) / np.sqrt(posterior.noise)
-        later, earlier = self.samples.retries
-        return np.square(residual).mean(axis=1), np.square(
-            residual[later] - residual[earlier]
-        ).mean(axis=1)
+    def _residual(self, design: Design, posterior: Posterior) -> Array:
+        return self.targets - posterior.leftover - design.values.T @ posterior.weights
 
     def keep_current(self, current: Array) -> None:
         """Let the other rows only fill what the `current` ones leave open."""
@@ -165,18 +159,20 @@ class Identification:
     def reweigh(self, design: Design, posterior: Posterior) -> None:
         """Trust each piece, and each difference, as far as the fit explains it."""
         samples = self.samples
-        rows, changes = self._residual_power(design, posterior)
-        power = samples.mean_by_piece(rows)
+        residual = self._residual(design, posterior) / np.sqrt(posterior.noise)
+        later, earlier = samples.retries
+        changes = np.square(residual[later] - residual[earlier]).mean(axis=1)
+        power = samples.mean_by_piece(np.square(residual).mean(axis=1))
         current = samples.mean_by_piece(self.ages) == 1
         sound = current & (samples.mean_by_piece(samples.suspect) == 0)
         sent = samples.mean_by_piece(np.square(self.targets).mean(axis=1))
         sound &= sent >= settings.QUIET**2 * np.quantile(sent[current], 0.9)
         usual = np.median(power[sound if sound.any() else current]) + 1e-12
         self.weights = self.ages * np.sqrt(2 * usual / (power + usual))[samples.owners]
-        owners = samples.owners[samples.retries[0]]
+        owners = samples.owners[later]
         power = np.bincount(owners, changes)[owners] / np.bincount(owners)[owners]
         floor = settings.RETRY_WEIGHT**2 * usual
-        self.retry_weights = self.ages[samples.retries[0]] * np.sqrt(usual / (power + floor))
+        self.retry_weights = self.ages[later] * np.sqrt(usual / (power + floor))
 
     def model(self, design: Design, posterior: Posterior) -> InverseModel:
         vocabulary, scales, plant = self.vocabulary, self.samples.scales, self._plant
@@ -190,7 +186,7 @@ class Identification:
         recent = self.ages == 1
         if not self.samples.suspect[recent].all():
             recent &= ~self.samples.suspect
-        residual = (self.targets - posterior.leftover - design.values.T @ posterior.weights)[recent]
+        residual = self._residual(design, posterior)[recent]
         still = {0, *vocabulary.of(Family.POSITION, Family.BEND, Family.POSTURE)}
         static = np.array([still.issuperset(term) for term in design.terms])
         holding = rms(design.values[static].T[recent] @ posterior.weights[static])

@@ -136,7 +136,7 @@ class Caution:
     ) -> None:
         solver, goal, steps = self._solver, proposal.goal, proposal.commands.shape[1]
         assert goal is not None
-        lasted = signals.first_true(np.isnan(positions).any(axis=2)) - 1
+        lasted = signals.steps_lasted(positions)
         misses = np.nan_to_num(np.abs(positions - goal), nan=np.inf)
         near = (misses <= settings.DRIFT_ALLOWED * self._stray[tasks, None]).all(axis=2)
         self._seen[tasks] = np.maximum(self._seen[tasks], signals.first_true(~near) - 1)

@@ -68,7 +68,7 @@ class Excitation:
 
     def start_from(self, commands: Array, positions: Array) -> None:
         """Probe about a trial that the user chose, which has shown how long the plant lasts."""
-        self._centre, lasted = commands.copy(), steps_lasted(positions)
+        self._centre, lasted = commands.copy(), shared_steps(positions)
         self._probes.append((commands[:, :lasted], self._departure(positions[:, : lasted + 1])))
         self._steps = max(self._steps, lasted // 3)
         size = np.abs(commands).max(axis=(0, 1))
@@ -132,7 +132,7 @@ class Excitation:
         return (positions - positions[:, :1] - times * self._problem.v0[:, None])[:, 1:]
 
     def observe(self, commands: Array, positions: Array) -> None:
-        steps, lasted = self._steps, steps_lasted(positions)
+        steps, lasted = self._steps, shared_steps(positions)
         self.count += 1
         if not lasted:
             self._amplitude, self._steps = self._amplitude / _LOUDER[0], max(steps // 2, _SHORTEST)
@@ -211,8 +211,9 @@ def _integrated(commands: Array) -> Array:
     return (commands.cumsum(axis=1) - commands / 2).cumsum(axis=1)
 
 
-def steps_lasted(positions: Array) -> int:
-    return max(int(signals.first_true(np.isnan(positions).any(axis=2)).min()) - 1, 0)
+def shared_steps(positions: Array) -> int:
+    """The steps that every task's probe lasted."""
+    return max(int(signals.steps_lasted(positions).min()), 0)
 
 
 def _to_hold(sent: Array, moved: Array) -> Array:

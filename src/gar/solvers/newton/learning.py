@@ -188,7 +188,7 @@ class LearningNewton(Newton):
 
     def _log(self, tasks: Array, totals: Array, positions: Array) -> None:
         problem = self.problem
-        lasted = signals.first_true(np.isnan(positions).any(axis=2)) - 1
+        lasted = signals.steps_lasted(positions)
         for task, steps, sent, moved in zip(tasks, lasted, totals, positions, strict=True):
             if steps >= min(_FEWEST_STEPS, problem.steps):
                 earlier = self.records.setdefault(int(task), [])

@@ -11,7 +11,7 @@ import numpy as np
 from gar import signals
 from gar._checks import Array
 from gar.solvers.newton import settings
-from gar.solvers.newton.excitation import Excitation, steps_lasted
+from gar.solvers.newton.excitation import Excitation, shared_steps
 from gar.solvers.options import Options
 from gar.solvers.problem import Problem
 
@@ -51,7 +51,7 @@ class OneWay(Excitation):
         self._fall = None
 
     def observe(self, commands: Array, positions: Array) -> None:
-        seen = self._departure(positions[:, : steps_lasted(positions) + 1])
+        seen = self._departure(positions[:, : shared_steps(positions) + 1])
         if self._fall is None:
             super().observe(commands, positions)
             if not (seen.shape[1] and self._falls_freely(commands, seen)):
