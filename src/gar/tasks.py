@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 # Over a pose's six errors, an RMSE of 0.4 mm keeps the distance within 1 mm and the turn 5 mrad.
 DEFAULT_TOLERANCE = {"joint": 0.01, "cartesian": 0.002, "pose": 0.0004}
-_PER_TASK = ("targets", "steps", "v0", "start", "names", "moving")
+_CLOSURE = 1e-6  # of a cycle's travel: the gap that rounding may leave between its ends
+_PER_TASK = ("targets", "steps", "v0", "start", "names", "moving", "weights")
 
 
 class Tasks:
@@ -42,6 +43,12 @@ class Tasks:
         whose joints have these names.
     moving : bool or (B,) array, optional
         Whether a tip is already moving along its path at the start. Solving then finds `v0`.
+    weights : array that broadcasts to (B, T + 1, d), optional
+        Of each squared error. Zero leaves a sample free, as between via points. A pose has six
+        errors: three of position, then three of orientation.
+    periodic : bool
+        Whether each movement is one cycle of a machine that never stops. Its last row must then
+        equal its first.
 
     Attributes
     ----------
@@ -66,6 +73,8 @@ class Tasks:
         names: Sequence[str] | None = None,
         joint_names: Sequence[str] | None = None,
         moving: ArrayLike = False,
+        weights: ArrayLike | None = None,
+        periodic: bool = False,
     ) -> None:
         self.dt = _checks.time_step(dt)
         self.space = _checks.choice("space", space, DEFAULT_TOLERANCE)
@@ -94,6 +103,31 @@ class Tasks:
         self.moving = _checks.frozen(flags) if flags.any() else None
         if self.moving is not None and (space == "joint" or v0 is not None):
             raise ValueError("moving= is for paths of the tip whose v0= is not known")
+        self.weights = None if weights is None else self._checked_weights(weights)
+        self.periodic = bool(periodic)
+        if self.periodic:
+            self._require_cycles()
+
+    def _checked_weights(self, weights: ArrayLike) -> Array:
+        batch, rows, width = self.targets.shape
+        shape = batch, rows, 6 if self.space == "pose" else width
+        full = _checks.broadcast("weights", _checks.finite_array("weights", weights), shape)
+        if full.min() < 0:
+            raise ValueError("weights must not be negative")
+        counted = (np.arange(rows) <= self.steps[:, None]) & (np.arange(rows) > 0)
+        for task in np.flatnonzero(~(full.any(axis=2) & counted).any(axis=1)):
+            raise ValueError(f"the weights of movement {task} are all zero after its start")
+        return _checks.frozen(full)
+
+    def _require_cycles(self) -> None:
+        if self.space != "joint" or self.v0 is not None:
+            raise ValueError("periodic= is for paths of the measured outputs, and takes no v0=")
+        gaps = np.abs(self.targets[:, -1] - self.targets[:, 0])
+        for task, joint in np.argwhere(gaps > _CLOSURE * np.ptp(self.targets, axis=1)):
+            raise ValueError(
+                f"a periodic movement must end where it starts, but coordinate {joint} of movement "
+                f"{task} ends {gaps[task, joint]:.3g} away; repeat its first row as its last"
+            )
 
     def for_joints(self, names: Sequence[str] | None) -> Tasks:
         """These tasks with their columns in the order of a plant's joints.
@@ -121,6 +155,7 @@ class Tasks:
         tasks.targets = _checks.frozen(self.targets[:, :, order])
         tasks.start = tasks.targets[:, 0]
         tasks.v0 = None if self.v0 is None else _checks.frozen(self.v0[:, order])
+        tasks.weights = None if self.weights is None else _checks.frozen(self.weights[:, :, order])
         return tasks
 
     def _per_task(self, name: str, value: ArrayLike | None, width: int | None) -> Array | None:
@@ -150,6 +185,8 @@ class Tasks:
         if part.steps.ndim != 1 or not len(part):
             raise IndexError(f"{index!r} picks no list of tasks")
         part.targets = part.targets[:, : part.steps.max() + 1]
+        if part.weights is not None:
+            part.weights = part.weights[:, : part.steps.max() + 1]
         return part
 
     def chunks(self, size: int) -> Iterator[Array]:
