@@ -11,7 +11,7 @@ from peers import robot
 from timing import race, table
 
 import gar
-from gar.learning.feedback import feedback_error_learning
+from gar.paper.feedback import feedback_error_learning
 from gar.solvers.problem import Problem
 
 ARM = gar.TwoLinkArm()

@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 from timing import table
 
 import gar
-from gar.learning.feedback import feedback_error_learning
+from gar.paper.feedback import feedback_error_learning
 from gar.solvers.problem import Problem
 
 ARM = gar.TwoLinkArm()

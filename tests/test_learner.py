@@ -4,7 +4,7 @@ from helpers import BlackBox, assert_same_library, rmse, run_python
 from scipy.signal import lfilter
 
 import gar
-from gar.learning.feedback import feedback_error_learning
+from gar.paper.feedback import feedback_error_learning
 from gar.solvers.problem import Problem
 
 

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from gar._core import INSTRUCTION_SET
 from gar.errors import MeasurementError, PlantMismatchError, TargetError
-from gar.learning import Learner, pca_library
+from gar.learning import Learner
 from gar.library import Library
 from gar.limits import Limits
+from gar.paper.pca import pca_library
 from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, MuscleArm, Plant, Robot, TwoLinkArm
 from gar.sampling import centre_out_tasks, random_tasks
 from gar.solvers import Result, Search, Status, solve

@@ -35,7 +35,9 @@ class Limits:
         The greatest speed of each joint. It also binds velocity commands.
     stray : float or (n,) array, optional
         How far a trial may leave the box around its wanted path. The default is the size of the
-        movement, and at least 20 times the tolerance.
+        movement, and at least 20 times the tolerance. Setpoints keep within it too.
+    command_acceleration : float or (m,) array, optional
+        The greatest second difference of a command, over ``dt**2``.
 
     Examples
     --------
@@ -48,6 +50,7 @@ class Limits:
     position: tuple[ArrayLike, ArrayLike] | Array | None = None
     velocity: ArrayLike | None = None
     stray: ArrayLike | None = None
+    command_acceleration: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         for name, value in self.stated().items():
@@ -111,6 +114,7 @@ class Bounds:
     position: Array
     velocity: Array
     stray: Array
+    command_acceleration: Array
 
     @classmethod
     def of(cls, limits: Limits, command: str, n: int, m: int) -> Bounds:
@@ -132,7 +136,8 @@ class Bounds:
         if (commands[0] == commands[1]).all():
             raise ValueError("the command limits leave no room: every low equals its high")
         rate, stray = full("command_rate", m, [np.inf]), full("stray", n, [np.nan])
-        return cls(commands, rate, position, velocity, stray)
+        bend = full("command_acceleration", m, [np.inf])
+        return cls(commands, rate, position, velocity, stray, bend)
 
     @classmethod
     def free(cls, n: int, m: int) -> Bounds:
@@ -140,7 +145,11 @@ class Bounds:
 
     @functools.cached_property
     def binds_commands(self) -> bool:
-        return bool(np.isfinite(self.command).any() or np.isfinite(self.command_rate).any())
+        return bool(np.isfinite(self.command).any() or self.binds_changes)
+
+    @functools.cached_property
+    def binds_changes(self) -> bool:
+        return bool(np.isfinite([self.command_rate, self.command_acceleration]).any())
 
     @functools.cached_property
     def binds_motion(self) -> bool:
@@ -149,11 +158,14 @@ class Bounds:
     def enforce(self, commands: Array, dt: float, before: Array) -> None:
         """Make (B, T, m) commands finite and within the limits, in place.
 
-        Every command of every trial passes through here. `before` holds the (B, m) commands in
-        force when the trial starts, or NaN where they are not known.
+        Every command of every trial passes through here. `before` holds the (B, 2, m) two commands
+        before the trial's first, or NaN where they are not known.
         """
         # The margin keeps a rate that is worked out from the commands from rounding past the limit.
-        _core.filters.limit(commands, self.command, self.command_rate * (dt * (1 - 1e-9)), before)
+        dt *= 1 - 1e-7
+        changes = self.command_rate * dt, self.command_acceleration * dt**2
+        slope = before[:, 1] - before[:, 0]
+        _core.filters.limit(commands, self.command, *changes, before[:, 1], slope)
 
     def exceeded(self, commands: Array, dt: float, before: Array) -> Array:
         """(B,): whether `enforce` would change each task's commands."""

@@ -42,6 +42,25 @@ def resample_held(commands: Array, steps: int) -> Array:
     return np.diff(resample(impulse, steps), axis=1) * (steps / count)
 
 
+def spread_held(commands: Array, steps: int) -> Array:
+    """Smooth (T, m) held commands over more `steps`, whose means are the given ones."""
+    if steps == len(commands):
+        return commands
+    from scipy.interpolate import make_interp_spline
+
+    impulse = np.insert(np.cumsum(commands, axis=0), 0, 0, axis=0)
+    spline = make_interp_spline(np.linspace(0, 1, len(impulse)), impulse, min(5, len(commands)))
+    return np.diff(spline(np.linspace(0, 1, steps + 1)), axis=0) * (steps / len(commands))
+
+
+def spread(path: Array, steps: int) -> Array:
+    """A smooth (T + 1, n) path through the given one's rows, over more `steps`."""
+    if steps == len(path) - 1:
+        return path
+    slopes = spread_held(np.diff(path, axis=0), steps) * ((len(path) - 1) / steps)
+    return np.cumsum(np.vstack([path[0], slopes]), axis=0)
+
+
 def smooth(values: Array, width: float | Array) -> Array:
     """A Gaussian filter of `width` samples, one width for all signals or one for each."""
     widths = np.broadcast_to(np.asarray(width, float), len(values))

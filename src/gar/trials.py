@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import enum
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gar._checks import Array
+
+
+class Role(enum.StrEnum):
+    """What a trial was run for."""
+
+    STEP = enum.auto()  # to solve the task
+    PARTIAL = enum.auto()  # a shortened or scaled step
+    PLAIN = enum.auto()  # the plant's own controller, with nothing added
+    PROBE = enum.auto()  # to see how the plant answers
+    REPEAT = enum.auto()  # the best commands again, to tell luck from skill
+    GIVEN = enum.auto()  # commands that the user or the user's model chose
+    RECORDED = enum.auto()  # by the user, and so not made to be learned from
 
 
 def as_torques(commands: Array, command: str) -> Array:
@@ -37,6 +50,12 @@ class Trial:
         The path to give the machine's joint controller, if the search has `feedback`.
     command : str
         The kind of the commands.
+    roles : (A,) array of str
+        What each task's trial is for: "step", "partial", "plain", "probe", "repeat" or "given".
+    rest_command : (A, m) array or None
+        What to send once the trial has ended or is aborted, if the search was told it.
+    joint_names : tuple of str
+        The plant's or the tasks', if either has any.
     """
 
     indices: Array
@@ -47,6 +66,9 @@ class Trial:
     expected: Array
     reference: Array | None
     command: str
+    roles: Array
+    rest_command: Array | None
+    joint_names: tuple[str, ...]
 
     @property
     def torques(self) -> Array:
@@ -67,7 +89,15 @@ class Record:
     serial: int = 0
     task: int = -1  # the training task that it came from, if any
     command: str = "torque"
-    recorded: bool = False  # by the user, and so not made to be learned from
+    role: str = Role.STEP
+    verdict: str = ""  # the status with which its movement ended
+    periodic: bool = False
+    start: Array | None = None  # (n,): where it was meant to start
+    rest: Array | None = None  # (m,): the command in force before it
+    reference: Array | None = None  # (T + 1, n): what the plant's own controller was given
+    feedforward: Array | None = None  # (T, m): what was sent beside that
+    # By how many tolerances each model, which had not yet seen this trial, missed it.
+    misses: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def torques(self) -> Array:

@@ -12,7 +12,7 @@ from sklearn.decomposition import TruncatedSVD
 import gar
 from gar.experiments import SpringMass
 from gar.experiments.papers.spring_mass import EFFORT
-from gar.learning import pca_library
+from gar import pca_library
 
 ARM, CHAIN = gar.TwoLinkArm(), SpringMass()
 GRADIENT = {"method": "policy-gradient"}

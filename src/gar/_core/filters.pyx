@@ -1,7 +1,9 @@
 """Filters along the time axis of (B, T, n) signals."""
 
+from libc.math cimport INFINITY, floor, sqrt
 from libc.string cimport memcpy
 
+from gar._core.lanes cimport mad
 from gar._core.sums cimport dot
 
 import numpy as np
@@ -79,24 +81,68 @@ def ranges(const double[:, :, ::1] values):
 
 def limit(
     double[:, :, ::1] commands, const double[:, ::1] bounds, const double[::1] change,
-    const double[:, :] before,
+    const double[::1] bend, const double[:, :] before, const double[:, :] slope,
 ):
-    """Bring commands within (2, m) `bounds`, and within `change` of the one before, in place.
+    """Bring commands within (2, m) `bounds` and limits on their two differences, in place.
 
-    NaN in `before` leaves the first command free. A command that is not finite repeats the last.
+    `before` is the command in force at the start, and `slope` its last change; NaN in `before`
+    leaves the first command free. A command that is not finite repeats the last.
     """
     cdef Py_ssize_t b, t, j
-    cdef double x, last, low, high, most
+    cdef double x, last, low, high, most, step
     with nogil:
         for b in range(commands.shape[0]):
             for j in range(commands.shape[2]):
                 last, low, high, most = before[b, j], bounds[0, j], bounds[1, j], change[j]
+                step = slope[b, j]
                 for t in range(commands.shape[1]):
                     x = commands[b, t, j]
                     if x - x != 0:
                         x = last if last == last else 0
+                    if bend[j] < INFINITY and last == last:
+                        x = min(x, last + _can_stop(high - last, bend[j]))
+                        x = max(x, last - _can_stop(last - low, bend[j]))
+                        x = min(max(x, last + step - bend[j]), last + step + bend[j])
                     if x > last + most:
                         x = last + most
                     elif x < last - most:
                         x = last - most
-                    commands[b, t, j] = last = low if x < low else high if x > high else x
+                    x = low if x < low else high if x > high else x
+                    step = x - last if last == last else 0
+                    commands[b, t, j] = last = x
+
+
+cdef inline double _can_stop(double room, double bend) noexcept nogil:
+    # The largest step after which steps that each shrink by `bend` end within `room`.
+    if room == INFINITY:
+        return room
+    cdef double count = floor(0.5 + sqrt(0.25 + 2 * max(room, 0) / bend))
+    return room / count + 0.5 * bend * (count - 1)
+
+
+def add_lagged(
+    const double[:, :, :, :] coefficients, const Py_ssize_t[::1] lags,
+    const double[:, :, ::1] values, double[:, :, ::1] out, bint periodic,
+):
+    """``out[t, i] += sum(coefficients[t, i, l, j] * values[t - lags[l], j])``, in order of time.
+
+    Values are (S, c, K), for K signals at once. They are zero before the start, unless periodic.
+    With `out` as the values, and no lag of zero, this solves a difference equation.
+    """
+    cdef Py_ssize_t t, i, lag, j, k, then, steps = out.shape[0], count = out.shape[2]
+    cdef double weight
+    cdef double* total
+    cdef const double* row
+    with nogil:
+        for t in range(steps):
+            for i in range(out.shape[1]):
+                total = &out[t, i, 0]
+                for lag in range(lags.shape[0]):
+                    then = t - lags[lag]
+                    if then < 0 and periodic:
+                        then = (then % steps + steps) % steps
+                    for j in range(values.shape[1] if then >= 0 else 0):
+                        weight, row = coefficients[t, i, lag, j], &values[then, j, 0]
+                        if weight:
+                            for k in range(count):
+                                total[k] = mad(weight, row[k], total[k])

@@ -4,20 +4,22 @@ LINE_COLUMNS: int
 REACH_COLUMN: int
 CORRELATION_SPAN: int
 
+class Scorer:
+    def __init__(self, objective: object) -> None: ...
+    def score(self, tasks: Array, commands: Array, points: Array) -> Array: ...
+
 class Scoreboard:
-    def __init__(self, targets: Array, best: object, effort: float, cartesian: bool) -> None: ...
-    def score(self, active: Array, commands: Array, points: Array, scores: Array) -> None: ...
+    def __init__(self, targets: Array, best: object, effort: float, by_cost: bool) -> None: ...
     def record(
         self,
-        active: Array,
+        tasks: Array,
         commands: Array,
         coefficients: Array | None,
+        reference: Array | None,
         positions: Array,
         points: Array,
         scores: Array,
-        tol: Array,
-        remaining: Array,
-    ) -> int: ...
+    ) -> None: ...
 
 def worst_misses(points: Array, targets: Array) -> Array: ...
 
@@ -32,7 +34,6 @@ class LineSearches:
         most: int,
         patience: int,
         least_gain: float,
-        stalled: int,
     ) -> None: ...
     def propose(self, active: Array, commands: Array, coefficients: Array) -> None: ...
     def observe(

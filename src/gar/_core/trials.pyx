@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, fabs, fmaf, isfinite, sqrt
 from libc.string cimport memcpy
 
 from gar._core.lanes cimport HAS_FMA
-from gar._core.sums cimport dot, gap_product
+from gar._core.sums cimport PARTS, dot, gap_product
 
 import numpy as np
 
@@ -18,82 +18,151 @@ cdef inline void _copy(double* target, const double* source, Py_ssize_t size) no
     memcpy(target, source, size * sizeof(double))
 
 
+cdef enum:
+    # Rows of the scores of a trial.
+    COST
+    RMSE
+    EXCESS  # the largest ratio of an error to its bound, so that at most 1 passes
+    PASSED_LIMIT  # not zero if the trial passed a limit
+
+
+@cython.final
+cdef class Scorer:
+    """The norm of an `Objective`, whose arrays it reads."""
+
+    cdef const double[:, :, ::1] targets, weights
+    cdef const double[:, ::1] tolerances, emphasis, totals
+    cdef const double[::1] peak
+    cdef double effort
+    cdef bint pooled
+
+    def __init__(self, objective):
+        self.targets, self.weights = objective.targets, objective.weights
+        self.tolerances, self.emphasis = objective.tolerances, objective.emphasis
+        self.totals, self.peak = objective.totals, objective.peak
+        self.effort, self.pooled = objective.effort, objective.pooled
+
+    def score(
+        self, const Py_ssize_t[::1] tasks, const double[:, :, ::1] commands,
+        const double[:, :, ::1] points,
+    ):
+        """The (4, A) scores of trials, which are infinite if a trial did not run to its end."""
+        result = np.zeros((4, tasks.shape[0]))
+        cdef double[:, ::1] out = result
+        cdef Py_ssize_t i, b, j, d = points.shape[2], size = (points.shape[1] - 1) * d
+        cdef double[::1] sums = np.empty(PARTS * d)
+        cdef double squares, cost, total, excess
+        with nogil:
+            for i in range(tasks.shape[0]):
+                b, squares, cost, total = tasks[i], 0, 0, 0
+                excess = self._sum(b, &points[i, 1, 0], size, d, &sums[0])
+                for j in range(d):
+                    squares, total = squares + sums[j], total + self.totals[b, j]
+                    cost += self.emphasis[b, j] * sums[j]
+                    if sums[j] and not self.pooled:
+                        excess = max(
+                            excess, sqrt(sums[j] / self.totals[b, j]) / self.tolerances[b, j]
+                        )
+                cost, squares = cost / total, sqrt(squares / total)
+                if self.pooled and squares:
+                    excess = max(excess, squares / self.tolerances[b, 0])
+                if self.effort:
+                    cost += self.effort / size * dot(
+                        &commands[i, 0, 0], &commands[i, 0, 0],
+                        commands.shape[1] * commands.shape[2],
+                    )
+                if not isfinite(cost):
+                    cost = squares = excess = INFINITY
+                out[COST, i], out[RMSE, i], out[EXCESS, i] = cost, squares, excess
+        return result
+
+    cdef double _sum(
+        self, Py_ssize_t b, const double* points, Py_ssize_t size, Py_ssize_t d, double* sums
+    ) noexcept nogil:
+        # Leaves each output's weighted squares in `sums`, and returns the largest error over `peak`.
+        cdef const double* targets = &self.targets[b, 1, 0]
+        cdef const double* weights = NULL
+        cdef Py_ssize_t k, first = 0, block = PARTS * d
+        cdef double gap, worst = 0
+        if self.weights is not None:
+            weights = &self.weights[b, 1, 0]
+        for k in range(block):
+            sums[k] = 0
+        while first < size:
+            for k in range(min(block, size - first)):
+                gap = points[first + k] - targets[first + k]
+                sums[k] += gap * gap * (weights[first + k] if weights else 1)
+            first += block
+        for k in range(d, block):
+            sums[k % d] += sums[k]
+        for k in range(size if self.peak is not None else 0):
+            if weights == NULL or weights[k]:
+                worst = max(worst, fabs(points[k] - targets[k]) / self.peak[k % d])
+        return worst
+
+
 @cython.final
 cdef class Scoreboard:
-    """The best trial of each task so far. `best` is an object that holds the arrays."""
+    """The best trial of each task so far. `best` is an object that holds the arrays.
+
+    Where `by_cost` is false, trials within the limits rank first, and then those that pass.
+    """
 
     cdef const double[:, :, ::1] targets
-    cdef double[:, :, ::1] commands, trajectories, points
-    cdef double[:, ::1] coefficients
-    cdef double[::1] cost, rmse
+    cdef double[:, :, ::1] commands, trajectories, points, reference
+    cdef double[:, ::1] coefficients, scores
+    cdef double[::1] cost
     cdef Py_ssize_t[::1] trials
-    cdef signed char[::1] halted
+    cdef unsigned char[::1] exhausted
     cdef double effort
     cdef Py_ssize_t size, command_size, path_size
-    cdef bint cartesian
+    cdef bint cartesian, by_cost
 
-    def __init__(self, targets, best, double effort, bint cartesian):
-        self.targets = targets
-        self.commands = best.commands
-        self.trajectories = best.trajectories
-        self.points = best.points if cartesian else best.trajectories
-        self.coefficients = best.coefficients
-        self.cost = best.cost
-        self.rmse = best.rmse
-        self.trials = best.trials
-        self.halted = best.halted
-        self.effort = effort
-        self.cartesian = cartesian
+    def __init__(self, targets, best, double effort, bint by_cost):
+        self.targets, self.commands, self.reference = targets, best.commands, best.reference
+        self.trajectories, self.points = best.trajectories, best.points
+        self.coefficients, self.scores, self.cost = best.coefficients, best.scores, best.cost
+        self.trials, self.exhausted = best.trials, best.exhausted.view(np.uint8)
+        self.effort, self.by_cost = effort, by_cost
+        self.cartesian = best.points is not best.trajectories
         self.size = (self.targets.shape[1] - 1) * self.targets.shape[2]
         self.command_size = self.commands.shape[1] * self.commands.shape[2]
         self.path_size = self.trajectories.shape[1] * self.trajectories.shape[2]
 
-    def score(
-        self, const Py_ssize_t[::1] active, const double[:, :, ::1] commands,
-        const double[:, :, ::1] points, double[:, ::1] scores,
-    ):
-        """Fill the rows of `scores` with costs and RMSEs, which are infinite if a trial failed."""
-        cdef Py_ssize_t i
-        cdef double squares, work = 0
-        cdef const double* reached
-        with nogil:
-            for i in range(active.shape[0]):
-                reached = &points[i, 1, 0]
-                squares = gap_product(reached, reached, &self.targets[active[i], 1, 0], self.size)
-                if self.effort:
-                    work = self.effort * dot(
-                        &commands[i, 0, 0], &commands[i, 0, 0], self.command_size
-                    )
-                if not isfinite(squares + work):
-                    squares, work = INFINITY, 0
-                scores[0, i] = (squares + work) / self.size
-                scores[1, i] = sqrt(squares / self.size)
+    cdef int _rank(self, double cost, double excess, double passed_limit) noexcept nogil:
+        if self.by_cost:
+            return 0
+        if cost == INFINITY:
+            return 3
+        return 2 if passed_limit else excess > 1 and not self.effort
 
     def record(
-        self, const Py_ssize_t[::1] active, const double[:, :, ::1] commands,
-        const double[:, ::1] coefficients, const double[:, :, ::1] positions,
-        const double[:, :, ::1] points, const double[:, ::1] scores,
-        const double[::1] tol, Py_ssize_t[::1] remaining,
+        self, const Py_ssize_t[::1] tasks, const double[:, :, ::1] commands,
+        const double[:, ::1] coefficients, const double[:, :, ::1] reference,
+        const double[:, :, ::1] positions, const double[:, :, ::1] points,
+        const double[:, ::1] scores,
     ):
-        """Keep the trials that are the best yet. Lists and counts the tasks that go on."""
-        cdef Py_ssize_t i, b, count = 0
+        """Count these trials, and keep those that are the best yet."""
+        cdef Py_ssize_t i, b, k
+        cdef int lead
         with nogil:
-            for i in range(active.shape[0]):
-                b = active[i]
-                if scores[0, i] < self.cost[b] or self.trials[b] == 0:
-                    self.cost[b] = scores[0, i]
-                    self.rmse[b] = scores[1, i]
+            for i in range(tasks.shape[0]):
+                b = tasks[i]
+                lead = self._rank(
+                    self.cost[b], self.scores[EXCESS, b], self.scores[PASSED_LIMIT, b]
+                ) - self._rank(scores[COST, i], scores[EXCESS, i], scores[PASSED_LIMIT, i])
+                if lead > 0 or (not lead and scores[COST, i] < self.cost[b]) or not self.trials[b]:
+                    for k in range(4):
+                        self.scores[k, b] = scores[k, i]
                     _copy(&self.commands[b, 0, 0], &commands[i, 0, 0], self.command_size)
                     if coefficients is not None:
                         _copy(&self.coefficients[b, 0], &coefficients[i, 0], coefficients.shape[1])
+                    if reference is not None:
+                        _copy(&self.reference[b, 0, 0], &reference[i, 0, 0], self.path_size)
                     _copy(&self.trajectories[b, 0, 0], &positions[i, 0, 0], self.path_size)
                     if self.cartesian:
                         _copy(&self.points[b, 0, 0], &points[i, 0, 0], self.size + points.shape[2])
                 self.trials[b] += 1
-                if not (self.halted[b] or self.rmse[b] <= tol[b]):
-                    remaining[count] = b
-                    count += 1
-        return count
 
 
 def worst_misses(const double[:, :, ::1] points, const double[:, :, ::1] targets):
@@ -178,11 +247,9 @@ cdef class LineSearches:
     cdef float[:, ::1] correlations
     cdef Py_ssize_t most, patience
     cdef double least_gain
-    cdef signed char stalled
 
     def __init__(
-        self, Scoreboard best, atoms, lines, correlations, scratch, most, patience, least_gain,
-        stalled,
+        self, Scoreboard best, atoms, lines, correlations, scratch, most, patience, least_gain
     ):
         self.best = best
         self.sequences = atoms.sequences
@@ -195,7 +262,6 @@ cdef class LineSearches:
         self.most = most
         self.patience = patience
         self.least_gain = least_gain
-        self.stalled = stalled
 
     def propose(
         self, const Py_ssize_t[::1] active, double[:, :, ::1] commands, double[:, ::1] coefficients
@@ -234,7 +300,7 @@ cdef class LineSearches:
                 if not isfinite(cost):
                     line[STEP] *= 0.5
                     if not isfinite(self.best.cost[b]):
-                        self.best.halted[b] = self.stalled
+                        self.best.exhausted[b] = True
                     continue
                 if self.best.trials[b] and not line[REFINING] and self._refine(
                     b, &commands[i, 0, 0], &points[i, 1, 0], cost
@@ -325,7 +391,7 @@ cdef class LineSearches:
                 if coefficients[k] != 0 and fabs(scores[k]) > strongest:
                     chosen, strongest = k, fabs(scores[k])
         if line[STALLS] >= self.patience or not 0 < strongest < INFINITY:
-            self.best.halted[b] = self.stalled
+            self.best.exhausted[b] = True
             return
         line[PRIMITIVE] = chosen
         line[STEP] = line[REACH] * scores[chosen] / self.norms[chosen]

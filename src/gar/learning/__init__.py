@@ -1,6 +1,5 @@
-"""Learning a library: the learner, its teachers, and the paper's PCA baseline."""
+"""Learning a library: movements in turn, and training in blocks."""
 
 from gar.learning.learner import Learner
-from gar.learning.pca import pca_library
 
-__all__ = ["Learner", "pca_library"]
+__all__ = ["Learner"]

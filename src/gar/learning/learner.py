@@ -13,14 +13,23 @@ from gar import _checks, _parallel
 from gar.learning.training import Block, History
 from gar.library import Library
 from gar.limits import Limits
+from gar.plants.description import describe, is_built_in
 from gar.plants.protocol import Plant, Runner
 from gar.solvers.assembly import Assembly, keeping_trials
 from gar.solvers.options import DEFAULT_TRIALS, Options, check_options
-from gar.solvers.problem import Problem
 from gar.solvers.result import Result
 from gar.solvers.run import Run
-from gar.solvers.solve import checked_commands, chunk_size, connect, feasible_problems, thread_count
+from gar.solvers.solve import (
+    checked_commands,
+    chunk_size,
+    connect,
+    model_runner,
+    problem_of,
+    require_feasible,
+    thread_count,
+)
 from gar.tasks import Tasks
+from gar.trials import Record
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -56,6 +65,8 @@ class Learner:
     block : int, optional
         Tasks that `fit` takes together, all with the library as it stood before them. With 1,
         `history` is a true learning curve. By default blocks grow as the library settles.
+    model : plant, optional
+        An approximation of the plant, on which `solve` first rehearses each task for free.
 
     Examples
     --------
@@ -83,6 +94,7 @@ class Learner:
         teacher: str = "auto",
         block: int | None = None,
         workers: int | None = None,
+        model: Plant | None = None,
     ) -> None:
         if library is not None and not isinstance(library, Library):
             raise TypeError(f"library must be a gar.Library, got {type(library).__name__}")
@@ -97,7 +109,8 @@ class Learner:
         self._initial = Library.for_plant(plant) if library is None else library.copy()
         self.library = self._initial.copy()
         self._histories = [History.blank(0)]
-        self._lock = _Lock()
+        self.model, self._lock = model, _Lock()
+        self._checked: tuple[Any, tuple[Record, ...]] = None, ()
 
     @property
     def history(self) -> History:
@@ -109,7 +122,8 @@ class Learner:
         self,
         tasks: Tasks,
         *,
-        tol: float | None = None,
+        tol: ArrayLike | None = None,
+        peak: ArrayLike | None = None,
         max_trials: int | None = None,
         effort: float = 0.0,
         co_contraction: float = 0.0,
@@ -125,27 +139,36 @@ class Learner:
         Parameters
         ----------
         tasks : Tasks
-        tol, max_trials, effort, co_contraction, first_commands, progress
+        tol, peak, max_trials, effort, co_contraction, first_commands, progress
             As in `gar.solve`. Probes count toward `max_trials`.
         seed : int
             For the probes of a plant that has no controller of its own.
         """
         runner, tasks = connect(self.plant, tasks, self.library)
-        settings = {"tol": tol, "max_trials": max_trials, "effort": effort, "seed": seed}
+        settings = {
+            "tol": tol,
+            "peak": peak,
+            "max_trials": max_trials,
+            "effort": effort,
+            "seed": seed,
+        }
         with self._lock, _parallel.single_threaded_blas():
             options = self._options(
                 runner, tasks, learning=True, co_contraction=co_contraction, **settings
             )
             first = checked_commands(first_commands, tasks, options)
-            singles = list(np.arange(len(tasks))[:, None])
-            problems = feasible_problems(tasks, singles, self.plant, options)
+            require_feasible(tasks, self.plant, options, len(tasks))
+            stand_in = model_runner(self.model, tasks, options)
             whole = Assembly(tasks, self.library, options)
             with keeping_trials(whole):
-                for index, problem in zip(singles, problems, strict=True):
-                    problem = Problem.of(tasks[index], self.plant) if problem is None else problem
+                for index in np.arange(len(tasks))[:, None]:
+                    problem = problem_of(tasks[index], runner, options)
+                    options = dataclasses.replace(options, cautious=self._unchecked(self.plant))
                     given = None if first is None else first[index, : problem.steps]
                     run = Run(problem, self.library.copy(), options, given)
                     try:
+                        if stand_in is not None:
+                            run.rehearse_on(stand_in, index, None)
                         run.finish_on(runner, index)
                     finally:
                         self._keep(run, options)
@@ -158,10 +181,17 @@ class Learner:
         result = run.result()
         if result.trials.any():
             self._become(run.taught(self._resized(self.library.copy(), options)))
+            if not (options.cautious and run.surprised):
+                self._checked = self.plant, self.library.log[-1:]
             taught = result.trials > 1
             self._histories.append(
                 History(result.errors[:, 0], taught, result.converged, result.trials)
             )
+
+    def _unchecked(self, plant: Plant) -> bool:
+        """Whether the library holds trials that this learner has not seen this plant bear out."""
+        known = self._checked[0] is plant and self._checked[1] == self.library.log[-1:]
+        return bool(self.library.log) and not (known or describe(plant)[0].simulated)
 
     def _resized(self, library: Library, options: Options) -> Library:
         default = max(_PRIMITIVES_PER_JOINT * options.plant.n_joints, len(library))
@@ -175,7 +205,13 @@ class Learner:
     def _options(self, runner: Runner, tasks: Tasks, **settings: Any) -> Options:
         limits = runner.limits_under(self.limits)
         return check_options(
-            tasks, self.library, runner.description, limits, runner.plant, **settings
+            tasks,
+            self.library,
+            runner.description,
+            limits,
+            runner.plant,
+            rest_command=runner.rest_command,
+            **settings,
         )
 
     def fit(self, tasks: Tasks, *, progress: Callable[[int], object] | None = None) -> Learner:
@@ -215,10 +251,17 @@ class Learner:
             while first < len(tasks):
                 seen = self.library.tasks_seen
                 start, end = self._block_around(seen, teacher)
+                if unchecked := self._unchecked(plant):
+                    start, end = seen, seen + 1
+                options = dataclasses.replace(
+                    options, cautious=unchecked and self.method == "newton"
+                )
                 indices = np.arange(first, min(first + end - seen, len(tasks)))
                 alone = end - start == 1
                 block = Block(runner, tasks[indices], indices, options, teacher, alone)
                 self._train(block, start, end, threads)
+                if not (unchecked and block.surprised):
+                    self._checked = plant, self.library.log[-1:]
                 first += len(indices)
                 if progress is not None:
                     progress(len(indices))
@@ -234,8 +277,12 @@ class Learner:
         options = self._options(
             runner, tasks, method=self.method, tol=self.threshold, max_trials=trials
         )
-        feasible_problems(tasks, list(tasks.chunks(len(tasks))), plant, options)
-        able = options.plant.simulated and not np.isfinite(options.bounds.command_rate).any()
+        require_feasible(tasks, plant, options, len(tasks))
+        able = (
+            is_built_in(plant)
+            and hasattr(plant, "track")
+            and not (options.bounds.binds_changes or tasks.periodic)
+        )
         if self.teacher == "feedback" and not able:
             raise ValueError(
                 "feedback-error learning needs one of gar's own arms, with its own rollout and no "

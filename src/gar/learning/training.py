@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 from gar._checks import Array
-from gar.learning.feedback import Lesson, feedback_error_learning
 from gar.library import Library
+from gar.paper.feedback import Lesson, feedback_error_learning
+from gar.paper.primitives import project
 from gar.plants.protocol import Runner
 from gar.plants.rigid.simulated import SimulatedArm
+from gar.settings import SETTINGS
+from gar.solvers.objective import default_tolerances
 from gar.solvers.options import Options
-from gar.solvers.primitives import project
 from gar.solvers.problem import Problem
 from gar.solvers.run import Run
+from gar.solvers.solve import problem_of
 from gar.tasks import Tasks
 from gar.trials import Record
 
-AIM = 0.1  # of the default tolerance: what teaching aims for
 _PAPER_THRESHOLD = {"joint": 5.0, "cartesian": 10.0, "pose": 10.0}  # in default tolerances
 _TEACHING_TRIALS, _FIRST_TEACHING_TRIALS = 12, 24  # with a library, and from nothing
 
@@ -69,16 +71,19 @@ class Block:
         self.usage: dict[int, Array] = {}
         self.lessons: dict[int, list[Record]] = {}
         self.stop = threading.Event()
+        self.surprised = False  # by a library that had not been checked against the plant
         self.free_places = 0  # this many of the first tasks are taught even if solved
 
     def attempt(self, rows: Array, library: Library) -> None:
         """Try these equally long tasks with the library, and teach those that need it."""
         runner, options, history = self.runner, self.options, self.history
-        problem = Problem.of(self.tasks[rows], runner.plant)
-        usable = problem.default_tolerance(options.plant)
-        share = AIM if options.method == "newton" else _PAPER_THRESHOLD[problem.space]
+        problem = problem_of(self.tasks[rows], runner, options)
+        usable = default_tolerances(problem, options.plant).max(axis=1)
+        share = (
+            SETTINGS.teaching_aim if options.method == "newton" else _PAPER_THRESHOLD[problem.space]
+        )
         threshold = share * usable if options.tol is None else np.full(len(rows), options.tol)
-        aim = np.minimum(threshold, AIM * usable)
+        aim = np.minimum(threshold, SETTINGS.teaching_aim * usable)
         if self.teacher == "trials" and options.method == "newton":
             errors = self._teach_by_trials(rows, problem, library, aim, usable, threshold)
             unaided = errors[:, : options.max_trials]
@@ -87,7 +92,7 @@ class Block:
         solved = np.zeros(len(rows), bool)
         if len(library):
             run = Run(problem, library, options, tol=threshold)
-            best = run.finish_on(runner, self.indices[rows], self.stop).solver.best
+            best = run.finish_on(runner, self.indices[rows], self.stop).best
             history.rmse[rows], history.trials[rows] = best.rmse, best.trials
             solved = best.rmse <= threshold
             self._credit(rows, run, solved)
@@ -111,10 +116,10 @@ class Block:
                 places = None
 
     def _credit(self, rows: Array, run: Run, solved: Array) -> None:
-        solver, library = run.solver, run.solver.library
+        library = run.library
         if solved.any() and len(library):
-            weights = solver.best.coefficients[solved]
-            if not solver.combines_primitives:
+            weights = run.best.coefficients[solved]
+            if not run.options.combines_primitives:
                 weights = project(library, run.best_totals()[solved], run.problem.dt)
             self.usage.update(zip(rows[solved], np.abs(weights), strict=True))
 
@@ -152,8 +157,7 @@ class Block:
             history.trials[rows] += result.trials
             for k, row in enumerate(rows):
                 self.lessons[row] = run.lessons(k, history.admitted[row])
-            for k in run.active.tolist():
-                self.lessons[rows[k]] = run.rescued(k)
+            self.surprised = options.cautious and run.surprised
         if (result.status == "no_response").any():
             raise ValueError(
                 f"probing failed: {result.reason[0]}; or start from recordings with Library.add"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,14 +12,16 @@ import numpy as np
 from gar import _checks
 from gar._checks import Array
 from gar._files import section
-from gar.models import InverseModel
+from gar.models.inverse import InverseModel
 from gar.plants.description import Description
-from gar.trials import Record
+from gar.trials import Record, Role
 
 if TYPE_CHECKING:
     from gar.library.library import Library
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+MODEL_VERSION = 1  # of the stored fit, which is only a cache
+_FACTS = "role", "verdict", "periodic", "start", "rest", "misses"
 
 
 def to_arrays(library: Library) -> dict[str, Any]:
@@ -35,15 +39,20 @@ def to_arrays(library: Library) -> dict[str, Any]:
         "steps": library.steps,
         "tasks_seen": library.tasks_seen,
         "scatter": library.scatter,
+        "wander": library.wander,
+        "repeats": library.repeats,
+        "model_version": MODEL_VERSION,
         "serials": np.array([record.serial for record in log], np.int64),
         "tasks": np.array([record.task for record in log], np.int64),
         "retries": np.array([record.retry for record in log], bool),
-        "recorded": np.array([record.recorded for record in log], bool),
+        "facts": json.dumps([_facts(record) for record in log], default=np.ndarray.tolist),
         "lengths": np.array([len(record.commands) for record in log], np.int64),
         "time_steps": np.array([record.dt for record in log], float),
         "commands": joined("commands", library.plant.n_commands),
         "movements": joined("movement", n),
         "responses": joined("response", n),
+        "references": joined("reference", n),
+        "feedforwards": joined("feedforward", library.plant.n_commands),
         "v0": joined("v0", n),
         "primitives": np.array([record.serial for record in library.primitives], np.int64),
         "activation": library.activation,
@@ -53,6 +62,12 @@ def to_arrays(library: Library) -> dict[str, Any]:
         if model is None
         else {f"model.{f.name}": getattr(model, f.name) for f in dataclasses.fields(model)}
     )
+
+
+def _facts(record: Record) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in _FACTS} | {
+        "reference": record.reference is not None
+    }
 
 
 def fill(library: Library, arrays: dict[str, Array]) -> Library:
@@ -90,56 +105,35 @@ def fill(library: Library, arrays: dict[str, Array]) -> Library:
         serials,
         [_checks.count("tasks", task, -1, 2**62) for task in read("tasks")],
         [plant.command] * len(lengths),
-        map(bool, read("recorded")),
     )
-    library.log = tuple(Record(*fields) for fields in zip(*columns, strict=True))
+    facts = json.loads(read("facts"))
+    guided = [size for size, fact in zip(lengths, facts, strict=True) if fact.get("reference")]
+    references = iter(split("references", [size + 1 for size in guided], n))
+    feedforwards = iter(split("feedforwards", guided, m))
+
+    def record(fact: dict[str, Any], *fields: Any) -> Record:
+        known = {name: fact[name] for name in _FACTS if name in fact} | {"role": Role(fact["role"])}
+        for name, size in ("start", n), ("rest", m):
+            if known.get(name) is not None:
+                known[name] = _checks.broadcast(
+                    name, _checks.finite_array(name, known[name]), (size,)
+                )
+        if fact.get("reference"):
+            known |= {"reference": next(references), "feedforward": next(feedforwards)}
+        return Record(*fields, **known)
+
+    library.log = tuple(record(*fields) for fields in zip(facts, *columns, strict=True))
     library.primitives = tuple(record for record in library.log if record.serial in chosen)
     library.activation = floats("activation", len(library)).copy()
     library.capacity = _checks.count("capacity", read("capacity"), 0) or None
     library.dt = _checks.time_step(read("dt")) if read("dt") else None
     library.steps = _checks.count("steps", read("steps"), min(len(library), 1), _checks.MAX_STEPS)
     library.tasks_seen = _checks.count("tasks_seen", read("tasks_seen"), 0, 2**62)
-    library.scatter = float(arrays["scatter"])
-    if stored := section(arrays, "model."):
-        library.derived("model", lambda: InverseModel.from_arrays(stored, n, m))
-    return library
-
-
-def from_format_1(old: dict[str, Array]) -> dict[str, Array]:
-    """Format 1 held only primitives, and those from before an unfinished block of training."""
-    n, task = old["v0"].shape[1], int(old["tasks_seen"]) - 1
-    earlier = section(old, "block_start.") or old
-    records: dict[int, tuple[Any, ...]] = {}
-    for source in earlier, old:
-        ends = np.cumsum(source["lengths"])
-        for k, (serial, end) in enumerate(zip(source["serials"].tolist(), ends, strict=True)):
-            rows = slice(end - source["lengths"][k], end)
-            path = source["movements"][rows.start + k : end + k + 1]
-            fields = source["torques"][rows], path, source["responses"][rows], source["v0"][k]
-            records[serial] = *fields, source["time_steps"][k]
-    serials = np.array(sorted(records), np.int64)
-    names, types = (tuple(old[name].tolist()) for name in ("joint_names", "joint_types"))
-    plant = Description("torque", n, n if records else 0, names, types, str(old["gravity"]))
-    kept = "capacity", "dt", "steps", "tasks_seen", "activation"
-    evicted = np.setdiff1d(serials, old["serials"])
-    return (
-        {name: old[name] for name in kept}
-        | {
-            name: np.vstack(
-                [np.empty((0, n if records or k else 0)), *(records[s][k] for s in serials)]
+    library.scatter, library.wander = float(arrays["scatter"]), float(arrays["wander"])
+    library.repeats = _checks.count("repeats", read("repeats"), 0)
+    if arrays.get("model_version") == MODEL_VERSION:
+        with contextlib.suppress(TypeError, ValueError):  # then it is fitted afresh, when needed
+            library.derived(
+                "model", lambda: InverseModel.from_arrays(section(arrays, "model."), n, m)
             )
-            for k, name in enumerate(("commands", "movements", "responses", "v0"))
-        }
-        | {
-            "plant": np.array(plant.to_text()),
-            "scatter": np.array(np.nan),
-            "serials": serials,
-            "tasks": np.where(np.isin(serials, earlier["serials"]), -1, task),
-            "retries": np.zeros(len(serials), bool),
-            "recorded": np.full(len(serials), task < 0),
-            "lengths": np.array([len(records[serial][0]) for serial in serials], np.int64),
-            "time_steps": np.array([records[serial][4] for serial in serials], float),
-            "primitives": old["serials"],
-            "evictions": np.column_stack([evicted, np.full(len(evicted), task)]),
-        }
-    )
+    return library

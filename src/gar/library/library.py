@@ -9,20 +9,24 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from gar import _checks, _files, models, signals
+from gar import _checks, _files, signals
 from gar._checks import Array
 from gar._files import PathLike
 from gar._parallel import single_threaded_blas
-from gar.library import file
-from gar.models import InverseModel
+from gar.errors import PlantMismatchError
+from gar.library import file, migrations
+from gar.models import choice
+from gar.models.inverse import InverseModel, fit_inverse
 from gar.plants.description import Description, describe
 from gar.plants.protocol import movements as checked_movements
-from gar.trials import Group, Record, as_torques, groups
+from gar.settings import SETTINGS
+from gar.trials import Group, Record, Role, as_torques, groups
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_CACHED = 8
+_CACHED = 16
+_UNTAUGHT = "saturated", "no_response"  # verdicts
 _LOGGED = 256  # the newest records that are kept beside the primitives
 # A command that is stretched in time scales as this power of the speed.
 _SPEED_POWER = {"torque": 2, "velocity": 1, "position": 0, "signal": 0}
@@ -60,6 +64,8 @@ class Library:
     dt, steps : the timing of the first primitive, at which `commands` presents them all
     scatter : float
         The RMS difference that chance makes to a trial, or NaN if no trial has been repeated.
+    wander, repeats
+        The part of that which is slow within a trial, and the number of repeats that measured it.
 
     Examples
     --------
@@ -88,7 +94,8 @@ class Library:
         self.primitives: tuple[Record, ...] = ()
         self.activation = np.zeros(0)
         self.evictions: dict[int, int] = {}  # of logged primitives: from serial to training task
-        self.scatter = np.nan
+        self.scatter = self.wander = np.nan
+        self.repeats = 0
         self._derived = _Cache()
 
     @classmethod
@@ -130,12 +137,82 @@ class Library:
         return self.plant.command
 
     @property
+    def lessons(self) -> tuple[Record, ...]:
+        """The log, without the movements on which the plant was saturated or did not respond."""
+        return self.derived(
+            "lessons", lambda: tuple(x for x in self.log if x.verdict not in _UNTAUGHT)
+        )
+
+    @property
     def model(self) -> InverseModel | None:
-        """The model that the log teaches, or None while the log is empty."""
-        if not self.log:
+        """The inverse model that the log teaches, or None if it can teach none."""
+        if not (self.lessons and self.plant.invertible):
             return None
         with single_threaded_blas():
-            return self.derived("model", lambda: models.fit(self.log, self.plant))
+            return self.derived("model", lambda: fit_inverse(self.lessons, self.plant))
+
+    @property
+    def founded(self) -> bool:
+        """Whether the inverse model rests on so many movements that one trial should not move it.
+
+        What surprises it then is a change of the plant, which a task's own correction follows better.
+        """
+        enough = SETTINGS.founded_movements
+        return len(self) >= enough and self.model is not None and self.model.movements >= enough
+
+    @property
+    def inverse_leads(self) -> bool:
+        """Whether no other model has predicted clearly better than the inverse one."""
+        losses = self.derived("losses", lambda: choice.losses(self.lessons))
+        return losses["inverse"] <= min(losses.values()) + SETTINGS.batch_lead
+
+    @property
+    def unaided_stray(self) -> Array | float:
+        """(n,): how far the plant has left its path with nothing added to its controller or rest."""
+
+        def strays(record: Record) -> Array:
+            path = record.movement[:1] if record.reference is None else record.reference
+            path = np.vstack([path, record.commands]) if self.command == "position" else path
+            return np.abs(record.movement - record.movement.clip(path.min(0), path.max(0))).max(0)
+
+        def furthest() -> Array | float:
+            held = (x for x in self.lessons if self.command != "velocity")
+            found = [
+                strays(x)
+                for x in held
+                if x.role == Role.PLAIN or (x.role == Role.PROBE and x.rest is not None)
+            ]
+            return np.max(found, axis=0) if found else 0.0
+
+        return self.derived("unaided", furthest)
+
+    def require_one_unit(self) -> None:
+        """Refuse setpoints that are many times their positions, or a small part of them."""
+
+        def ratios() -> list[float]:
+            logs = [x for x in self.log if x.role == Role.RECORDED]
+            sent, moved = (
+                sum(getattr(x, k).var(axis=0) for x in logs) for k in ("commands", "movement")
+            )
+            return (
+                np.sqrt(
+                    np.divide(
+                        sent, moved, where=np.minimum(sent, moved) > 0, out=np.ones(np.shape(sent))
+                    )
+                )
+                .ravel()
+                .tolist()
+            )
+
+        found = self.derived("units", ratios) if self.command == "position" else []
+        if (
+            found
+            and not 1 / SETTINGS.other_unit < (ratio := np.median(found)) < SETTINGS.other_unit
+        ):
+            raise PlantMismatchError(
+                f"the library's setpoints move {ratio:.3g} times as far as its positions, so they "
+                "seem to be in another unit; record both in the same one"
+            )
 
     @property
     def commands(self) -> Array:
@@ -224,7 +301,7 @@ class Library:
             )
         self.plant = self.plant.sized(paths.shape[2], batch.shape[2])
         self.extend(
-            Record(u, q, v, dt, response=shift, recorded=True)
+            Record(u, q, v, dt, response=shift, role=Role.RECORDED)
             for u, q, v, shift in zip(batch, paths, speeds, shifts, strict=True)
         )
         self.trim()
@@ -349,7 +426,7 @@ class Library:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], version: int = file.FORMAT_VERSION) -> Library:
-        return file.fill(cls(), file.from_format_1(arrays) if version == 1 else arrays)
+        return file.fill(cls(), migrations.upgraded(arrays, version))
 
     def __repr__(self) -> str:
         return (

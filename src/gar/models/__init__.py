@@ -1,6 +1,1 @@
-"""What trials teach: an inverse model, from a movement to the commands that make it."""
-
-from gar.models.fitting import fit
-from gar.models.inverse import InverseModel
-
-__all__ = ["InverseModel", "fit"]
+"""What trials teach: models of a plant, which compete by how well they predict."""

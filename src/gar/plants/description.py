@@ -35,7 +35,9 @@ class Description:
     gravity: str = "unknown"
     feedback: Array | None = None  # (2, n, n): kp and kd of its own joint controller
     feedback_delay: float = 0.0  # s
-    simulated: bool = False  # by gar, whose controllers run once a step
+    sampled_feedback: bool = False  # the controller runs once a step, and not continuously
+    controlled: bool = False  # it takes a reference, whether or not it states its gains
+    simulated: bool = False  # it cannot break
     repeatable: bool = False  # the same commands always give the same movement
     link_lengths: tuple[float, ...] = ()
     parameters: dict[str, list[float]] = dataclasses.field(default_factory=dict)
@@ -48,11 +50,23 @@ class Description:
             _checks.choice("joint_types", kind, JOINT_TYPES)
         if len({self.n_joints, len(self.joint_names), len(self.joint_types)} - {0}) > 1:
             raise ValueError("n_joints, joint_names and joint_types disagree on the joints' number")
+        if self.feedback is not None:
+            object.__setattr__(self, "controlled", True)
 
     @property
     def closed_loop(self) -> bool:
         """Whether it follows a path by itself, at least roughly."""
-        return self.feedback is not None or self.command in ("position", "velocity")
+        return self.controlled or self.command in ("position", "velocity")
+
+    @property
+    def invertible(self) -> bool:
+        """Whether each output has a command to move it, of which all is known."""
+        return self.n_commands >= self.n_joints and self.controlled == (self.feedback is not None)
+
+    @property
+    def unloaded(self) -> bool:
+        """Whether it is known to stand still under no command."""
+        return self.command == "torque" and self.gravity in ("none", "compensated")
 
     @property
     def unit(self) -> str:
@@ -72,7 +86,7 @@ class Description:
         if np.isnan(lag[:, -1]).any():  # NaN must not reach the step before an abort
             lost = np.isnan(lag)
             return np.where(lost[:, 1:], np.nan, self.feedback_effort(np.where(lost, 0, lag), dt))
-        late = self.feedback_delay / dt + 0.5 * self.simulated
+        late = self.feedback_delay / dt + 0.5 * self.sampled_feedback
         speed = np.insert(np.diff(lag, axis=1) / dt, 0, 0, axis=1)
         steps = np.arange(lag.shape[1] - 1)
         position = signals.interpolate(lag, np.maximum(steps + 0.5 - late, 0))
@@ -83,10 +97,11 @@ class Description:
         """With the numbers of joints and commands that its tasks or recordings show."""
         if (n_joints, n_commands) == (self.n_joints, self.n_commands):
             return self
-        if n_commands < n_joints or (n_commands > n_joints and self.closed_loop):
+        paired = self.feedback is not None or self.command in ("position", "velocity")
+        if paired and n_commands != n_joints:
             raise ValueError(
-                f"there are {n_commands} commands for {n_joints} joints; a plant needs "
-                f"{'one' if self.closed_loop else 'at least one'} for each joint to follow"
+                f"there are {n_commands} commands for {n_joints} joints, but setpoints and feedback "
+                'gains need one for each; any other outputs need command="signal"'
             )
         feedback = gain_matrices(self.feedback, n_joints)
         return dataclasses.replace(
@@ -124,7 +139,7 @@ class Description:
             problem = f"joints in the order {self.joint_names}, but {owner} has {plant.joint_names}"
         elif "on" in gravities and gravities - {"on", "unknown"}:
             problem = f"gravity {self.gravity!r}, but {owner} has gravity {plant.gravity!r}"
-        elif self.feedback is not None and plant.feedback is None:
+        elif self.controlled and not plant.controlled:
             problem = f"a plant with joint feedback, but {owner} states no feedback"
         elif self.link_lengths and len(self.link_lengths) == len(plant.link_lengths):
             gaps = np.abs(np.subtract(self.link_lengths, plant.link_lengths))
@@ -156,7 +171,7 @@ class Description:
         fields = json.loads(text)
         fields |= {name: tuple(x) for name, x in fields.items() if isinstance(x, list)}
         fields["feedback"] = gain_matrices(fields["feedback"], fields["n_joints"])
-        return cls(**fields)
+        return cls(**{f.name: fields[f.name] for f in dataclasses.fields(cls) if f.name in fields})
 
 
 def describe(plant: Any) -> tuple[Description, Limits]:
@@ -170,11 +185,15 @@ def describe(plant: Any) -> tuple[Description, Limits]:
     command, gravity = _stated(plant, "command", "torque"), _stated(plant, "gravity", "unknown")
     limits = _stated(plant, "limits", None)
     limits = (limits if isinstance(limits, Limits) else Limits()).over(_limits(plant, command))
-    takes_reference = takes(_stated(plant, "rollout", None), "reference")
-    gains: Any = _stated(plant, "feedback", None) if takes_reference else None
+    rollout = _stated(plant, "rollout", None)
+    gains: Any = _stated(plant, "feedback", None) if takes(rollout, "reference") else None
+    # `feedback = None` states that there is no controller, though `rollout` could take a reference.
+    controlled = gains is True or (
+        callable(rollout) and "reference" in keywords(rollout) and not hasattr(plant, "feedback")
+    )
     if getattr(plant, "batch_size", None) and np.ndim(gains) == 4:
         raise ValueError("to solve or learn, all rollouts must share their feedback gains")
-    simulated = ours and hasattr(plant, "track")
+    arm = ours and hasattr(plant, "track")
     description = Description(
         command,
         n,
@@ -182,18 +201,20 @@ def describe(plant: Any) -> tuple[Description, Limits]:
         names,
         types,
         gravity if isinstance(gravity, str) and gravity in GRAVITY_MODES else "unknown",
-        gain_matrices(gains, n),
+        None if controlled else gain_matrices(gains, n),
         _checks.positive("feedback_delay", _stated(plant, "feedback_delay", 0.0), zero=True),
-        simulated,
-        ours and not np.any(getattr(plant, "noise", 0)),
+        arm,
+        controlled,
+        bool(_stated(plant, "simulated", False)),
+        bool(_stated(plant, "repeatable", False)),
         _link_lengths(plant, n) if ours and hasattr(plant, "joint_positions") else (),
         {
             name: np.ravel(getattr(plant, name)).tolist()
             for name in _PARAMETERS
-            if simulated and not plant.batch_size and hasattr(plant, name)
+            if arm and not plant.batch_size and hasattr(plant, name)
         },
     )
-    if simulated:  # immutable, and described on every call of `solve`
+    if arm:  # immutable, and described on every call of `solve`
         vars(plant)["_described"] = plant, description, limits
     return description, limits
 

@@ -10,7 +10,7 @@ import numpy as np
 from gar import _checks
 from gar._checks import Array
 from gar.limits import Limits
-from gar.plants.description import COMMANDS, takes
+from gar.plants.description import COMMANDS, keywords, takes
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -30,6 +30,15 @@ class FunctionPlant:
         Command limits with a value for each command also tell how many there are.
     torque_limit : float or (n,) array, optional
         The short form of symmetric command limits.
+    rest_command : (m,) array or callable, optional
+        The command that the plant is being sent while it waits at `q0`, or a function of `q0`.
+    feedback : (kp, kd), optional
+        The gains of the plant's own controller, if they are known. A function with a `reference`
+        keyword has such a controller, and is given the (T + 1, n) path for it to follow.
+    simulated : bool
+        Whether it cannot break, so that trials may be whole and bold.
+    repeatable : bool
+        Whether it has no noise, so that no trial need be repeated.
 
     Examples
     --------
@@ -46,6 +55,10 @@ class FunctionPlant:
         command: str = "torque",
         limits: Limits | None = None,
         torque_limit: ArrayLike | None = None,
+        rest_command: ArrayLike | Callable[[Array], ArrayLike] | None = None,
+        feedback: tuple[ArrayLike, ArrayLike] | None = None,
+        simulated: bool = False,
+        repeatable: bool = False,
     ) -> None:
         if not callable(function):
             raise TypeError(f"function must be callable, got {type(function).__name__}")
@@ -55,10 +68,22 @@ class FunctionPlant:
             self.joint_limits = self.limits.position
         if self.limits.velocity is not None:
             self.velocity_limit = self.limits.velocity
+        self.rest_command, self.simulated, self.repeatable = rest_command, simulated, repeatable
+        if feedback is not None and not takes(function, "reference"):
+            raise TypeError("feedback= needs a reference= keyword on the plant's function")
+        self.feedback: Any = feedback
+        if feedback is None and "reference" in keywords(function):
+            self.feedback = True  # of unknown gains
         self._logs_after_steps = False
 
     def rollout(
-        self, q0: ArrayLike, commands: ArrayLike, dt: float, *, v0: ArrayLike | None = None
+        self,
+        q0: ArrayLike,
+        commands: ArrayLike,
+        dt: float,
+        *,
+        v0: ArrayLike | None = None,
+        reference: ArrayLike | None = None,
     ) -> Array:
         """(B, T + 1, n) positions, or (T + 1, n) if no input is a batch.
 
@@ -71,6 +96,8 @@ class FunctionPlant:
             The time for which each command is held (s).
         v0 : (B, n) array, optional
             The starting velocities. The default is rest.
+        reference : (B, T + 1, n) array, optional
+            The path for the plant's own controller. The default is to stay at `q0`.
         """
         starts, sent = (
             np.atleast_1d(_checks.finite_array("q0", q0)),
@@ -90,15 +117,17 @@ class FunctionPlant:
         sent = _checks.broadcast(
             "commands", _checks.finite("commands", sent), (batch, *sent.shape[-2:])
         )
-        speeds = (
-            None
-            if v0 is None
-            else _checks.broadcast("v0", _checks.finite_array("v0", v0), (batch, n))
-        )
         q = np.empty((batch, steps + 1, n))
         q[:, 0] = starts
+        if reference is None and self.feedback is not None:
+            reference = starts[:, None]
+        extras = {
+            name: _checks.broadcast(name, _checks.finite_array(name, value), shape)
+            for name, value, shape in (("v0", v0, (batch, n)), ("reference", reference, q.shape))
+            if value is not None
+        }
         for b in range(batch):
-            options = {} if speeds is None else {"v0": speeds[b].copy()}
+            options = {name: values[b].copy() for name, values in extras.items()}
             returned = self.function(starts[b].copy(), sent[b].copy(), dt, **options)
             path = _checks.real_array("what the function returned", returned)
             if path.shape not in ((steps, n), (steps + 1, n)):

@@ -31,7 +31,7 @@ class LinearPlant:
     array([0.25])
     """
 
-    thread_safe = True
+    thread_safe = simulated = repeatable = True
     gravity = "none"
 
     def __init__(

@@ -23,8 +23,11 @@ class Plant(Protocol):
     - ``command_limits`` (2, m) or ``torque_limit``, ``joint_limits`` (2, n), ``velocity_limit``
       (n,), or a whole ``limits``;
     - ``n_joints``, ``joint_names``, ``joint_types`` and ``gravity``;
-    - ``feedback``, the (kp, kd) of a joint controller, with a ``reference=`` keyword on `rollout`,
-      and its ``feedback_delay`` in seconds;
+    - a ``reference=`` keyword on `rollout`, if it has a controller of its own. ``feedback``, the
+      (kp, kd) of that controller, and its ``feedback_delay`` in seconds are hints;
+    - ``rest_command``, the (m,) command that it is being sent while it waits at `q0`, or a function
+      of `q0` that gives it;
+    - ``simulated = True``, if it cannot break, and ``repeatable = True``, if it has no noise;
     - a ``v0=`` keyword on `rollout`, for moving starts;
     - ``tip(q)`` and ``inverse_kinematics(points)``, for Cartesian tasks;
     - ``select(indices)``, if the plant has parameters for each task;
@@ -134,6 +137,7 @@ class Runner:
             )
         self.plant, self.role, self._n_tasks = plant, role, n_tasks
         self.description, self.limits = describe(plant)
+        self.rest_command = getattr(plant, "rest_command", None)
         self._ours = is_built_in(plant)
         self.thread_safe = bool(getattr(plant, "thread_safe", False))
         # Its callers already spread a thread-safe plant's work over the cores.

@@ -14,8 +14,8 @@ import numpy as np
 from gar import _checks
 from gar._checks import Array
 from gar.library import Library
+from gar.paper.primitives import nearest_coefficients
 from gar.solvers.options import Options
-from gar.solvers.primitives import nearest_coefficients
 from gar.solvers.result import STATUSES, Result, Status
 from gar.tasks import Tasks
 
@@ -31,7 +31,7 @@ class Assembly:
 
     def __init__(self, tasks: Tasks, library: Library, options: Options) -> None:
         self._tasks, self._library = tasks, library
-        self._combined = options.method != "newton" or options.max_primitives is not None
+        self._combined = options.combines_primitives
         _checks.size_within_limit("the coefficients", (len(tasks), len(library) * self._combined))
         self._whole: Result | None = None
         self._errors: list[tuple[Array, Array]] = []

@@ -4,122 +4,97 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from gar import _core
 from gar._checks import Array
 from gar.library import Library
+from gar.solvers.envelope import Envelope
+from gar.solvers.log import Log, Proposal, Round
+from gar.solvers.objective import COST, RMSE, Objective
 from gar.solvers.options import Options
 from gar.solvers.problem import Problem
-from gar.trials import Record
-
-CAUTIOUS_REACH = 0.2  # the share of the movement that a cautious first trial attempts
-PAST_A_LIMIT = 2.0**100  # times the cost: any trial within the limits ranks before such a one
-
-
-class Proposal(NamedTuple):
-    """One trial of some tasks. It may end before they do."""
-
-    commands: Array
-    coefficients: Array | None = None
-    reference: Array | None = None  # for the plant's own feedback, if it has any
-    goal: Array | None = None  # the movement that it is meant to make
-
-    def of(self, rows: Array) -> Proposal:
-        return Proposal(self.commands[rows], *(x if x is None else x[rows] for x in self[1:]))
 
 
 @dataclasses.dataclass
 class Best:
-    """Each task's best trial so far. A method gives up on a task by writing a status's code."""
+    """Each task's best trial so far, and its scores."""
 
     commands: Array
     trajectories: Array
     points: Array  # the trajectories, in the space of the targets
     reference: Array | None
     coefficients: Array
-    cost: Array
-    rmse: Array
+    scores: Array
     trials: Array
-    halted: Array
+    exhausted: Array  # whether the method has reported that it has nothing left to try
 
-
-class Solver(abc.ABC):
-    """A method. Its state follows from the trials that it has observed, so none of it is saved."""
-
-    combines_primitives = True
-    given_start = False  # whether the first trial is the user's
-
-    def __init__(self, problem: Problem, library: Library, options: Options, tol: Array) -> None:
-        self.problem, self.library, self.options, self.tol = problem, library, options, tol
-        if self.combines_primitives and not len(library):
-            raise ValueError("the library is empty: fill it with Learner.fit or Library.add")
-        batch, plant = len(problem), options.plant
-        trajectories = np.empty(problem.path.shape)
-        self.best = Best(
-            np.empty((batch, problem.steps, plant.n_commands)),
+    @classmethod
+    def blank(cls, problem: Problem, options: Options, primitives: int) -> Best:
+        batch, trajectories = len(problem), np.empty(problem.path.shape)
+        return cls(
+            np.empty((batch, problem.steps, options.plant.n_commands)),
             trajectories,
             trajectories if problem.space == "joint" else np.empty(problem.targets.shape),
-            None if plant.feedback is None else np.empty(problem.path.shape),
-            np.zeros((batch, len(library) * self.combines_primitives)),
-            np.full(batch, np.inf),
-            np.full(batch, np.inf),
+            np.empty(problem.path.shape) if options.plant.controlled else None,
+            np.zeros((batch, primitives * options.combines_primitives)),
+            np.repeat([[np.inf], [np.inf], [np.inf], [0]], batch, axis=1),
             np.zeros(batch, np.intp),
-            np.zeros(batch, np.int8),
+            np.zeros(batch, bool),
         )
-        self.records: dict[int, list[Record]] = {}  # by task, in a search that learns
-        self.scoreboard = _core.trials.Scoreboard(
-            problem.targets, self.best, options.effort, problem.space != "joint"
-        )
-
-    @functools.cached_property
-    def commands_before(self) -> Array:
-        """The (B, m) commands in force when a trial starts, or NaN where they are not known."""
-        plant, problem = self.options.plant, self.problem
-        if plant.command in ("position", "velocity"):
-            return problem.path[:, 0] if plant.command == "position" else problem.v0
-        unloaded = plant.command == "torque" and plant.gravity in ("none", "compensated")
-        return np.full((len(problem), plant.n_commands), 0.0 if unloaded else np.nan)
 
     @property
-    def probing(self) -> bool:
-        """Whether its trials only explore the plant."""
-        return False
+    def cost(self) -> Array:
+        return self.scores[COST]
+
+    @property
+    def rmse(self) -> Array:
+        return self.scores[RMSE]
+
+
+class Job(NamedTuple):
+    """What a method works from. `Run` keeps `best` and `log` up to date."""
+
+    problem: Problem
+    library: Library
+    options: Options
+    objective: Objective
+    envelope: Envelope
+    best: Best
+    log: Log
+
+
+class Method(abc.ABC):
+    """It proposes trials. Any state follows from those that it has observed, so none is saved."""
+
+    stateful = True  # whether it must propose and observe a logged trial again, to resume
+
+    def __init__(self, job: Job) -> None:
+        self.problem, self.library, self.options, self.objective, self.envelope = job[:5]
+        self.best, self.log = job.best, job.log
+        if self.options.combines_primitives and not len(self.library):
+            raise ValueError("the library is empty: fill it with Learner.fit or Library.add")
 
     def rows(self, tasks: Array) -> Array | slice:
         """An index of these tasks that spares a copy if they are all of them."""
-        return slice(None) if len(tasks) == len(self.best.cost) else tasks
-
-    def totals(self, proposal: Proposal, positions: Array) -> Array:
-        """A trial's commands, with whatever joint feedback added to them."""
-        if proposal.reference is None:
-            return proposal.commands
-        lag = proposal.reference - positions
-        return proposal.commands + self.options.plant.feedback_effort(lag, self.problem.dt)
+        return slice(None) if len(tasks) == len(self.problem) else tasks
 
     @abc.abstractmethod
     def propose(self, active: Array) -> Proposal:
         """The next trial of these tasks."""
 
-    @abc.abstractmethod
     def expected(self, active: Array, proposal: Proposal) -> Array:
-        """The joint positions that the latest proposal is expected to produce."""
+        """The joint positions that a proposal is expected to produce."""
+        return self.problem.path[active] if proposal.goal is None else proposal.goal
 
-    @abc.abstractmethod
-    def observe(
-        self, active: Array, proposal: Proposal, positions: Array, points: Array, scores: Array
-    ) -> None:
-        """Learn from a trial before it enters `best`. `scores` holds its costs and RMSEs."""
+    def misses(self, trial: Round) -> tuple[Mapping[str, float], ...]:
+        """How far each of its models, before it learns from a trial, is from predicting it."""
+        return ()
 
-    def observe_repeat(self, active: Array, proposal: Proposal, positions: Array) -> None:  # noqa: B027
-        """Learn from a repeat of the best trial, if that helps."""
+    def observe(self, trial: Round, points: Array, scores: Array) -> None:  # noqa: B027
+        """Learn from a trial before it enters `best`."""
 
-    def prime(self, active: Array, proposal: Proposal, positions: Array) -> None:  # noqa: B027
-        """Start from a trial on a model of the plant, if that helps."""
-
-    def explain(self, codes: Array) -> Array:
-        """Replace the status "out of trials" with a cause, where there is evidence of one."""
-        return codes
+    def prime(self, rehearsal: Round) -> None:  # noqa: B027
+        """Start from a trial on a model of the plant."""

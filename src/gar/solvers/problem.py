@@ -11,11 +11,10 @@ import numpy as np
 from gar import _checks, _core
 from gar._checks import Array
 from gar.plants import kinematics as kin
-from gar.plants.description import Description
-from gar.tasks import DEFAULT_TOLERANCE, Tasks
+from gar.tasks import Tasks
 
+_PER_TASK = "wanted", "path", "v0", "weights", "rest"
 _START_GAP = 0.005  # m
-_TOLERATED_SHARE = 0.05  # of a movement: the default tolerance is never more, whatever the unit
 
 
 def joint_count(tasks: Tasks, stated: int, fallback: int, kinematics: Any) -> int:
@@ -60,9 +59,41 @@ def _starts(tasks: Tasks, kinematics: Any) -> Array:
     return tasks.start
 
 
+def _through_weighted(tasks: Tasks) -> Array:
+    """The targets, with a cubic spline in place of the samples that are free."""
+    if tasks.weights is None or tasks.space == "pose" or tasks.weights[:, 1:].all():
+        return np.ascontiguousarray(tasks.targets)
+    from scipy.interpolate import CubicSpline
+
+    paths, rows = tasks.targets.copy(), np.arange(tasks.targets.shape[1])
+    for task, j in np.argwhere(tasks.weights[:, 1:].any(axis=1)):
+        path, knots = paths[task, :, j], 1 + np.flatnonzero(tasks.weights[task, 1:, j])
+        if tasks.periodic:
+            ends = np.append(knots, knots[0] + rows[-1]), path[np.append(knots, knots[0])]
+            path[:] = CubicSpline(*ends, bc_type="periodic")(rows)
+        else:
+            moving = tasks.v0 is not None and tasks.space == "joint"
+            slopes = (1, tasks.v0[task, j] * tasks.dt if moving else 0.0), (1, 0.0)  # type: ignore[index]
+            knots = np.append(0, knots)
+            path[:] = CubicSpline(knots, path[knots], bc_type=slopes)(rows.clip(max=knots[-1]))
+    return paths
+
+
+def rest_commands(rest: Any, starts: Array, m: int) -> Array | None:
+    """The (B, m) commands that `rest_command`, an array or a function, gives for these starts."""
+    if rest is None:
+        return None
+    values = [rest(start.copy()) for start in starts] if callable(rest) else [rest] * len(starts)
+    checked = (np.atleast_1d(_checks.finite_array("rest_command", value)) for value in values)
+    return np.array([_checks.broadcast("rest_command", value, (m,)) for value in checked])
+
+
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """`wanted` holds the movements as the user gave them, and `path` in joint space."""
+    """`wanted` holds the movements as the user gave them, and `path` in joint space.
+
+    Where samples are free, `path` runs smoothly between the others.
+    """
 
     wanted: Array
     path: Array
@@ -70,20 +101,44 @@ class Problem:
     dt: float
     space: str = "joint"
     kinematics: Any = None
+    weights: Array | None = None
+    periodic: bool = False
+    rest: Array | None = None  # (B, m): the stated commands in force at the starts
+    joint_names: tuple[str, ...] = ()  # as the tasks call them
 
     @classmethod
-    def of(cls, tasks: Tasks, kinematics: Any) -> Problem:
-        path = wanted = np.ascontiguousarray(tasks.targets)
-        if tasks.space != "joint":
+    def of(cls, tasks: Tasks, kinematics: Any, rest: Any = None, n_commands: int = 0) -> Problem:
+        path = _through_weighted(tasks)
+        if tasks.space == "joint":
+            kinematics = None
+        else:
             path = np.ascontiguousarray(
-                kin.joint_path(kinematics, wanted, _starts(tasks, kinematics))
+                kin.joint_path(kinematics, path, _starts(tasks, kinematics))
             )
-        v0 = np.zeros(path[:, 0].shape) if tasks.v0 is None else np.ascontiguousarray(tasks.v0)
-        return cls(wanted, path, v0, tasks.dt, tasks.space, None if path is wanted else kinematics)
+        return cls(
+            np.ascontiguousarray(tasks.targets),
+            path,
+            np.zeros(path[:, 0].shape) if tasks.v0 is None else np.ascontiguousarray(tasks.v0),
+            tasks.dt,
+            tasks.space,
+            kinematics,
+            None if tasks.weights is None else np.ascontiguousarray(tasks.weights),
+            tasks.periodic,
+            rest_commands(rest, path[:, 0], n_commands),
+            tasks.joint_names or (),
+        )
 
     def tasks(self) -> Tasks:
-        start = None if self.space == "joint" else self.path[:, 0]
-        return Tasks(self.wanted, self.dt, space=self.space, v0=self.v0, start=start)
+        return Tasks(
+            self.wanted,
+            self.dt,
+            space=self.space,
+            v0=self.v0 if self.v0.any() else None,
+            start=None if self.space == "joint" else self.path[:, 0],
+            joint_names=self.joint_names or None,
+            weights=self.weights,
+            periodic=self.periodic,
+        )
 
     def __len__(self) -> int:
         return len(self.path)
@@ -93,9 +148,8 @@ class Problem:
         return self.path.shape[1] - 1
 
     def __getitem__(self, rows: Any) -> Problem:
-        path = self.path[rows]
-        wanted = path if self.space == "joint" else self.wanted[rows]
-        return Problem(wanted, path, self.v0[rows], self.dt, self.space, self.kinematics)
+        parts = {k: x[rows] for k in _PER_TASK if (x := getattr(self, k)) is not None}
+        return dataclasses.replace(self, **parts)
 
     @functools.cached_property
     def targets(self) -> Array:
@@ -108,16 +162,9 @@ class Problem:
         return _core.filters.ranges(self.path)
 
     @functools.cached_property
-    def sizes(self) -> Array:
-        """(B,): how far each movement's liveliest joint travels."""
-        return functools.reduce(np.maximum, (self.box[1] - self.box[0]).T)
-
-    def default_tolerance(self, plant: Description) -> Array:
-        sliding = self.space == "joint" and "prismatic" in plant.joint_types
-        most, sizes = DEFAULT_TOLERANCE["cartesian" if sliding else self.space], self.sizes
-        if self.space == "cartesian":
-            sizes = np.ptp(self.wanted, axis=1).max(axis=1)
-        return np.where(sizes > 0, np.minimum(most, _TOLERATED_SHARE * sizes), most)
+    def travels(self) -> Array:
+        """(B, n): how far each joint moves."""
+        return self.box[1] - self.box[0]
 
     def points(self, q: Array, rows: Array | slice = slice(None)) -> Array:
         """These tasks' joint positions in the space of the targets."""

@@ -29,6 +29,9 @@ class Status(enum.StrEnum):
     UNSTABLE = enum.auto()
     NO_RESPONSE = enum.auto()
     ABORTED = enum.auto()
+    SATURATED = enum.auto()
+    DRIFT = enum.auto()
+    NO_SAFE_START = enum.auto()
 
     @property
     def code(self) -> int:
@@ -43,9 +46,9 @@ _REASONS = {
     Status.RUNNING: "still searching",
     Status.SOLVED: "solved",
     Status.SETTLED: "the cost stopped falling with the error above tol; lower effort, or raise tol",
-    Status.OUT_OF_TRIALS: "ran out of trials; raise max_trials, or teach the library on this plant",
-    Status.STALLED: "no primitive lowers the error further: by this method the library cannot span "
-    "the movement; use the newton method, or teach it with Learner.partial_fit (gar solve --learn)",
+    Status.OUT_OF_TRIALS: "ran out of trials while still gaining; raise max_trials",
+    Status.STALLED: "the error stopped falling above tol: no step that the library offers lowers "
+    "it; raise tol, slow the movement, or teach the library with Learner.solve (gar solve --learn)",
     Status.SPARSITY: "max_primitives is too few to span this movement to within tol",
     Status.COMMAND_LIMIT: "the movement needs more than the {command} limit allows; slow it down, "
     "or raise the limit",
@@ -56,10 +59,16 @@ _REASONS = {
     "it, or read it with smooth=",
     Status.UNSTABLE: "the plant is unstable along this movement, so small errors grow; add joint "
     "feedback or damping, compensate gravity, or shorten the movement",
-    Status.NO_RESPONSE: "no {command} within the limits moved every joint; check the limits, the "
-    "time step and that the commands arrive",
-    Status.ABORTED: "no trial ran to the end, as they diverged, strayed or were aborted; try a "
-    "gentler movement, a shorter time step or more trials",
+    Status.NO_RESPONSE: "no {command} within the limits moved {joint}; check that it is switched "
+    "on, the limits, the time step and that the commands arrive",
+    Status.ABORTED: "trials did not run to the end, as they diverged, strayed or tripped; try a "
+    "gentler movement, or a shorter time step",
+    Status.SATURATED: "{joint} is saturated: it is at a cap of its own on speed or force, and "
+    "pushing harder gains nothing; slow the movement down",
+    Status.DRIFT: "the machine drifts from trial to trial by about as much as tol, so these are the "
+    "latest good commands; let it warm up, or raise tol",
+    Status.NO_SAFE_START: "the machine does not stay near its start for long enough to be probed "
+    "safely; give it a controller, or state rest_command",
 }
 
 
@@ -74,13 +83,18 @@ class Result:
     trajectories : (B, T + 1, n)
         The joint positions that they produced.
     rmse : (B,)
-        In `unit`; infinite if no trial ran to the end. Of repeated trials it is the median one's.
+        In `unit`, and weighted; infinite if no trial ran to the end. Of repeated trials it is the
+        median one's.
     max_error : (B, d)
-        The worst moment of each coordinate.
+        The worst moment of each coordinate, among those that have weight.
     cost : (B,)
         ``(sum(error**2) + effort * sum(command**2)) / (T * d)``.
-    trials, steps, tol : (B,)
+    trials, steps : (B,)
+    tol, tolerances : (B,) and (B, d)
+        The tolerance of all outputs together, and that of each.
     status : (B,) of Status
+    culprit : (B,)
+        The joint that is saturated or did not respond, or -1.
     errors : (B, trials.max())
         The RMSE of each trial in turn: infinite if it did not run to the end, NaN after the last.
     noise_floor : (B,)
@@ -89,7 +103,7 @@ class Result:
         For a plant with joint feedback, the path that its controller was given.
     total_commands : (B, T, m) or None
         For such a plant, the commands plus what its controller added.
-    dt, space, command, unit
+    dt, space, command, unit, joint_names
         `command` is the kind of the commands. `unit` is empty if the plant does not tell it.
     """
 
@@ -102,6 +116,8 @@ class Result:
     status: Array
     steps: Array
     tol: Array
+    tolerances: Array
+    culprit: Array
     errors: Array
     noise_floor: Array
     reference: Array | None
@@ -110,6 +126,7 @@ class Result:
     space: str
     command: str
     unit: str
+    joint_names: tuple[str, ...]
     _coefficients: Array | Callable[[Result], Array]
 
     @property
@@ -135,8 +152,13 @@ class Result:
     def reason(self) -> Array:
         """(B,): each status as a sentence, with a remedy."""
         name = "torque" if self.command == "torque" else "command"
-        sentences = {status: text.format(command=name) for status, text in _REASONS.items()}
-        return np.array([sentences[status] for status in self.status], object)
+
+        @functools.cache
+        def sentence(status: Status, j: int) -> str:
+            joint = f"joint {self.joint_names[j]!r}" if self.joint_names else f"joint {j}"
+            return _REASONS[status].format(command=name, joint=joint if j >= 0 else "every joint")
+
+        return np.array([*map(sentence, self.status, self.culprit.tolist())], object)
 
     def __len__(self) -> int:
         return len(self.rmse)

@@ -1,56 +1,42 @@
-"""The one loop of every method: propose, limit, run, judge, keep the best."""
+"""The one loop of every method: propose, limit, run, screen, score, and give a verdict."""
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gar import _core
+from gar import _core, signals
 from gar._checks import Array
 from gar.library import Library
-from gar.plants.protocol import Runner, blank_after
-from gar.solvers.additive import Additive
-from gar.solvers.base import PAST_A_LIMIT, Proposal, Solver
-from gar.solvers.judge import Judge, movement_sizes, stray_limits
-from gar.solvers.measurements import Expectation, Sceptic
-from gar.solvers.newton import newton
+from gar.paper.additive import Additive
+from gar.paper.policy_gradient import PolicyGradient
+from gar.paper.primitives import nearest_coefficients
+from gar.plants.protocol import Runner
+from gar.settings import SETTINGS
+from gar.solvers import diagnosis
+from gar.solvers.base import Best, Job, Method
+from gar.solvers.batch import newton
+from gar.solvers.envelope import Envelope
+from gar.solvers.learning import Learning
+from gar.solvers.log import Log, Proposal, Round, totals
+from gar.solvers.objective import COST, PASSED_LIMIT, RMSE, Objective
 from gar.solvers.options import Options
-from gar.solvers.policy_gradient import PolicyGradient
-from gar.solvers.primitives import nearest_coefficients
 from gar.solvers.problem import Problem
 from gar.solvers.result import STATUSES, Result, Status
-from gar.trials import Record
+from gar.solvers.screen import Screen
+from gar.solvers.verdict import RUNNING, Verdict
+from gar.trials import Record, Role
 
-METHODS: dict[str, Callable[[Problem, Library, Options, Array], Solver]] = {
+METHODS: dict[str, Callable[[Job], Method]] = {
     "newton": newton,
     "additive": Additive,
     "policy-gradient": PolicyGradient,
 }
-_WORTH_TEACHING = 0.7  # of the best cost: a usable task goes on only while it gets below this
-_RESCUED_ROUNDS = 24  # the newest, which `rescued` can still give after an error
-_REHEARSAL_TOL, _REHEARSAL_TRIALS = 0.1, 20  # of the tolerance: a model's trials are free
-
-
-class Round(NamedTuple):
-    """One trial of some tasks. Positions are NaN from where it was aborted."""
-
-    tasks: Array
-    proposal: Proposal
-    positions: Array
-
-
-class Inherited(NamedTuple):
-    """All that is known of the trials of a search that kept no log."""
-
-    best: Round
-    errors: Array  # (B, trials): every RMSE, and NaN after a task's last
-    statuses: Array  # (B,) names: "running", or why a task would have stopped if unsolved
 
 
 class Run:
@@ -69,178 +55,136 @@ class Run:
         tol: Array | None = None,
         usable: Array | None = None,
     ) -> None:
-        self.problem, self.options, batch = problem, options, len(problem)
-        plant = options.plant
-        if tol is None:
-            given = options.tol
-            tol = problem.default_tolerance(plant) if given is None else np.full(batch, given)
-        self.tol, self._usable = tol, usable
-        self.solver = METHODS[options.method](problem, library, options, self.tol)
-        self.judge = Judge(self.solver, library.scatter)
-        fallible = options.learning and not plant.repeatable and options.method == "newton"
-        self._sceptic = Sceptic(problem, library, plant, self.tol) if fallible else None
-        self.active = np.arange(batch)
-        self.first_commands = first_commands
-        if first_commands is not None and self.solver.combines_primitives:
+        self.problem, self.library, self.options = problem, library, options
+        self.objective = objective = Objective(problem, options, tol)
+        self.envelope = Envelope(problem, options, library, objective.sizes)
+        self.best = best = Best.blank(problem, options, len(library))
+        self.log = Log(problem, options.plant)
+        by_cost = options.method != "newton"  # their line searches follow the cost alone
+        self._scoreboard = _core.trials.Scoreboard(problem.targets, best, options.effort, by_cost)
+        job = Job(problem, library, options, objective, self.envelope, best, self.log)
+        self.method, self.verdict = METHODS[options.method](job), Verdict(job)
+        self.screen = Screen(job)
+        if first_commands is not None and options.combines_primitives:
             raise ValueError("first_commands= needs the newton method, without max_primitives")
-        self.solver.given_start = first_commands is not None
-        self._remaining = np.empty_like(self.active)
-        # With a cost on effort, a small error does not end the search.
-        self._enough = np.full(batch, -1.0) if options.effort else self.tol
-        self._scores: list[tuple[Array, Array]] = []  # the tasks of each round, and their RMSEs
-        self._short = np.zeros(batch, int)  # trials that were meant to end early, and got there
-        self._recent: collections.deque[Round] = collections.deque(maxlen=_RESCUED_ROUNDS)
+        self._first_commands, self._usable = first_commands, usable
+        # A batch's trials would fill the memory, and only teaching has any use for them.
+        self._logged = options.learning or usable is not None or not self.method.stateful
+        self.active = np.arange(len(problem))
+        self.errors: list[tuple[Array, Array]] = []  # the tasks of each round, and their RMSEs
 
-    def propose(self) -> tuple[Array, Proposal]:
-        """The tasks to try next, and their trial. Repeats go first, in rounds of their own."""
-        best, tasks = self.solver.best, self.active
-        if self.judge.repeats:
-            tasks = np.array(sorted(self.judge.repeats))
+    def propose(self, start: Array | None = None, rest: Any = None) -> tuple[Array, Proposal]:
+        """The tasks to try next, and their trial. Repeats go first, in rounds of their own.
+
+        `start` holds where every task really stands, and `rest` is `rest_command`.
+        """
+        best, tasks, problem = self.best, self.active, self.problem
+        if self.verdict.due.any() and start is None:
+            tasks = np.flatnonzero(self.verdict.due)
             reference = None if best.reference is None else best.reference[tasks]
             proposal = Proposal(best.commands[tasks], None, reference, best.trajectories[tasks])
-        elif self.first_commands is not None and not self._scores:
-            path = self.problem.path
-            reference = None if best.reference is None else path
-            proposal = Proposal(self.first_commands.copy(), None, reference, path)
+            return tasks, proposal._replace(roles=np.full(len(tasks), Role.REPEAT))
+        if self._first_commands is not None and not self.errors:
+            reference, roles = None if best.reference is None else problem.path, [Role.GIVEN]
+            proposal = Proposal(self._first_commands.copy(), None, reference, problem.path)
+            proposal = proposal._replace(roles=np.repeat(roles, len(tasks)), start=start)
+        elif start is None:
+            proposal = self.method.propose(tasks)
+        elif isinstance(self.method, Learning) and not problem.periodic:
+            proposal = self.method.propose(tasks, start[tasks], rest)
         else:
-            proposal = self.solver.propose(tasks)
-        if self.options.bounds.binds_commands or not self.solver.combines_primitives:
-            before = self.solver.commands_before[self.solver.rows(tasks)]
-            self.options.bounds.enforce(proposal.commands, self.problem.dt, before)
+            raise ValueError(
+                "q0= needs the newton method, without max_primitives or periodic tasks"
+            )
+        if self.options.bounds.binds_commands or self.options.method == "newton":
+            self.envelope.enforce(tasks, proposal)
         return tasks, proposal
 
-    def resume(self, tasks: Array) -> None:
-        """Prepare for a logged trial of these tasks, whatever this version would have tried."""
-        judge = self.judge
-        if sorted(judge.repeats) != tasks.tolist():
-            judge.repeats.clear()
-            self.active = tasks
-        self.propose()
+    def assess(self, tasks: Array, proposal: Proposal, positions: Array) -> Round:
+        """A screened trial, with the facts that take models to work out."""
+        trial = Round(tasks, proposal, positions)
+        if not self.method.stateful:
+            trial = trial._replace(misses=self.method.misses(trial))
+            trial = trial._replace(doubted=self.screen.doubts(trial))
+        return trial
 
-    def expected(self, tasks: Array, proposal: Proposal) -> Array:
-        return self.solver.expected(tasks, proposal) if proposal.goal is None else proposal.goal
-
-    def expectation(self, tasks: Array, proposal: Proposal) -> Expectation:
-        problem, stray = self.problem, self.options.bounds.stray
-        path = problem.path[tasks] if proposal.goal is None else proposal.goal
-        sizes = np.maximum(movement_sizes(self.solver)[tasks], np.nan_to_num(stray, posinf=0))
-        q0 = problem.path[tasks, 0]
-        return Expectation(
-            tasks, q0, proposal.commands, path, sizes, problem.dt, self.options.plant
-        )
-
-    def without_strays(self, tasks: Array, positions: Array) -> Array:
-        """Make the positions NaN once a trial has left its path by more than `Limits.stray`."""
-        room, (low, high) = stray_limits(self.solver)[tasks], self.problem.box[:, tasks]
-        if self.solver.probing:  # nothing is expected of a probe, so only the joints' stops end it
-            room, (low, high) = 0 * room, self.options.bounds.position
-        inside = (positions >= (low - room)[:, None]) & (positions <= (high + room)[:, None])
-        return blank_after(positions, ~inside.all(axis=2))
-
-    def observe(self, tasks: Array, proposal: Proposal, positions: Array) -> None:
+    def enter(self, trial: Round) -> None:
         """Score a trial, let the method learn from it, and decide which tasks go on."""
-        solver, judge, best = self.solver, self.judge, self.solver.best
-        believed = None
-        if (doubted := self._doubted(tasks, proposal, positions)) is not None:
-            # The method hears nothing of a doubted trial, and so asks for it again. One that was
-            # aborted must not be repeated, so of that it hears the abort alone.
-            believed = ~doubted | np.isnan(positions[:, -1]).any(axis=1)
-            positions = np.where(doubted[:, None, None], np.nan, positions)
-        whole, reached = proposal, positions
-        if missing := self.problem.steps - proposal.commands.shape[1]:
-            whole, reached = _padded(proposal, positions, missing)
-            self._short[tasks] += np.isfinite(positions[:, -1]).all(axis=1)
-        points = self.problem.points(reached, tasks)
-        scores = np.empty((2, len(tasks)))
-        solver.scoreboard.score(tasks, whole.commands, points, scores)
-        cost, rmse = scores
-        self._scores.append((tasks, rmse))
-        if judge.repeats:
+        (tasks, proposal, positions), problem, best = trial[:3], self.problem, self.best
+        if trial.doubted is not None:
+            positions = np.where(trial.doubted[:, None, None], np.nan, positions)
+        if missing := problem.steps - proposal.commands.shape[1]:
+            rows = (0, 0), (0, missing), (0, 0)
+            positions = np.pad(positions, rows, constant_values=np.nan)
+            proposal = proposal._replace(commands=np.pad(proposal.commands, rows, "edge"))
+            if proposal.reference is not None:
+                proposal = proposal._replace(reference=np.pad(proposal.reference, rows, "edge"))
+        points = problem.points(positions, tasks)
+        scores = self.objective.score(tasks, proposal.commands, points)
+        if self.options.bounds.binds_motion or proposal.reference is not None:
+            precision = self.objective.precision[tasks]
+            scores[PASSED_LIMIT] = diagnosis.limit_passed(
+                self.options, problem.dt, precision, proposal, positions
+            )
+        self.errors.append((tasks, scores[RMSE]))
+        if self._logged:
+            self.log.rounds.append((trial, scores[COST]))
+        self.envelope.observe(trial)
+        if proposal.roles is not None and proposal.roles[0] == Role.REPEAT:
             best.trials[tasks] += 1
-            for i, task in enumerate(tasks.tolist()):
-                judge.add_repeat(task, reached[i], points[i], scores[:, i])
-            solver.observe_repeat(tasks, proposal, positions)
-            self._retire()
-            return
-        if believed is None:
-            solver.observe(tasks, proposal, positions, points, scores)
-        elif believed.any() and not solver.probing:  # probes are sized for all tasks together
-            seen = positions[believed], points[believed], scores[:, believed]
-            solver.observe(tasks[believed], proposal.of(believed), *seen)
-        if self._usable is not None:
-            usable = best.rmse[tasks] < self._usable[tasks]
-            slowing = cost > _WORTH_TEACHING * best.cost[tasks]
-            best.halted[tasks[usable & slowing]] = Status.SETTLED.code
-        if not judge.trusts_any_pass or best.reference is not None:
-            before = best.rmse[tasks]
-            self._rank(tasks, whole, reached, cost)
-        count = solver.scoreboard.record(
-            tasks,
-            whole.commands,
-            whole.coefficients,
-            reached,
-            points,
-            scores,
-            self._enough,
-            self._remaining,
-        )
-        if not judge.trusts_any_pass:
-            judge.weigh(tasks, before, rmse, None if missing else whole.goal)
-            self._retire()
-        elif len(self._scores) >= self.options.max_trials:
-            self.active = self.active[:0]
-        elif count < len(tasks):
-            self.active = self._remaining[:count].copy()
+            self.verdict.weigh_repeat(trial, positions, points, scores)
+        else:
+            self.verdict.due[tasks], before = False, best.scores[:, tasks]
+            self.method.observe(trial, points, scores)
+            if self._usable is not None:
+                slowing = scores[COST] > SETTINGS.worth_teaching * before[COST]
+                best.exhausted[tasks] |= slowing & (before[RMSE] < self._usable[tasks])
+            sent = proposal.commands, proposal.coefficients, proposal.reference
+            self._scoreboard.record(tasks, *sent, positions, points, scores)
+            self.verdict.weigh(trial, points, scores, before)
+        self.refresh()
 
-    def _doubted(self, tasks: Array, proposal: Proposal, positions: Array) -> Array | None:
-        """Which of these trials not to learn from, or None if there are none."""
-        if self._sceptic is None or self.judge.repeats:
-            return None
-        given = self.solver.given_start and not self._scores
-        goal = None if self.solver.probing or given else proposal.goal
-        doubted = self._sceptic.doubts(tasks, goal, positions)
-        return doubted if doubted.any() else None
+    @property
+    def surprised(self) -> bool:
+        """Whether the first planned trial of the first task went grossly otherwise than expected."""
+        for attempt in self.log.attempts(0):
+            if attempt.role in (Role.STEP, Role.PARTIAL) and attempt.expected is not None:
+                if attempt.record is None or attempt.aborted:
+                    return True
+                strays = np.abs(attempt.record.movement - attempt.expected) / self.envelope.room[0]
+                leap = (
+                    1.0 if self.options.plant.closed_loop else self.problem.steps / attempt.lasted
+                )
+                return bool(strays.max() * leap**2 > SETTINGS.risk_allowed)
+        return not self.log.records(0) or self.verdict.status[0] != Status.SOLVED.code
 
-    def _rank(self, tasks: Array, proposal: Proposal, positions: Array, cost: Array) -> None:
-        """Raise the cost of trials that passed a limit. Of the best, keep what kernels do not."""
-        best, judge = self.solver.best, self.judge
-        passed = judge.limit_passed(proposal, positions, tasks)
-        if not self.solver.combines_primitives:
-            cost[passed > 0] *= PAST_A_LIMIT
-        better = (cost < best.cost[tasks]) | (best.trials[tasks] == 0)
-        judge.passed_limit[tasks[better]] = passed[better]
-        if best.reference is not None and proposal.reference is not None:
-            best.reference[tasks[better]] = proposal.reference[better]
-
-    def _retire(self) -> None:
-        best, judge, active = self.solver.best, self.judge, self.active
-        spent = best.trials[active] >= self.options.max_trials
-        for task in active[spent].tolist():
-            judge.repeats.pop(task, None)
-        going = ~(spent | judge.accepted[active] | (best.halted[active] > 0))
-        if judge.repeats:
-            going |= np.isin(active, list(judge.repeats))
-        self.active = active[going]
+    def refresh(self) -> None:
+        if len(active := np.flatnonzero(self.verdict.status == RUNNING)) != len(self.active):
+            self.active = active
 
     def finish_on(self, runner: Runner, indices: Array, stop: threading.Event | None = None) -> Run:
         """Run every trial on a plant, of whose tasks these are `indices`."""
         problem, moving, bound = self.problem, self.problem.v0.any(), None
-        watched = self.options.learning or not np.isnan(self.options.bounds.stray).all()
+        plant, stray = runner.description, self.options.bounds.stray
+        watched = (
+            self._logged
+            and self.options.learning
+            or not (plant.simulated and np.isnan(stray).all())
+        )
         while len(self.active) and not (stop and stop.is_set()):
             tasks, proposal = self.propose()
             if tasks is not bound:
                 bound, v0 = tasks, problem.v0[tasks] if moving else None
-                trial = runner.bind(indices[tasks], problem.path[tasks, 0], problem.dt, v0)
-            positions = trial(proposal.commands, proposal.reference)
-            if not runner.description.repeatable:
-                expectation = self.expectation(tasks, proposal)
-                expectation.require_start(positions)
-                positions = expectation.before_jumps(positions)
+                run = runner.bind(indices[tasks], problem.path[tasks, 0], problem.dt, v0)
+            if problem.periodic:
+                positions = _last_cycle(run, proposal, problem.path[tasks])
+            else:
+                positions = run(proposal.commands, proposal.reference)
+            if not (plant.simulated and plant.repeatable):
+                positions = self.screen.passed(tasks, proposal, positions, strict=False)
             if watched:
-                positions = self.without_strays(tasks, positions)
-            if self._usable is not None:
-                self._recent.append(Round(tasks, proposal, positions))
-            self.observe(tasks, proposal, positions)
+                positions = self.envelope.without_strays(tasks, proposal, positions)
+            self.enter(self.assess(tasks, proposal, positions))
         return self
 
     def rehearse_on(self, model: Runner, indices: Array, stop: threading.Event | None) -> Round:
@@ -249,140 +193,102 @@ class Run:
             raise ValueError("model= works only with the newton method")
         options = dataclasses.replace(
             self.options,
-            plant=dataclasses.replace(self.options.plant, repeatable=True),
-            tol=_REHEARSAL_TOL * self.tol.min(),
-            max_trials=_REHEARSAL_TRIALS,
+            plant=dataclasses.replace(self.options.plant, simulated=True, repeatable=True),
+            max_trials=SETTINGS.rehearsal_trials,
             cautious=False,
-            learning=False,
+            learning=not self.library.founded and self.options.learning,
         )
-        run = Run(self.problem, self.solver.library, options).finish_on(model, indices, stop)
-        best = run.solver.best
-        found = Proposal(best.commands, None, best.reference)
-        rehearsal = Round(self.active, found, best.trajectories)
-        self.solver.prime(*rehearsal)
+        tol = SETTINGS.teaching_aim * self.objective.tol
+        best = (
+            Run(self.problem, self.library, options, tol=tol).finish_on(model, indices, stop).best
+        )
+        rehearsal = Round(
+            self.active, Proposal(best.commands, None, best.reference), best.trajectories
+        )
+        self.method.prime(rehearsal)
         return rehearsal
-
-    def inherit(self, past: Inherited) -> None:
-        """Go on from each task's best trial."""
-        best, tried = self.solver.best, ~np.isnan(past.errors)
-        sceptic, self._sceptic = self._sceptic, None
-        self.observe(*past.best)
-        self._sceptic = sceptic
-        self.judge.repeats.clear()
-        self.judge.accepted[:] = best.rmse <= self.tol
-        self._scores = [(np.flatnonzero(~np.isnan(e)), e[~np.isnan(e)]) for e in past.errors.T]
-        best.trials[:] = tried.sum(axis=1)
-        best.halted[:] = [Status(name).code for name in past.statuses]
-        self.active = np.flatnonzero(best.halted == Status.RUNNING.code)
 
     def best_totals(self, rows: slice = slice(None)) -> Array:
         """These tasks' best commands, with whatever joint feedback added to them."""
-        best = self.solver.best
+        best = self.best
         reference = None if best.reference is None else best.reference[rows]
         sent = Proposal(best.commands[rows], None, reference)
-        return self.solver.totals(sent, best.trajectories[rows])
+        return totals(self.options.plant, sent, best.trajectories[rows], self.problem.dt)
 
     def lessons(self, row: int, good: bool) -> list[Record]:
-        """A task's logged trials. If it is `good`, the best is among them, as a primitive."""
-        records, problem = [*self.solver.records.get(row, ())], self.problem
-        if not good:
-            return records
-        path = self.solver.best.trajectories[row]
+        """A task's trials. If it is `good`, the best is among them, as a primitive."""
+        problem, path = self.problem, self.best.trajectories[row]
+        records = self.log.records(row) if not self.method.stateful or row in self.active else []
         places = [k for k, record in enumerate(records) if np.array_equal(record.movement, path)]
-        if not places:
-            [totals] = self.best_totals(slice(row, row + 1))
-            records.append(Record(totals, path, problem.v0[row], problem.dt))
-        place = places[-1] if places else -1
-        records[place] = dataclasses.replace(records[place], response=path[1:] - path[0])
-        return records
-
-    def rescued(self, row: int) -> list[Record]:
-        """The latest trials of a task that was being taught, as far as each got."""
-        records: list[Record] = []
-        for tasks, proposal, positions in self._recent:
-            for k in np.flatnonzero(tasks == row):
-                sent, moved = self.solver.totals(proposal, positions)[k], positions[k]
-                moved = moved[np.logical_and.accumulate(np.isfinite(moved).all(axis=1))]
-                if len(moved) > 1:
-                    trial = sent[: len(moved) - 1], moved, self.problem.v0[row], self.problem.dt
-                    records.append(Record(*trial, retry=bool(records)))
-        return records
+        if good and not places:
+            [sent] = self.best_totals(slice(row, row + 1))
+            records.append(Record(sent, path, problem.v0[row], problem.dt))
+        if good:
+            place = places[-1] if places else -1
+            records[place] = dataclasses.replace(records[place], response=path[1:] - path[0])
+        verdict = Status.SOLVED if good else STATUSES[self.verdict.status[row]]
+        return [dataclasses.replace(record, verdict=verdict) for record in records]
 
     def taught(self, library: Library) -> Library:
         """The library, with every trial logged, and each solved task's best as a primitive."""
         library.plant = self.options.plant.filled_from(library.plant)
-        for row, code in enumerate(self._statuses()):
+        for row, code in enumerate(self.verdict.status):
             library.extend(self.lessons(row, code == Status.SOLVED.code))
-        scatter = self.judge.scatter
-        if not (self.options.plant.repeatable or np.isnan(scatter).all()):
-            library.scatter = float(np.sqrt(np.nanmean(scatter**2)))
+        scatter, wander, count = self.verdict.repeats.pooled()
+        if not self.options.plant.repeatable and (known := ~np.isnan(wander)).any():
+            library.scatter, library.wander = (
+                float(signals.rms(x[known])) for x in (scatter, wander)
+            )
+            library.repeats = round(count.max())
         library.trim()
         return library
 
-    def _statuses(self) -> Array:
-        best, judge, solver = self.solver.best, self.judge, self.solver
-        solved = judge.accepted
-        if judge.trusts_any_pass or self.options.effort:
-            solved = (best.rmse <= self.tol) & (judge.passed_limit == 0)
-        codes = np.full(len(solved), Status.SOLVED.code)
-        if solved.all() and not len(self.active):
-            return codes
-        causes = np.where(best.halted, best.halted, Status.OUT_OF_TRIALS.code)
-        if self.options.effort:
-            causes[causes == Status.STALLED.code] = Status.SETTLED.code
-        causes[(causes == Status.OUT_OF_TRIALS.code) & judge.at_noise_floor] = Status.NOISE.code
-        causes = np.where(judge.passed_limit, judge.passed_limit, solver.explain(causes))
-        unexplained = (causes == Status.OUT_OF_TRIALS.code) | (causes == Status.STALLED.code)
-        causes[unexplained & (best.rmse == np.inf) & (self._short < best.trials)] = (
-            Status.ABORTED.code
-        )
-        codes[~solved] = causes[~solved]
-        codes[self.active] = Status.RUNNING.code
-        return codes
-
     def result(self) -> Result:
-        best, problem, plant = self.solver.best, self.problem, self.options.plant
+        best, problem, plant = self.best, self.problem, self.options.plant
         batch = len(problem)
         # An error may have come between scoring a trial and counting it.
         errors, counts = np.full((batch, best.trials.max() + 1), np.nan), np.zeros(batch, int)
-        for tasks, rmse in self._scores:
+        for tasks, rmse in self.errors:
             errors[tasks, counts[tasks]] = rmse
             counts[tasks] += 1
         if not best.trials.all():
             for values in best.commands, best.trajectories, best.points, best.reference:
                 if values is not None:
                     values[best.trials == 0] = np.nan
-        cost, coefficients = best.cost, best.coefficients
-        nearest = None
-        if not self.solver.combines_primitives:
-            cost = cost / np.where(self.judge.passed_limit, PAST_A_LIMIT, 1)
-            nearest = functools.partial(nearest_coefficients, self.solver.library)
+        nearest = functools.partial(nearest_coefficients, self.library)
         return Result(
             commands=best.commands,
             trajectories=best.trajectories,
             rmse=best.rmse,
-            max_error=_core.trials.worst_misses(best.points, problem.targets),
-            cost=cost,
+            max_error=self.objective.worst_errors(best.points),
+            cost=best.cost,
             trials=best.trials,
-            status=STATUSES[self._statuses()],
+            status=STATUSES[self.verdict.status],
             steps=np.full(batch, problem.steps),
-            tol=self.tol,
+            tol=self.objective.tol,
+            tolerances=self.objective.tolerances,
+            culprit=self.verdict.culprit,
             errors=errors[:, :-1],
-            noise_floor=self.judge.scatter,
+            noise_floor=self.verdict.repeats.scatter,
             reference=best.reference,
-            total_commands=None if best.reference is None else self.best_totals(),
+            total_commands=None if plant.feedback is None else self.best_totals(),
             dt=problem.dt,
             space=problem.space,
             command=plant.command,
             unit=plant.unit if problem.space == "joint" else "m",
-            _coefficients=nearest or coefficients,
+            joint_names=plant.joint_names or self.library.joint_names or problem.joint_names,
+            _coefficients=best.coefficients if self.options.combines_primitives else nearest,
         )
 
 
-def _padded(proposal: Proposal, positions: Array, missing: int) -> tuple[Proposal, Array]:
-    """A short trial as one of full length that was aborted."""
-    rows = (0, 0), (0, missing), (0, 0)
-    whole = proposal._replace(commands=np.pad(proposal.commands, rows, "edge"))
-    if proposal.reference is not None:
-        whole = whole._replace(reference=np.pad(proposal.reference, rows, "edge"))
-    return whole, np.pad(positions, rows, constant_values=np.nan)
+def _last_cycle(
+    run: Callable[[Array, Array | None], Array], proposal: Proposal, path: Array
+) -> Array:
+    """Loop the commands for long enough that the start from rest has died away."""
+    steps, reference = proposal.commands.shape[1], proposal.reference
+    cycles = max(SETTINGS.cycles[0], -(-SETTINGS.cycles[1] // steps))
+    if reference is not None:
+        reference = np.concatenate(
+            [np.tile(reference[:, :-1], (1, cycles, 1)), reference[:, -1:]], 1
+        )
+    return run(np.tile(proposal.commands, (1, cycles, 1)), reference)[:, -steps - 1 :].copy()

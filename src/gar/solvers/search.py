@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,15 +20,14 @@ from gar.library import Library
 from gar.limits import Limits
 from gar.plants.description import Description, describe, gain_matrices
 from gar.plants.protocol import Plant, blank_after, movements
-from gar.solvers import search_file
+from gar.solvers import migrations, search_file
 from gar.solvers.options import check_options
 from gar.solvers.problem import Problem
 from gar.solvers.result import Result
-from gar.solvers.run import Round, Run
 from gar.solvers.search_file import Saved
 from gar.solvers.solve import checked_commands, model_runner
 from gar.tasks import Tasks
-from gar.trials import Trial
+from gar.trials import Role, Trial
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -50,17 +49,20 @@ class Search:
         `position` or `velocity`.
     torque_limit : float or (n,) array, optional
         The short form of symmetric command limits.
-    feedback : (kp, kd), optional
-        The gains of the plant's own joint controller, which is then given `Trial.reference`.
+    feedback : (kp, kd) or True, optional
+        The gains of the plant's own controller, or True if they are not known. That controller is
+        to be given `Trial.reference`.
+    rest_command : (m,) array or callable, optional
+        The command that the machine is being sent while it waits at `q0`, or a function of `q0`.
     gravity : "none", "on" or "compensated", optional
         What the machine does about its weight. A library that was learned otherwise is refused.
     cautious : bool
-        With a library, start with a fifth of the movement, and grow as the plant does what was
-        expected.
+        Check the library first: where a changed load could carry a whole trial past the limits,
+        the first one is short.
     kinematics : object, optional
         With `tip` or `pose`, for tasks in those spaces. Its joints, with their limits of
         position and velocity, and any `feedback` count as the machine's.
-    method, tol, max_trials, max_primitives, effort, co_contraction, first_commands, model, seed
+    method, tol, peak, max_trials, max_primitives, effort, co_contraction, first_commands, model, seed
         As in `gar.solve`. The seed is also that of any probes.
 
     Examples
@@ -83,12 +85,14 @@ class Search:
         command: str | None = None,
         limits: Limits | None = None,
         torque_limit: ArrayLike | None = None,
-        feedback: tuple[ArrayLike, ArrayLike] | None = None,
+        feedback: tuple[ArrayLike, ArrayLike] | bool | None = None,
+        rest_command: ArrayLike | Callable[[Array], ArrayLike] | None = None,
         gravity: str = "unknown",
         cautious: bool = True,
         kinematics: Any = None,
         method: str = "newton",
-        tol: float | None = None,
+        tol: ArrayLike | None = None,
+        peak: ArrayLike | None = None,
         max_trials: int | None = None,
         max_primitives: int | None = None,
         effort: float = 0.0,
@@ -112,10 +116,14 @@ class Search:
                 "or torque_limit=, which may be float('inf')"
             )
         # The trials will run on another machine than `kinematics`, of which it has only the shape.
-        gains = stated.feedback if feedback is None else gain_matrices(feedback, stated.n_joints)
+        gains = stated.feedback if feedback is None else None
+        if not isinstance(feedback, bool | None):
+            gains = gain_matrices(feedback, stated.n_joints)
         shape = "n_joints", "joint_names", "joint_types", "link_lengths"
         known = {name: getattr(stated, name) for name in shape}
-        plant = Description(command, gravity=gravity, feedback=gains, **known)
+        plant = Description(
+            command, gravity=gravity, feedback=gains, controlled=feedback is True, **known
+        )
         tasks = matched(tasks, kinematics, library)
         options = check_options(
             tasks,
@@ -124,7 +132,9 @@ class Search:
             limits.over(dataclasses.replace(own_limits, command=None)),
             kinematics,
             method=method,
+            rest_command=rest_command,
             tol=tol,
+            peak=peak,
             max_trials=max_trials,
             max_primitives=max_primitives,
             effort=effort,
@@ -140,28 +150,17 @@ class Search:
                 "a trial is one array, so a Search needs equally long tasks; start one for each "
                 "of tasks.chunks(len(tasks))"
             )
-        problem, indices = Problem.of(tasks, kinematics), np.arange(len(tasks))
+        problem, indices = (
+            Problem.of(tasks, kinematics, rest_command, options.plant.n_commands),
+            np.arange(len(tasks)),
+        )
         options.bounds.require_feasible(problem.path, tasks.dt, indices, options.plant.joint_names)
         first = checked_commands(first_commands, tasks, options)
-        self._replay(Saved(problem, options, library.copy(), first))
+        self._saved, self._rest = Saved(problem, options, library.copy(), first), rest_command
+        self._run = self._saved.resume()
         if (runner := model_runner(model, tasks, options)) is not None:
             with single_threaded_blas():
                 self._saved.rehearsal = self._run.rehearse_on(runner, indices, None)
-
-    def _replay(self, saved: Saved) -> None:
-        """The solver's state is whatever the logged trials make it."""
-        self._saved = saved
-        with single_threaded_blas():
-            self._run = run = Run(saved.problem, saved.library, saved.options, saved.first_commands)
-            if saved.rehearsal is not None:
-                run.solver.prime(*saved.rehearsal)
-            if saved.inherited is not None:
-                run.inherit(saved.inherited)
-            for trial in saved.rounds:
-                run.resume(trial.tasks)
-                run.observe(*trial)
-            if saved.pending is not None:
-                run.resume(saved.pending[0])
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -170,7 +169,7 @@ class Search:
             with single_threaded_blas():
                 yield
         except BaseException:
-            self._replay(self._saved)
+            self._run = self._saved.resume()
             raise
 
     @property
@@ -186,7 +185,7 @@ class Search:
     @property
     def trials(self) -> Array:
         """(B,): how many trials of each task have been told."""
-        return self._run.solver.best.trials.copy()
+        return self._run.best.trials.copy()
 
     @property
     def tasks(self) -> Tasks:
@@ -203,23 +202,42 @@ class Search:
         """A copy of the library, with all that these trials taught."""
         return self._run.taught(self._saved.library.copy())
 
-    def ask(self) -> Trial:
-        """The next trial. Asking again before `tell` gives the same one."""
+    def ask(self, q0: ArrayLike | None = None) -> Trial:
+        """The next trial. Asking again before `tell` gives the same one, unless `q0` is new.
+
+        Parameters
+        ----------
+        q0 : (B, n) or (n,) array, optional
+            Where the machine really stands, for each task. The trial is planned from there.
+        """
         if self.done:
             raise RuntimeError("the search is done; read its result()")
-        saved, problem = self._saved, self._saved.problem
+        saved, problem, plant = self._saved, self._saved.problem, self._saved.options.plant
+        if q0 is not None:
+            q0 = _checks.broadcast("q0", _checks.finite_array("q0", q0), problem.v0.shape)
+            self._run.screen.require_near(q0)
         with self._all_or_nothing():
-            tasks, proposal = saved.pending = saved.pending or self._run.propose()
-            expected = self._run.expected(tasks, proposal)
+            if saved.pending is None or q0 is not None:
+                saved.pending = self._run.propose(q0, self._rest)
+            tasks, proposal = saved.pending
+            expected = self._run.method.expected(tasks, proposal)
+        rest = (
+            problem.rest[tasks]
+            if proposal.rest is None and problem.rest is not None
+            else proposal.rest
+        )
         return Trial(
             tasks.copy(),
-            problem.path[tasks, 0],
+            problem.path[tasks, 0] if proposal.start is None else proposal.start.copy(),
             problem.v0[tasks],
             problem.dt,
             proposal.commands.copy(),
             expected.copy(),
             copy.copy(proposal.reference),
-            saved.options.plant.command,
+            plant.command,
+            np.full(len(tasks), Role.STEP) if proposal.roles is None else proposal.roles.copy(),
+            copy.copy(rest),
+            plant.joint_names or problem.joint_names,
         )
 
     def tell(self, positions: ArrayLike, aborted: ArrayLike = False) -> None:
@@ -232,6 +250,7 @@ class Search:
         ----------
         positions : (A, T + 1, n) array
             With the start as row 0. NaN marks where a trial was aborted; what came before is used.
+            Of a periodic task, any whole cycle once the machine has settled into looping.
         aborted : bool or (A,) mask
             Trials that were stopped, though their positions go on.
         """
@@ -245,17 +264,19 @@ class Search:
             raise TypeError(f"aborted must be a mask of booleans, got {mask.dtype}")
         mask = _checks.broadcast("aborted", mask, (len(tasks),))
         lost = ~(np.abs(measured) < _checks.MAX_MAGNITUDE).all(axis=2)
-        measured, expectation = blank_after(measured.copy(), lost), run.expectation(tasks, proposal)
-        measured[mask] = expectation.before_abort(measured.copy())[mask]
         try:
-            expectation.require_start(measured)
-            expectation.require_no_jump(measured)
+            measured = run.screen.passed(
+                tasks, proposal, blank_after(measured.copy(), lost), True, mask
+            )
         except MeasurementError as error:
             raise MeasurementError(f"{error}. The search is unchanged") from None
-        trial = Round(tasks, proposal, run.without_strays(tasks, measured))
         with self._all_or_nothing():
-            run.observe(*trial)
+            trial = run.assess(
+                tasks, proposal, run.envelope.without_strays(tasks, proposal, measured)
+            )
+            run.enter(trial)
         saved.rounds.append(trial)
+        saved.note(run)
         saved.pending = None
 
     def result(self) -> Result:
@@ -289,8 +310,7 @@ class Search:
             As the search was given, for tasks of the tip.
         """
         with _files.read_archive(path, "search", search_file.FORMAT_VERSION) as arrays:
-            if arrays["format_version"] == 1:
-                arrays = search_file.from_format_1(arrays)
+            arrays = migrations.upgraded(arrays)
             if arrays["space"] == "joint" or kinematics is not None:
                 return cls._from_saved(Saved.from_arrays(arrays, kinematics))
         raise TypeError(f"this search has {arrays['space']} tasks, so it needs kinematics=")
@@ -298,7 +318,8 @@ class Search:
     @classmethod
     def _from_saved(cls, saved: Saved) -> Search:
         search = object.__new__(cls)
-        search._replay(saved)
+        with single_threaded_blas():
+            search._saved, search._run, search._rest = saved, saved.resume(), None
         return search
 
     def __reduce__(self) -> tuple[Any, ...]:

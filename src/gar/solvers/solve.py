@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from gar import _checks, _parallel
 from gar._checks import Array
@@ -32,7 +35,8 @@ def solve(
     library: Library,
     *,
     method: str = "newton",
-    tol: float | None = None,
+    tol: ArrayLike | None = None,
+    peak: ArrayLike | None = None,
     max_trials: int | None = None,
     limits: Limits | None = None,
     torque_limit: ArrayLike | None = None,
@@ -47,7 +51,8 @@ def solve(
 ) -> Result:
     """Find commands that make `plant` follow each task, all at once and each by itself.
 
-    It never changes the library. `Learner.solve` learns from every trial, and needs none. If the
+    It never changes the library. `Learner.solve` learns from every trial, and needs none. Unless
+    the plant states `simulated`, the first tasks go one at a time, to check the library. If the
     plant raises an error or Ctrl-C is pressed, the exception's `result` holds the trials so far.
 
     Parameters
@@ -56,9 +61,11 @@ def solve(
     tasks : Tasks
     library : Library
     method : "newton", "additive" or "policy-gradient"
-    tol : float, optional
-        The RMSE at which a task is solved. The default is 0.01 rad or 2 mm, and at most a
-        twentieth of the movement.
+    tol : float or (n,) array, optional
+        The RMSE at which a task is solved: of all outputs together, or of each. The default is
+        0.01 rad or 2 mm for each, and at most a twentieth of the movement.
+    peak : float or (n,) array, optional
+        The largest error that any sample with a weight may have.
     max_trials : int, optional
         For each task. The methods' defaults are 20, 1500 and 5000.
     limits : Limits, optional
@@ -100,7 +107,9 @@ def solve(
         runner.limits_under(Limits.given(limits, torque_limit)),
         plant,
         method=method,
+        rest_command=runner.rest_command,
         tol=tol,
+        peak=peak,
         max_trials=max_trials,
         max_primitives=max_primitives,
         effort=effort,
@@ -111,15 +120,14 @@ def solve(
     first = checked_commands(first_commands, tasks, options)
     stand_in = model_runner(model, tasks, options)
     threads = thread_count(workers, runner, stand_in)
-    chunks = list(tasks.chunks(chunk_size(tasks, options.plant.n_commands, threads)))
     stop, whole = threading.Event(), Assembly(tasks, library, options)
+    size = chunk_size(tasks, options.plant.n_commands, threads)
+    require_feasible(tasks, plant, options, size)
 
-    def solve_chunk(job: tuple[Array, Problem | None]) -> None:
-        indices, problem = job
-        problem = Problem.of(tasks[as_slice(indices)], plant) if problem is None else problem
-        run = Run(
-            problem, library, options, None if first is None else first[indices, : problem.steps]
-        )
+    def solve_chunk(indices: Array, options: Options = options) -> Run:
+        problem = problem_of(tasks[as_slice(indices)], runner, options)
+        given = None if first is None else first[indices, : problem.steps]
+        run = Run(problem, library, options, given)
         try:
             if stand_in is not None:
                 run.rehearse_on(stand_in, indices, stop)
@@ -128,11 +136,30 @@ def solve(
             whole.fill(indices, run.result())
         if progress is not None:
             progress(len(indices))
+        return run
 
-    with _parallel.single_threaded_blas():
-        jobs = zip(chunks, feasible_problems(tasks, chunks, plant, options), strict=True)
-        with keeping_trials(whole):
-            _parallel.for_each(solve_chunk, jobs, threads, stop)
+    with _parallel.single_threaded_blas(), keeping_trials(whole):
+        # The library may be of another load, so tasks go carefully until one goes as it expects.
+        # What they teach serves the rest.
+        checked, unchecked = 0, not (options.plant.simulated or options.combines_primitives)
+        while unchecked and library.log and checked < len(tasks):
+            run = solve_chunk(
+                np.array([checked]), dataclasses.replace(options, learning=True, cautious=True)
+            )
+            learned, unchecked, checked = run.taught(library.copy()), run.surprised, checked + 1
+            if unchecked or checked > 1:
+                library = learned
+            library.scatter, library.wander, library.repeats = (
+                learned.scatter,
+                learned.wander,
+                learned.repeats,
+            )
+        if options.combines_primitives and not (
+            options.plant.simulated or options.plant.closed_loop
+        ):
+            options = dataclasses.replace(options, cautious=True)
+        chunks = (indices[indices >= checked] for indices in tasks.chunks(size))
+        _parallel.for_each(lambda x: solve_chunk(x, options), filter(len, chunks), threads, stop)
     return whole.result()
 
 
@@ -144,16 +171,15 @@ def connect(plant: Plant, tasks: Tasks, library: Library) -> tuple[Runner, Tasks
     return Runner(plant, len(tasks), moving_start=tasks.v0 is not None), tasks
 
 
-def feasible_problems(
-    tasks: Tasks, chunks: list[Array], kinematics: Any, options: Options
-) -> list[Any]:
-    """Each chunk's problem, once all are known to keep the limits; None where there are none."""
-    if not options.bounds.binds_motion:
-        return [None] * len(chunks)
-    problems = [Problem.of(tasks[as_slice(indices)], kinematics) for indices in chunks]
-    for indices, problem in zip(chunks, problems, strict=True):
-        options.bounds.require_feasible(problem.path, tasks.dt, indices, options.plant.joint_names)
-    return problems
+def problem_of(tasks: Tasks, runner: Runner, options: Options) -> Problem:
+    return Problem.of(tasks, runner.plant, runner.rest_command, options.plant.n_commands)
+
+
+def require_feasible(tasks: Tasks, kinematics: Any, options: Options, size: int) -> None:
+    """Refuse every task before any trial, if one of them passes a limit."""
+    for indices in tasks.chunks(size) if options.bounds.binds_motion else ():
+        path = Problem.of(tasks[as_slice(indices)], kinematics).path
+        options.bounds.require_feasible(path, tasks.dt, indices, options.plant.joint_names)
 
 
 def checked_commands(commands: ArrayLike | None, tasks: Tasks, options: Options) -> Array | None:

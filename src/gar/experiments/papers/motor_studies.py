@@ -7,8 +7,9 @@ import numpy as np
 from gar._checks import Array
 from gar.experiments.jobs import Row
 from gar.experiments.papers.spring_mass import EFFORT, SpringMass
-from gar.learning import Learner, pca_library
+from gar.learning import Learner
 from gar.library import Library
+from gar.paper.pca import pca_library
 from gar.plants import TwoLinkArm
 from gar.plants.description import describe
 from gar.sampling import random_tasks
@@ -211,9 +212,10 @@ def _costs_by_trial(
     run, costs = Run(Problem.of(tasks, chain), library, options), []
     while len(run.active):
         rows, trial = run.propose()
-        run.observe(rows, trial, chain.rollout(tasks.targets[rows, 0], trial.commands, tasks.dt))
-        costs.append(run.solver.best.cost.copy())
-    return np.transpose(costs), run.solver.best.trials
+        moved = chain.rollout(tasks.targets[rows, 0], trial.commands, tasks.dt)
+        run.enter(run.assess(rows, trial, moved))
+        costs.append(run.best.cost.copy())
+    return np.transpose(costs), run.best.trials
 
 
 def _means(**values: object) -> Row:

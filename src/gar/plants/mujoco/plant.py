@@ -59,7 +59,7 @@ class MujocoPlant:
         The whole number of the model's steps that is nearest 10 ms.
     """
 
-    thread_safe = True
+    thread_safe = simulated = repeatable = True
 
     def __init__(
         self,

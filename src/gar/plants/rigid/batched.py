@@ -39,7 +39,7 @@ class BatchedArm:
     home: Array
     dt: float
     batch_size: int | None  # the number of rollouts, if a parameter differs between them
-    thread_safe = True
+    thread_safe = simulated = True
 
     # The attributes that may have an axis of rollouts, and how many axes each has without it.
     _RANKS: ClassVar[Mapping[str, int]] = {"payload": 0, "field": 2, "noise": 0}
@@ -67,6 +67,11 @@ class BatchedArm:
 
     def _set(self, **attributes: object) -> None:
         self.__dict__.update(attributes)
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether it has no noise."""
+        return not self._noisy
 
     @property
     def n_joints(self) -> int:

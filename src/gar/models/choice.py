@@ -1,0 +1,82 @@
+"""Which model takes the next step: the one that best foresaw trials that it had not yet seen."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gar import signals
+from gar._checks import Array
+from gar.models import forward, inverse
+from gar.models.protocol import Experience, Model
+from gar.settings import SETTINGS
+from gar.trials import Record
+
+# Each gives None for a plant that it cannot describe. Of equals, the first is chosen.
+MODELS: dict[str, Callable[[Experience], Model | None]] = {
+    "inverse": inverse.fit,
+    "linear": forward.fit,
+    "nonlinear": functools.partial(forward.fit, nonlinear=True),
+    "unhinted": functools.partial(forward.fit, hinted=False),
+}
+INCUMBENT = "inverse"  # of a log whose trials were never foreseen, as after training in blocks
+
+
+def losses(log: Sequence[Record]) -> dict[str, float]:
+    """For each model, a fading sum of the logarithms of its misses over the least.
+
+    A model that sat a trial out only has its loss fade, and so is soon tried again.
+    """
+    scored = [record.misses for record in log if record.misses]
+    asleep = SETTINGS.dormant_loss / SETTINGS.loss_memory if log and not log[0].misses else 0.0
+    asleep *= sum(record.response is not None and not record.misses for record in log[:99]) > 1
+    totals = {name: asleep * (name != INCUMBENT) for name in MODELS}
+    for misses in scored[-SETTINGS.logged_misses :]:
+        least = min(misses.values()) + SETTINGS.negligible_miss
+        for name, loss in totals.items():
+            ratio = (misses[name] + SETTINGS.negligible_miss) / least if name in misses else 1
+            totals[name] = SETTINGS.loss_memory * loss + min(np.log(ratio), SETTINGS.worst_loss)
+    return totals
+
+
+class Contest:
+    """The models of one experience. Each is fitted only when it is needed."""
+
+    def __init__(self, experience: Experience, log: Sequence[Record]) -> None:
+        self._experience, self._losses = experience, losses(log)
+        self._last = next((record.misses for record in reversed(log) if record.misses), None)
+        self._fit = functools.cache(lambda name: MODELS[name](experience))
+
+    def _awake(self) -> list[str]:
+        names = sorted(self._losses, key=self._losses.__getitem__)
+        leader = next(name for name in names if self._fit(name))
+        most = self._losses[leader] + SETTINGS.dormant_loss
+        return [name for name in names if self._losses[name] <= most and self._fit(name)]
+
+    def winner(self) -> Model:
+        names = [name for name in self._last or () if name in MODELS]
+        for name in sorted(names, key=self._losses.__getitem__):
+            if model := self._fit(name):
+                return model
+        # With no trial foreseen yet, only the fit can speak, which flatters a model of many terms.
+        names = self._awake()
+        if len(names) > 1 and self._experience.log:
+            misses = self.misses(self._experience.log[-1])
+            doubt = {"inverse": SETTINGS.first_inverse, "nonlinear": 3.0, "unhinted": 1e6}
+            names.sort(key=lambda k: (misses[k] + SETTINGS.negligible_miss) * doubt.get(k, 1))
+        return self._fit(names[0])
+
+    def misses(self, trial: Record, expected: Array | None = None) -> dict[str, float]:
+        """By how many tolerances each model that is in the running misses a trial.
+
+        The winner planned it, so what it `expected` is its prediction.
+        """
+        errors = {name: self._fit(name).miss(trial) for name in self._awake()}
+        if expected is not None:
+            winner = self.winner()
+            for name in errors:
+                if winner is self._fit(name) and winner.closed_form:
+                    errors[name] = (trial.movement - expected[: len(trial.movement)])[1:]
+        return {k: float(signals.rms(x / self._experience.tolerances)) for k, x in errors.items()}

@@ -1,0 +1,1 @@
+"""The methods, the teacher and the baseline of Chhabra and Jacobs (2008)."""

@@ -1,0 +1,19 @@
+"""The default method's fast path: the inverse model's closed form, on a whole batch at once."""
+
+import numpy as np
+
+from gar.solvers.base import Job, Method
+from gar.solvers.batch.solver import ClosedForm
+from gar.solvers.learning import Learning
+
+
+def newton(job: Job) -> Method:
+    """The closed form where a fixed inverse model serves, and otherwise the competing models."""
+    problem, library, options = job[:3]
+    plain = problem.weights is None and not (problem.periodic or options.learning)
+    plain &= not np.isfinite(options.bounds.command_acceleration).any()
+    if options.combines_primitives or (
+        plain and options.plant.invertible and library.inverse_leads
+    ):
+        return ClosedForm(job)
+    return Learning(job)

@@ -1,0 +1,169 @@
+"""One step of bounded least squares on a model's linearisation.
+
+It minimises the cost that the model's posterior expects, plus small prices on rough commands and on
+their distance from rest, within the limits on the commands and on their first two differences.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gar import signals
+from gar._checks import Array
+from gar.models.protocol import Linearisation, Model, Point
+from gar.settings import SETTINGS
+
+
+class Aim(NamedTuple):
+    """What a plan is for. Errors are in tolerances, and commands at a task's own steps."""
+
+    goal: Array  # (T + 1, n)
+    metric: Array  # (S, k, n), as `Objective.metric`
+    effort: float  # the price of a squared command at one node
+    idle: Array  # (T, m): the commands of doing nothing extra
+    scale: Array  # (m,): the size of a command that matters
+    limits: Array  # (3, 2, m): of the commands, and of their differences at the nodes
+    before: Array  # (2, m): the commands before the first node, or NaN
+    caution: float  # the weight of the model's uncertainty
+
+
+class Plan(NamedTuple):
+    point: Point
+    linearisation: Linearisation
+    bound: bool  # whether a limit shaped it
+
+
+def plan(model: Model, start: Point, aim: Aim) -> Plan:
+    """Gauss-Newton steps, until the model agrees with its own linearisation."""
+    point, (steps, nodes), bound = start, (len(start.commands), len(aim.metric)), False
+    linear = model.linearise(point)
+    for left in reversed(range(SETTINGS.replans)):
+        change, bound = _step(linear, point, start, aim)
+        moved = linear.respond(change[:, :, None], forced=True)[0, :, :, 0]
+        first = moved[-1:] if linear.periodic else 0 * moved[:1]
+        outputs = point.outputs + signals.spread(np.vstack([first, moved]), steps)
+        reference = (
+            outputs if model.closed_form and start.reference is not None else start.reference
+        )
+        point = Point(point.commands + signals.spread_held(change, steps), outputs, reference)
+        if not np.abs(moved).max() < 1e12:
+            return Plan(start, model.linearise(start), False)
+        linear = model.linearise(point)
+        error, missed = (_size(aim, x) for x in (_gaps(point, aim, nodes), linear.drift()))
+        if not left or missed < SETTINGS.negligible_miss * max(1, 0.1 * error):
+            break
+    return Plan(point, linear, bound)
+
+
+def _gaps(point: Point, aim: Aim, nodes: int) -> Array:
+    stride = len(point.commands) / nodes
+    gaps = signals.low_pass((point.outputs - aim.goal)[None], 0.5 * np.sqrt(stride**2 - 1))
+    return signals.resample(gaps, nodes)[0, 1:]
+
+
+def _size(aim: Aim, errors: Array) -> float:
+    return float(np.linalg.norm(aim.metric @ errors[:, :, None]))
+
+
+def _step(linear: Linearisation, point: Point, start: Point, aim: Aim) -> tuple[Array, bool]:
+    """The (S, m) change of the commands, and whether a limit binds it.
+
+    A long movement is planned in overlapping windows, so the time grows as its length.
+    """
+    nodes, m = len(aim.metric), len(aim.scale)
+    sent, idle, first = signals.resample_held(
+        np.array([point.commands, aim.idle, start.commands]), nodes
+    )
+    gaps, change, bound = _gaps(point, aim, nodes), np.zeros((nodes, m)), False
+    width = nodes if linear.periodic else max(2 * SETTINGS.plan_unknowns // m, SETTINGS.nodes[0])
+    price = SETTINGS.roughness_price**2 / nodes
+    for begin in range(0, max(nodes - width // 2, 1), width // 2):
+        part = slice(begin, min(begin + width, nodes))
+        count, metric = part.stop - begin, aim.metric[part]
+        errors = linear.respond(change[:, :, None], forced=True, draws=True)[:, part]
+        errors[0] += gaps[part, :, None]
+        unit = (np.eye(count * m) * np.tile(aim.scale, count)).reshape(count, m, -1)
+        gains = linear.part(part).respond(unit, draws=True)
+        hessian, pull = np.zeros((count * m,) * 2), np.zeros(count * m)
+        for k, (gain, error) in enumerate(zip(gains, errors, strict=False)):
+            rows, weight = (
+                (metric @ gain).reshape(-1, count * m),
+                aim.caution / len(gains) if k else 1,
+            )
+            hessian += weight * (rows.T @ rows)
+            pull -= weight * rows.T @ (metric @ error).ravel()
+
+        # Differences reach back to two commands before the window, which are fixed.
+        now = np.vstack([aim.before, sent + change])[begin : part.stop + 2] / aim.scale
+        eye = np.eye(count)
+        padded = np.vstack([eye[-2:] if linear.periodic else 0 * eye[[0, 0]], eye])
+        if linear.periodic:
+            now[:2] = now[-2:]
+        orders = [
+            (np.diff(padded, k, axis=0)[2 - k :], np.diff(now, k, axis=0)[2 - k :])
+            for k in range(3)
+        ]
+        slope = orders[1][0][1 - linear.periodic :]
+        rough = slope.T @ slope + SETTINGS.distance_price * eye
+        damping = price * aim.caution * (1 + SETTINGS.step_price * _size(aim, gaps) ** 2)
+        for weights, offsets in (
+            (np.kron(price * rough, np.eye(m)), sent + change - idle),
+            (np.kron(damping * rough, np.eye(m)), sent + change - first),
+            (np.diag(np.tile(aim.effort * aim.scale**2, count)), sent + change),
+        ):
+            hessian += weights
+            pull -= weights @ (offsets[part] / aim.scale).ravel()
+        sides = [
+            (d, limits[:, None] / aim.scale - x)
+            for (d, x), limits in zip(orders, aim.limits, strict=True)
+        ]
+        step, binds = bounded_minimum(hessian, pull, sides)
+        change[part] += step.reshape(count, m) * aim.scale
+        bound |= binds
+    return change, bound
+
+
+def bounded_minimum(
+    hessian: Array, pull: Array, sides: list[tuple[Array, Array]]
+) -> tuple[Array, bool]:
+    """The x that minimises ``x' H x / 2 - pull' x``, and whether a bound holds it.
+
+    Each side is an (S, S) matrix D with (2, S, m) bounds on ``D @ x.reshape(S, m)``, which are NaN
+    or infinite where there are none. The method is a primal-dual interior point one, with Mehrotra's
+    predictor and corrector (Nocedal and Wright 2006, section 16.6).
+    """
+    from scipy import linalg, sparse
+
+    def factored(matrix: Array) -> tuple[Array, bool]:
+        matrix[np.diag_indices_from(matrix)] *= 1 + 1e-12
+        return linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
+
+    x = linalg.cho_solve(factored(hessian.copy()), pull, check_finite=False)
+    m = sides[0][1].shape[2]
+    values = [(d @ x.reshape(-1, m), low, high) for d, (low, high) in sides]
+    if not any((v < low).any() or (v > high).any() for v, low, high in values):
+        return x, False
+    blocks = [sparse.kron(sparse.csr_array(d), sparse.identity(m)) for d, _ in sides]
+    room = np.concatenate([s * b[k].ravel() for _, b in sides for k, s in enumerate((-1, 1))])
+    rows = sparse.vstack([s * block for block in blocks for s in (-1, 1)], "csr")[np.isfinite(room)]
+    room, x = room[np.isfinite(room)], 0 * x
+    slack = np.maximum(room, 0.1 * np.minimum(np.abs(room).mean(), 1))
+    force = (np.abs(pull).mean() + 1e-9) * slack.min() / slack
+    for _ in range(SETTINGS.interior_steps):
+        gap, outside = slack @ force, rows @ x + slack - room
+        if gap < 1e-3 and np.abs(outside).max() < 1e-6:
+            break
+        stiffness = force / (slack + 1e-12 * force / hessian.diagonal().max())
+        system = factored(hessian + (rows.T @ sparse.diags(stiffness) @ rows).toarray())
+        centre = np.zeros(len(room))
+        for _ in "pc":
+            pushes = centre / slack + stiffness * outside
+            dx = linalg.cho_solve(system, pull - hessian @ x - rows.T @ pushes, check_finite=False)
+            ds, df = -outside - rows @ dx, pushes + stiffness * (rows @ dx) - force
+            length = 0.99 / max((-ds / slack).max(), (-df / force).max(), 0.99)
+            predicted = (slack + length * ds) @ (force + length * df)
+            centre = min(predicted / gap, 1) ** 3 * gap / len(room) - length**2 * ds * df
+        x, slack, force = x + length * dx, slack + length * ds, force + length * df
+    return x, True

@@ -1,0 +1,179 @@
+"""Trials that only ask how the plant answers. Each is sized from what the last one did."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gar import signals
+from gar._checks import Array
+from gar.limits import Bounds
+from gar.models.protocol import Experience, Point
+from gar.plants.description import Description
+from gar.settings import SETTINGS
+from gar.solvers.log import Attempt
+from gar.trials import Record, Role
+
+_FREE_FALL = 30.0  # rad/s^2 or m/s^2: more than gravity gives an arm's link
+
+
+def _travel(record: Record) -> Array:
+    times = record.dt * np.arange(len(record.movement))[:, None]
+    return record.movement - record.movement[0] - times * record.v0
+
+
+def _answer(log: Sequence[Record], k: int, plant: Description) -> Array:
+    """(n,): how far commands alone moved each output in record k."""
+    record, answer = log[k], np.zeros(plant.n_joints)
+    sent, _, reference = Point.of(record)
+    if record.retry and k:  # what the plant does by itself is alike in both
+        rows = min(len(record.movement), len(log[k - 1].movement))
+        answer = np.abs(_travel(record)[:rows] - _travel(log[k - 1])[:rows]).max(axis=0)
+    held = plant.closed_loop or plant.unloaded or record.rest is not None
+    driven = np.ptp(sent, axis=0).any()
+    driven |= plant.feedback is not None and reference is not None and np.ptp(reference, 0).any()
+    if driven and (record.response is not None or held) and not record.periodic:
+        answer = np.maximum(answer, np.abs(_travel(record)).max(axis=0))
+    return answer
+
+
+def unheard(known: Experience) -> Array:
+    """(n,): the outputs that must move, and have not yet clearly answered a command."""
+    log, travels = known.log[-SETTINGS.logged_misses :], np.ptp(known.wanted.movement, axis=0)
+    needed = travels > 3 * known.tolerances
+    heard, rows = np.zeros(len(travels), bool), 0
+    for k in reversed(range(len(log))):
+        noise = signals.noise_level(log[k].movement[None])[0]
+        least = SETTINGS.clear_answer * np.where(needed, travels, known.size)
+        heard |= _answer(log, k, known.plant) > np.maximum(SETTINGS.clear_signal * noise, least)
+        rows += len(log[k].commands)
+        enough = min(SETTINGS.rows_per_command * known.plant.n_commands, len(known.wanted.commands))
+        if rows >= enough and heard[needed].all() and heard.any():
+            return ~heard & needed
+    return ~heard & needed if (~heard & needed).any() else np.ones(len(heard), bool)
+
+
+def waves(rng: np.random.Generator, steps: int, known: Experience) -> Array:
+    """(steps, m) smooth random waves of unit peak. Those of a force leave a free mass at rest."""
+    phase = (np.arange(steps) + 0.5) / steps
+    count = max(min(steps, known.nodes, SETTINGS.nodes[1]) // 3, 3)
+    harmonics = np.arange(1, count)
+    if known.wanted.periodic:
+        harmonics = np.arange(2, 2 * count) // 2
+        shapes = np.sin(2 * np.pi * np.outer(phase, harmonics) + rng.uniform(0, 7, len(harmonics)))
+    else:
+        shapes = np.sin(np.pi * np.outer(phase, harmonics))
+    if known.plant.command == "torque" and not (known.plant.closed_loop or known.wanted.periodic):
+        bumps = np.pad(np.sin(np.pi * phase)[:, None] ** 3 * shapes, ((1, 1), (0, 0)))
+        shapes = np.diff(bumps, 2, axis=0)
+        shapes /= np.abs(shapes).max(axis=0) + 1e-300
+    weights = 1 / (1 + harmonics / min(SETTINGS.probe_harmonics, count / 6))
+    mixed = shapes * weights @ rng.normal(size=(len(harmonics), known.plant.n_commands))
+    return mixed / (np.abs(mixed).max(axis=0) + 1e-300)
+
+
+def probe(
+    known: Experience, attempts: Sequence[Attempt], room: Array, rng: np.random.Generator
+) -> Point:
+    """Waves about doing nothing extra, or about a trial that the user chose."""
+    plant, bounds, (centre, goal, reference) = known.plant, known.bounds, Point.of(known.wanted)
+    low, high = bounds.command
+    bounded = np.isfinite(high - low)
+    width = np.where(bounded, high - low, np.abs(centre).max(axis=0))
+    amplitude = np.where(width > 0, SETTINGS.first_probe * width, SETTINGS.first_unbounded)
+    whole = plant.closed_loop or known.wanted.rest is not None or known.wanted.periodic
+    steps = len(centre) if whole else _first_steps(known, bounds)
+    if attempts and attempts[0].role == Role.GIVEN:
+        centre, steps = attempts[0].commands, max(steps, attempts[0].lasted // 3)
+        amplitude = np.maximum(amplitude, SETTINGS.first_probe * np.abs(centre).max(axis=0))
+    elif whole and plant.command == "torque" and not plant.closed_loop:
+        amplitude = amplitude * SETTINGS.gentler_force
+    probes = [attempt for attempt in attempts if attempt.role == Role.PROBE]
+    if plant.invertible and plant.closed_loop and known.trials:
+        # What its own controller had to add is the one size that is known. Doing more of that
+        # also takes a plant out of a dead zone.
+        last = known.trials[-1]
+        effort = last.commands - plant.setpoints(last.movement[None], last.dt)
+        effort = np.reshape(effort, last.commands.shape)
+        amplitude = signals.rms(effort, 0) * SETTINGS.probe_of_effort
+        centre = centre.copy()
+        centre[: len(effort)] += (
+            effort * unheard(known) * (np.ptp(goal, axis=0) > 0) * (not last.periodic)
+        )
+    elif probes:
+        amplitude, steps = _next_size(known, probes[-1], centre, room, whole)
+        amplitude = np.minimum(amplitude, np.where(bounded, width / 4, np.inf))
+    # A command at one of its limits can only be pushed the other way.
+    middle = (
+        np.clip(centre[:steps], low + amplitude, high - amplitude)
+        if bounded.all()
+        else centre[:steps]
+    )
+    commands = middle + amplitude * waves(rng, steps, known)
+    if plant.closed_loop:
+        return Point(commands, goal, reference)
+    return Point(commands, np.tile(goal[0], (steps + 1, 1)), None)
+
+
+def _first_steps(known: Experience, bounds: Bounds) -> int:
+    """So few that a plant which falls keeps within its stated limits."""
+    low, high = bounds.command
+    steps = SETTINGS.first_steps / (2 if ((low >= 0) | (high <= 0)).all() else 1)
+    if known.plant.command == "torque" and not known.plant.unloaded:
+        drop = np.abs(bounds.position - known.wanted.movement[0]).min()
+        time = min(np.sqrt(2 * drop / _FREE_FALL), bounds.velocity.min() / _FREE_FALL)
+        steps = min(steps, max(time / known.wanted.dt, 2))
+    return min(int(steps), len(known.wanted.commands))
+
+
+def _next_size(
+    known: Experience, last: Attempt, centre: Array, room: Array, whole: bool
+) -> tuple[Array, int]:
+    """The amplitude and the steps of the probe after `last`."""
+    steps, (low, high) = len(last.commands), known.bounds.command
+    offsets = np.abs(last.commands - centre[:steps]).max(axis=0)
+    amplitude = offsets / np.where((centre[0] <= low) | (centre[0] >= high), 2, 1)
+    if last.record is None:
+        return amplitude / SETTINGS.louder[0], steps if whole else max(steps // 2, 2)
+    log = known.trials
+    noise = SETTINGS.clear_signal * signals.noise_level(last.record.movement[None])[0]
+    drift = np.abs(_travel(last.record)).max(axis=0) + 1e-300
+    answer = np.minimum(_answer(log, len(log) - 1, known.plant), drift)
+    if not whole:
+        # An uncorrected drift grows as time squared.
+        edge = np.abs(known.bounds.position - last.record.movement[0]).min(axis=0)
+        allowed = np.minimum(SETTINGS.drift_allowed * room, np.maximum(edge / 2, known.tolerances))
+        speed = np.abs(np.diff(last.record.movement, axis=0)).max(axis=0) / last.record.dt
+        longer = min(
+            np.sqrt((allowed / drift).min()), (0.5 * known.bounds.velocity / (speed + 1e-300)).min()
+        )
+        longest = max(len(centre) // (2 if len(room) < SETTINGS.coupled_joints else 4), steps)
+        steps = int(
+            np.clip(min(longer, SETTINGS.longest_leap - 1) * last.lasted, min(steps, 4), longest)
+        )
+        if (
+            len(log) == 1 and longer > 1
+        ):  # it does not fall, so all of its movement may be an answer
+            answer = drift
+    elif last.aborted:
+        return amplitude / SETTINGS.louder[0], steps
+    stretch = (steps / last.lasted) ** 2
+    louder = np.maximum(SETTINGS.probe_travel * room, 2 * noise) / (
+        np.maximum(answer, noise / 2) * stretch + 1e-300
+    )
+    most = np.where(answer > noise / 2, SETTINGS.louder[2], SETTINGS.louder[1])
+    louder = np.where(
+        answer > noise / 2, np.minimum(louder, most), np.clip(louder, SETTINGS.louder[0], most)
+    )
+    # On an arm, a push on any joint moves the lightest ones.
+    overall = max(
+        (SETTINGS.drift_allowed * room / (answer * stretch + 1e-300)).min(), 1 / SETTINGS.louder[0]
+    )
+    paired = known.plant.command == "torque" and len(louder) == len(amplitude)
+    louder = np.minimum(
+        louder if paired else louder[unheard(known)].max(initial=0) or louder.min(), overall
+    )
+    return amplitude * np.where(
+        np.isfinite(high - low), np.minimum(louder, SETTINGS.louder[0]), louder
+    ), steps

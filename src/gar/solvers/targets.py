@@ -1,0 +1,53 @@
+"""Targets that are rougher than any machine can follow."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gar import _core, signals
+from gar._checks import Array
+from gar.models.protocol import Experience
+from gar.settings import SETTINGS
+
+
+def smoothed(paths: Array, tol: Array) -> Array:
+    """Rough paths, smoothed as far as a share of the tolerance allows. Noise only costs effort."""
+    rough = np.flatnonzero(_is_rough(paths))
+    goals, width = paths.copy() if rough.size else paths, 0.7
+    while rough.size and width < paths.shape[1] / 20:
+        smoother = signals.low_pass(paths[rough], width)
+        near = (
+            signals.rms(smoother - paths[rough], (1, 2)) <= SETTINGS.target_smoothing * tol[rough]
+        )
+        goals[rough[near]] = smoother[near]
+        rough, width = rough[near & _is_rough(smoother, 0.1 / width**2)], 1.5 * width
+    return goals
+
+
+def _is_rough(paths: Array, level: float = 1.0) -> Array:
+    powers = _core.filters.difference_powers(paths, 2)
+    return powers[:, 1] > level * SETTINGS.roughness * powers[:, 0]
+
+
+def leaps(paths: Array, tol: Array) -> Array:
+    """(B,): whether a path jumps, between two samples, by several tolerances."""
+    if paths.shape[1] < 8:
+        return np.zeros(len(paths), bool)
+    kinks = np.abs(np.diff(paths, 2, axis=1)).max(axis=2)
+    return kinks.max(axis=1) > np.maximum(
+        SETTINGS.target_leap * np.quantile(kinks, 0.9, axis=1), 2 * tol
+    )
+
+
+def as_smooth_as(commands: Array, known: Experience) -> Array:
+    """(T, m) commands without what is too quick for the goal to need: that is amplified noise.
+
+    A filter on a linear plant's commands does the same to its outputs, so the goal shows its cost.
+    """
+    goal, width = known.wanted.movement[None], known.stride
+    while width > 1:
+        change = (signals.low_pass(goal, width) - goal) / known.tolerances
+        if signals.rms(change) < SETTINGS.noise_floor:
+            return signals.low_pass(commands[None], width)[0]
+        width /= 2
+    return commands
