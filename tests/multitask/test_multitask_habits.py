@@ -181,3 +181,18 @@ def test_the_command_reads_text_and_gaps(table, tmp_path, capsys):
     frame.astype(object).replace({frame.speed[4]: "fast"}).to_csv(source, index=False)
     assert main(command[:-2]) == 2
     assert "'fast'" in capsys.readouterr().err
+
+
+def test_labelled_scorers_in_a_dict_are_weighted():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(60, 2)), rng.uniform(0, 2, 60)
+    y = np.where(np.arange(60) % 4, X[:, 0] + rng.normal(size=60) > 0, -1)
+    train, test = np.arange(30), np.arange(30, 60)
+    scoring = {"auc": labelled_scorer("roc_auc")}
+    model = MultitaskClassifier(nonlinear=False)
+    search = GridSearchCV(model, {}, scoring=scoring, refit=False, cv=[(train, test)])
+    [score] = search.fit(X, y, sample_weight=weights).cv_results_["mean_test_auc"]
+    model.fit(X[train], y[train], sample_weight=weights[train])
+    rows = test[y[test] >= 0]
+    decisions = model.decision_function(X[rows])
+    assert score == pytest.approx(roc_auc_score(y[rows], decisions, sample_weight=weights[rows]))

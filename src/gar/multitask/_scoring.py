@@ -1,7 +1,8 @@
 """scikit-learn's scorers, on the labelled rows alone."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -30,11 +31,25 @@ def labelled_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]
     >>> labelled_scorer("roc_auc")(NeighborhoodClassifier().fit(X, y), X, y)
     1.0
     """
-    return partial(_score_labelled, get_scorer(scoring))
+    return _LabelledScorer(get_scorer(scoring))
 
 
-def _score_labelled(scorer: Callable[..., float], estimator: Any, X: Any, y: ArrayLike) -> float:
-    model = getattr(estimator, "best_estimator_", estimator)
-    model = model[-1] if isinstance(model, Pipeline) else model
-    labelled, labels = split_labels(y, np.shape(y)[0], getattr(model, "unlabelled_", -1))
-    return float(scorer(estimator, _safe_indexing(X, np.flatnonzero(labelled)), labels))
+@dataclass(frozen=True)
+class _LabelledScorer:
+    scorer: Any
+
+    def __call__(
+        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        model = getattr(estimator, "best_estimator_", estimator)
+        model = model[-1] if isinstance(model, Pipeline) else model
+        labelled, labels = split_labels(y, np.shape(y)[0], getattr(model, "unlabelled_", -1))
+        rows, weights = np.flatnonzero(labelled), {}
+        if sample_weight is not None and self._accept_sample_weight():
+            weights["sample_weight"] = np.asarray(sample_weight)[rows]
+        return float(self.scorer(estimator, _safe_indexing(X, rows), labels, **weights))
+
+    def _accept_sample_weight(self) -> bool:
+        """A weighted search asks this of each of its scorers."""
+        metric = getattr(self.scorer, "_score_func", self.scorer)
+        return "sample_weight" in signature(metric).parameters
