@@ -287,3 +287,27 @@ def test_each_torque_is_held_over_its_substeps():
     np.testing.assert_allclose(q, expected, atol=1e-8)
     np.testing.assert_allclose(plant.tip(q0), robot.joint_positions(q0)[:, 5], atol=1e-9)
     assert model.opt.timestep == 0.002
+
+
+ROD = '<joint name="{}" axis="0 1 0"/><geom type="capsule" size=".03" fromto="0 0 0 .4 0 0"/>'
+
+
+@pytest.mark.parametrize("memory", ['delay=".02" nsample="12"', 'timeconst=".05"'])
+@pytest.mark.parametrize(("command", "rest"), [("actuators", 0.7), ("torque", 0.0)])
+def test_a_servo_outside_the_plant_keeps_the_keyframes_control(memory, command, rest):
+    model = mujoco.MjModel.from_xml_string(f"""<mujoco><option gravity="0 0 0"/><worldbody>
+    <body>{ROD.format("j")}<body pos=".4 0 0">{ROD.format("k")}</body></body></worldbody>
+    <actuator><position joint="j" kp="50" kv="2"/><position joint="k" kp="50" {memory}/></actuator>
+    <keyframe><key name="home" qpos=".7 1" ctrl=".7 1"/></keyframe></mujoco>""")
+    plant = gar.MujocoPlant(model, joints=["j"], command=command)
+    np.testing.assert_allclose(plant.rollout([0.7], np.full((50, 1), rest), 0.01), 0.7)
+
+
+def test_controls_are_free_where_the_model_does_not_clamp_them():
+    model = mujoco.MjModel.from_xml_string(f"""<mujoco><option><flag clampctrl="disable"/></option>
+    <worldbody><body>{ROD.format("j")}</body></worldbody>
+    <actuator><motor joint="j" ctrlrange="-1 1"/></actuator></mujoco>""")
+    plant, data = gar.MujocoPlant(model, command="actuators"), mujoco.MjData(model)
+    data.ctrl = 3
+    mujoco.mj_step(model, data, 100)
+    assert plant.rollout([0.0], np.full((20, 1), 3.0), 0.01)[-1] == data.qpos

@@ -267,3 +267,14 @@ def test_damaged_files_load_or_raise_value_errors(tmp_path_factory, place, cut, 
     except ValueError:
         return
     assert np.isfinite(swing(robot))
+
+
+@pytest.mark.parametrize("declared", ['<xacro:arg name="mass" default="1"/>', ""])
+def test_a_misspelt_xacro_argument_is_refused(tmp_path, declared):
+    text = PENDULUM.replace('value="2"', 'value="$(arg mass)"').replace(
+        "<link", declared + "<link", 1
+    )
+    (path := tmp_path / "a.xacro").write_text(text.replace("<robot ", '<robot xmlns:xacro="x" '))
+    assert gar.Robot.from_urdf(path, xacro_args={"mass": 5}).masses.sum() == 5
+    with pytest.raises(ValueError, match="no xacro argument 'mas'; its arguments are mass"):
+        gar.Robot.from_urdf(path, xacro_args={"mass": 5, "mas": 5})

@@ -168,7 +168,9 @@ def joint_force_range(model: Any, joint: int) -> Array:
 
 
 def _control_range(model: Any, control: int) -> Array:
-    return model.actuator_ctrlrange[control] if model.actuator_ctrllimited[control] else _UNBOUNDED
+    clamped = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_CLAMPCTRL)
+    limited = clamped and model.actuator_ctrllimited[control]
+    return model.actuator_ctrlrange[control] if limited else _UNBOUNDED
 
 
 def _force_range(model: Any, actuator: Actuator) -> Array:
@@ -220,6 +222,21 @@ def hold_still(model: Any, data: Any, servos: Sequence[Actuator]) -> None:
             data.act[address] = length
         if servo.kind == "position" and (samples := _history_length(model, servo)):
             mujoco.mj_initCtrlHistory(model, data, servo.index, None, np.full(samples, length))
+
+
+def keep_controls(model: Any, data: Any, actuators: Sequence[Actuator]) -> None:
+    """Make it as if these had long had their present controls.
+
+    A keyframe cannot fill a delay, and seldom states what a filter remembers.
+    """
+    for actuator in actuators:
+        index, controls = actuator.index, data.ctrl[actuator.controls]
+        if samples := _history_length(model, actuator):
+            mujoco.mj_initCtrlHistory(model, data, index, None, np.tile(controls, samples))
+        filters = int(_Dyn.mjDYN_FILTER), int(_Dyn.mjDYN_FILTEREXACT)
+        address = model.actuator_actadr[index]
+        if model.actuator_dyntype[index] in filters and not data.act[address]:
+            data.act[address] = controls[0]
 
 
 def _history_length(model: Any, actuator: Actuator) -> int:

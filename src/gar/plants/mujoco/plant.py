@@ -106,7 +106,7 @@ class MujocoPlant:
         driven = [*self._dofs, *(model.jnt_dofadr[c.follower] for c in self._followers)]
         own = drives.in_command_order([a for a in actuators if a.moves[driven].any()], ids)
         self._controls: Array | None = None
-        self._servos = []
+        self._servos, self._others = [], [a for a in actuators if not a.moves[driven].any()]
         self._shared_range: Array | None = None
         self._strength = drives.torque_limits(model, actuators, ids)
         if command == "torque":
@@ -272,7 +272,7 @@ class MujocoPlant:
     def _reset(self, model: Any, data: Any, q0: Array, v0: Array | None) -> None:
         import mujoco
 
-        from gar.plants.mujoco.actuators import hold_still
+        from gar.plants.mujoco.actuators import hold_still, keep_controls
 
         if self._keyframe is None:
             mujoco.mj_resetData(model, data)
@@ -280,6 +280,7 @@ class MujocoPlant:
             mujoco.mj_resetDataKeyframe(model, data, self._keyframe)
         data.qvel[self._dofs] = 0 if v0 is None else v0
         self._place(data, q0)
+        keep_controls(model, data, self._others)
         if self._servos:
             hold_still(model, data, self._servos)
 

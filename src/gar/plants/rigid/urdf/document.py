@@ -23,6 +23,22 @@ class URDFError(ValueError):
     """A URDF file that does not describe one serial chain."""
 
 
+class _Arguments(dict[str, str]):
+    """xacro's arguments, which note each name that the file declares or uses."""
+
+    def __init__(self, given: Mapping[str, object]) -> None:
+        super().__init__({name: str(value) for name, value in given.items()})
+        self.asked: set[str] = set()
+
+    def __contains__(self, name: object) -> bool:
+        self.asked.add(str(name))
+        return super().__contains__(name)
+
+    def __getitem__(self, name: str) -> str:
+        self.asked.add(name)
+        return super().__getitem__(name)
+
+
 def read_document(
     path: PathLike, xacro_args: Mapping[str, object], packages: Mapping[str, PathLike]
 ) -> Element:
@@ -71,17 +87,21 @@ def _expand(
     # Included rather than read, so that its own includes are found beside it.
     wrapper = Element("robot", robot.attrib | {"xmlns:xacro": "http://www.ros.org/wiki/xacro"})
     ElementTree.SubElement(wrapper, "xacro:include", filename=path.as_posix())
+    watched = _Arguments(arguments)
     with _XACRO_LOCK:
         try:
             # xacrodoc remembers packages by name, and another checkout may have been read before.
             xacrodoc.packages.update_package_cache({**_enclosing_package(path), **packages})
             expanded = xacrodoc.XacroDoc.from_string(
                 ElementTree.tostring(wrapper, "unicode"),
-                subargs={name: str(value) for name, value in arguments.items()},
+                subargs=watched,
                 resolve_packages=False,
             )
         except Exception as error:  # its expressions are Python, and may raise anything
             raise URDFError(_xacro_failure(" ".join(str(error).split()))) from None
+    if unused := sorted(arguments.keys() - watched.asked):
+        known = ", ".join(sorted(watched.asked)) or "none"
+        raise URDFError(f"it has no xacro argument {unused[0]!r}; its arguments are {known}")
     return expanded.dom.toxml()
 
 
