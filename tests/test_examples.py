@@ -3,6 +3,7 @@
 import runpy
 import sys
 from concurrent.futures import Future
+from itertools import takewhile
 from pathlib import Path
 from types import SimpleNamespace as Message
 
@@ -55,9 +56,10 @@ class Ros:
 
     PERIOD, JOINTS = 0.002, ("lift", "gripper", "pan")
 
-    def __init__(self, fails_at=None):
+    def __init__(self, fails_at=None, ending=(6, -4)):
         self.time, self.q, self.goals, self.cancelled = 1.7e9, np.array([0.2, 0.0, -0.3]), 0, False
         self.setpoint, self.plan, self.fails_at = self.q.copy(), None, fails_at
+        self.ending = ending  # the status and error code of the goal that fails
 
     def spin_once(self, node=None, timeout_sec=None):
         self.time += self.PERIOD
@@ -66,7 +68,8 @@ class Ros:
             self.setpoint[columns] = [np.interp(self.time, times, q) for q in points.T]
             failed = self.goals == self.fails_at and self.time > times[len(times) // 2]
             if failed or self.time > times[-1]:
-                future.set_result(Message(result=Message(error_code=-4 * failed)))
+                status, code = self.ending if failed else (4, 0)
+                future.set_result(Message(status=status, result=Message(error_code=code)))
                 self.plan = None
         self.q += self.PERIOD / 0.04 * (self.setpoint - self.q)
         sec, nanosec = divmod(round(self.time * 1e9), 10**9)
@@ -95,17 +98,21 @@ class Ros:
         node = Message(get_clock=lambda: clock)
         node.create_subscription = lambda _, __, call, ___: setattr(self, "listener", call)
         client = Message(send_goal_async=self.send_goal_async, wait_for_server=lambda **_: True)
-        action = Message(Result=Message(SUCCESSFUL=0))
+        action = Message(Result=Message(SUCCESSFUL=0, INVALID_GOAL=-1))
         action.Goal = lambda: Message(trajectory=Message(header=Message()))
         modules = {
             "rclpy": Message(
-                init=lambda **_: None,
+                init=lambda args, **_: setattr(self, "arguments", args),
+                utilities=Message(
+                    remove_ros_args=lambda a: list(takewhile("--ros-args".__ne__, a))
+                ),
                 shutdown=lambda: None,
                 create_node=lambda _: node,
                 spin_once=self.spin_once,
                 spin_until_future_complete=self.spin_until_future_complete,
                 SignalHandlerOptions=Message(NO=0),
             ),
+            "action_msgs.msg": Message(GoalStatus=Message(STATUS_SUCCEEDED=4, STATUS_CANCELED=5)),
             "rclpy.action": Message(ActionClient=lambda *_: client),
             "rclpy.qos": Message(qos_profile_sensor_data=None),
             "builtin_interfaces.msg": Message(Duration=Message, Time=Message),
@@ -144,6 +151,19 @@ def test_a_trajectory_controller_is_learned_despite_an_abort(monkeypatch, words,
     lead = (result.commands[0] - path[1:])[40:60] / (np.diff(path, axis=0)[40:60] / 0.01)
     np.testing.assert_allclose(lead.mean(axis=0), 0.04, rtol=0.15)
     assert gar.Search.load("search.npz").done
+
+
+@pytest.mark.parametrize("ending", [(5, 0), (6, -1)], ids=["cancelled", "displaced"])
+def test_no_trial_follows_a_cancelled_goal(monkeypatch, words, ending):
+    with pytest.raises(RuntimeError, match="cancelled"):
+        (ros := Ros(2, ending)).install(monkeypatch)(words)
+    assert ros.goals == 2
+
+
+def test_simulated_time_may_start_at_zero(monkeypatch, words):
+    (ros := Ros()).time, own = 0.0, ["--ros-args", "-p", "use_sim_time:=true"]
+    assert ros.install(monkeypatch)([*words, *own]).converged.all()
+    assert ros.arguments[-3:] == own
 
 
 def test_ctrl_c_cancels_the_trajectory(monkeypatch, words):

@@ -8,14 +8,17 @@ Learn setpoints with which a ROS 2 joint_trajectory_controller follows a movemen
 
 The file's columns are named after the controller's joints, and state their units. Before each
 trial the arm goes to the start along a straight line in joint space, which must be clear.
+In a simulator, add ``--ros-args -p use_sim_time:=true``. A cancelled goal ends the learning.
 
 This has run only against the stand-in in tests/test_examples.py, and has not met ROS or hardware.
 """
 
 import argparse
+import sys
 
 import numpy as np
 import rclpy
+from action_msgs.msg import GoalStatus
 from builtin_interfaces.msg import Duration, Time
 from control_msgs.action import FollowJointTrajectory
 from rclpy.action import ActionClient
@@ -46,6 +49,12 @@ class Arm:
         node.create_subscription(JointState, "/joint_states", self.record, qos_profile_sensor_data)
         if not self.client.wait_for_server(timeout_sec=PATIENCE):
             raise RuntimeError(f"there is no action server at {action}")
+        # Simulated time is zero until the first message on /clock.
+        for _ in range(round(PATIENCE / 0.01)):
+            if self.now():
+                return
+            rclpy.spin_once(node, timeout_sec=0.01)
+        raise RuntimeError("use_sim_time is set, but nothing publishes /clock")
 
     def record(self, state):
         positions = dict(zip(state.name, state.position, strict=False))
@@ -62,9 +71,13 @@ class Arm:
             rclpy.spin_once(self.node, timeout_sec=0.01)
 
     def finish(self, future, seconds):
-        rclpy.spin_until_future_complete(self.node, future, timeout_sec=seconds + PATIENCE)
-        if not future.done():
-            raise RuntimeError("the controller does not answer")
+        # On the node's clock, as a simulator may run far slower than real time.
+        end = self.now() + seconds + PATIENCE
+        while not future.done():
+            before = self.now()
+            rclpy.spin_until_future_complete(self.node, future, timeout_sec=PATIENCE)
+            if not future.done() and not before < self.now() < end:
+                raise RuntimeError("the controller does not answer")
         return future.result()
 
     def follow(self, times, setpoints):
@@ -79,9 +92,14 @@ class Arm:
         self.goal = self.finish(self.client.send_goal_async(goal), 0)
         if not self.goal.accepted:
             raise RuntimeError("the controller rejected the trajectory")
-        outcome = self.finish(self.goal.get_result_async(), LEAD + times[-1]).result
+        outcome = self.finish(self.goal.get_result_async(), LEAD + times[-1])
         self.goal = None
-        return begin, outcome.error_code == FollowJointTrajectory.Result.SUCCESSFUL
+        # A cancelled goal's result is empty, which reads as a success. One that another goal
+        # displaced has INVALID_GOAL. Either way someone else wants the arm.
+        codes, code = FollowJointTrajectory.Result, outcome.result.error_code
+        if outcome.status == GoalStatus.STATUS_CANCELED or code == codes.INVALID_GOAL:
+            raise RuntimeError("the trajectory was cancelled")
+        return begin, outcome.status == GoalStatus.STATUS_SUCCEEDED and code == codes.SUCCESSFUL
 
     def go_to(self, q0):
         self.samples.clear()
@@ -112,13 +130,14 @@ class Arm:
 
 
 def main(words=None):
+    words = [sys.argv[0], *(sys.argv[1:] if words is None else words)]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("movement", help="a file of joint positions")
     parser.add_argument("controller", help="such as /arm_controller")
     parser.add_argument("--margin", type=float, required=True, help="clear room around the path")
     parser.add_argument("--tol", type=float, default=1e-3)
     parser.add_argument("--save", default="search.npz", help="written after every trial")
-    options = parser.parse_args(words)
+    options = parser.parse_args(rclpy.utilities.remove_ros_args(words)[1:])
     tasks = gar.read_tasks(options.movement, space="joint", initial="rest")[0]
     path = tasks.targets[0]
     room = path.min(axis=0) - options.margin, path.max(axis=0) + options.margin
@@ -126,7 +145,7 @@ def main(words=None):
     search = gar.Search(tasks, command="position", limits=limits, tol=options.tol)
 
     # With rclpy's own handler, Ctrl-C would shut the node down before it could cancel its goal.
-    rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
+    rclpy.init(args=words, signal_handler_options=rclpy.SignalHandlerOptions.NO)
     arm = Arm(rclpy.create_node("gar"), options.controller, tasks.joint_names)
     try:
         while not search.done:
