@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from gar._core import INSTRUCTION_SET
-from gar.errors import MeasurementError, PlantMismatchError, TargetError
+from gar.errors import InputError, MeasurementError, PlantMismatchError, TargetError
 from gar.learning import Learner, pca_library
 from gar.library import Library
 from gar.limits import Limits
@@ -21,6 +21,7 @@ __version__ = "0.2.0"
 __all__ = [
     "INSTRUCTION_SET",
     "FunctionPlant",
+    "InputError",
     "Learner",
     "Library",
     "Limits",

@@ -44,6 +44,20 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             os.remove(draft)
 
 
+@contextlib.contextmanager
+def exclusive(path: PathLike) -> Iterator[None]:
+    """Wait for one's turn to read a file and replace it, so that no writer undoes another."""
+    import fcntl
+
+    while True:
+        with open(path, "r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            # Whoever had the last turn may have put a new file in its place.
+            if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
+                yield
+                return
+
+
 def write_archive(path: PathLike, kind: str, version: int, arrays: Mapping[str, Any]) -> None:
     # Packed in memory first: on a full disk NumPy 1 leaves its archive open, to fail again later.
     packed = io.BytesIO()

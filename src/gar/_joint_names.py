@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from gar.errors import InputError
+
 
 def joint_order(names: Sequence[str], joints: Sequence[str]) -> list[int] | None:
     """The position in `names` of each joint, or None if the names give no reason to reorder.
@@ -21,10 +23,11 @@ def joint_order(names: Sequence[str], joints: Sequence[str]) -> list[int] | None
     misplaced = [at for at, matches in enumerate(found) if matches and at not in matches]
     if misplaced and len(names) == len(joints):
         at = misplaced[0]
-        raise ValueError(
+        raise InputError(
+            None,
             f"the columns {list(names)} match only some of the joints {list(joints)}, and "
-            f"{names[found[at][0]]!r} is not in the place of {joints[at]!r}; name each after its "
-            "joint or, to keep their order, set tasks.joint_names = None (--any-joint-names)"
+            f"{names[found[at][0]]!r} is not in the place of {joints[at]!r}",
+            "name each after its joint or, to keep their order, set tasks.joint_names = None",
         )
     return None
 
@@ -36,18 +39,28 @@ def _matches(names: Sequence[str], joint: str) -> list[int]:
     return (
         [at for at, name in enumerate(names) if name == joint]
         or [at for at, words in spelled if words == wanted]
-        or [at for at, words in spelled if _within(wanted, words) or _within(words, wanted)]
+        or [at for at, words in spelled if within(wanted, words) or within(words, wanted)]
     )
 
 
+def words_of(name: str) -> list[str]:
+    """The words and numbers of a name, however they are joined.
+
+    >>> words_of("leftElbow_2")
+    ['left', 'elbow', '2']
+    """
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
 def _words(name: str) -> list[str]:
-    """The words and numbers of a name, without those that any joint's may have."""
-    words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    """Without those that any joint's name may have."""
+    words = words_of(name)
     telling = [word for word in words if word not in ("joint", "pos", "position", "angle")]
     # A bare number says too little: q1 is the first joint of one file and the second of another.
     return telling if any(word.isalpha() for word in telling) else words
 
 
-def _within(part: list[str], whole: list[str]) -> bool:
+def within(part: Sequence[str], whole: Sequence[str]) -> bool:
+    """Whether the words of one name stand together in another."""
     has_word = any(word.isalpha() for word in part)
     return has_word and any(whole[at : at + len(part)] == part for at in range(len(whole)))

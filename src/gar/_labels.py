@@ -31,15 +31,24 @@ class Channels:
     meaning: str  # what the commands are, and what they leave out
 
     @classmethod
-    def of(cls, plant: Any, kind: str, n: int, m: int, feedback: bool, unit: str = "") -> Channels:
-        """`unit` is that of all n joints, for a plant that does not give their types."""
-        joints = list(map(str, _stated(plant, "joint_names") or _numbered("joint", n)))
+    def of(
+        cls,
+        plant: Any,
+        kind: str,
+        n: int,
+        m: int,
+        feedback: bool,
+        unit: str = "",
+        names: Any = None,
+    ) -> Channels:
+        """`unit` and `names` are those of the n joints, for a plant that does not state them."""
+        joints = list(map(str, _stated(plant, "joint_names") or names or _numbered("joint", n)))
         if len(joints) != n:
             raise ValueError(f"the result has {n} joints, but the plant has {len(joints)}")
         units = [_POSITION_UNITS[type_] for type_ in _stated(plant, "joint_types")] or [unit] * n
         commands, command_units = joints, [_COMMAND_UNITS[kind].get(u, "") for u in units]
-        if m != n:
-            named = _stated(plant, "command_names") or _stated(plant, "muscle_names")
+        named = _stated(plant, "command_names") or _stated(plant, "muscle_names")
+        if m != n or (kind == "signal" and len(named) == m):
             commands, command_units = named if len(named) == m else _numbered("u", m), [""] * m
         meaning = "feedforward " * feedback + (kind if kind == "torque" else f"{kind} command")
         if kind == "torque" and getattr(plant, "gravity", None) == "compensated":
@@ -72,7 +81,8 @@ class Labels(Channels):
             raise ValueError(f"{result} is not the result of {tasks}")
         n, m = result.trajectories.shape[2], result.commands.shape[2]
         unit = result.unit if in_joints else ""
-        own = Channels.of(plant, result.command, n, m, result.reference is not None, unit)
+        names = result.joint_names or tasks.joint_names
+        own = Channels.of(plant, result.command, n, m, result.reference is not None, unit, names)
         axes = ["x", "y", "z", "qx", "qy", "qz", "qw"][: tasks.targets.shape[2]]
         return cls(
             **vars(own),

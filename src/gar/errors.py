@@ -1,6 +1,78 @@
-"""Errors that a program may want to tell apart. Each carries its facts as attributes."""
+"""The kinds of `ValueError` that a program may want to tell apart."""
 
 from __future__ import annotations
+
+import ast
+import string
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+class InputError(ValueError):
+    """A file or an option is wrong, or leaves something in doubt.
+
+    Parameters
+    ----------
+    path : str or None
+        The file, if one is at fault.
+    cause : str
+        What is wrong with it.
+    advice : str
+        The way on, with each option in braces: ``{max_gap}``, or with a value ``{footer:1}``.
+    row, column : str, optional
+        Where in the file, as in "row 12" and "'q1'".
+    names : sequence of str
+        The file's columns, if the choice among them is in doubt.
+    **values
+        Those that the advice proposes for its options.
+
+    Attributes
+    ----------
+    options : dict
+        Each option that the advice names, with the first value proposed for it, or None.
+    """
+
+    def __init__(
+        self,
+        path: str | None,
+        cause: str,
+        advice: str = "",
+        *,
+        row: str | None = None,
+        column: str | None = None,
+        names: Sequence[str] = (),
+        **values: Any,
+    ) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause, self.advice = path, cause, advice
+        self.row, self.column, self.names, self._values = row, column, tuple(names), values
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: value for _, name, value in reversed(self._advice_parts()) if name}
+
+    def worded(self, spell: Callable[[str, Any], str]) -> str:
+        """The message, for a program whose options are not Python's keywords.
+
+        Parameters
+        ----------
+        spell : function
+            From an option's name and its value, or None, to what the user would type.
+        """
+        place = [self.path, self.row, self.column and f"column {self.column}"]
+        subject = ", ".join(filter(None, place)) + ":" * any(place[1:])
+        parts = self._advice_parts()
+        advice = "".join(text + (spell(name, value) if name else "") for text, name, value in parts)
+        return "; ".join(filter(None, [f"{subject} {self.cause}".strip(), advice]))
+
+    def _advice_parts(self) -> list[tuple[str, str | None, Any]]:
+        return [
+            (text, name, ast.literal_eval(value) if value else self._values.get(name or ""))
+            for text, name, value, _ in string.Formatter().parse(self.advice)
+        ]
+
+    def __str__(self) -> str:
+        return self.worded(lambda name, value: f"{name}={'' if value is None else repr(value)}")
 
 
 class TargetError(ValueError):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import yaml
 from scipy.interpolate import CubicSpline
 
 import gar
+from gar.cli import main
+from gar.cli.search_file import SearchFile
 from gar.io import read_table, write_table
 
 START = "ask s.npz path.csv --command position --position-limits 0,0.22 --tol 1e-5 -o trial.csv"
@@ -36,7 +39,7 @@ def write_path(path, dt, header=("x [mm]", "y [mm]"), scale=1000):
     write_table("path.csv", ["time", *header], table.tolist())
 
 
-def play(rig, rate=1000, before=0, after=0.02, zero=0, header="time,x [mm],y [mm]", unit=1):
+def play(rig, rate=1000, before=0, after=0, zero=0, header="time,x [mm],y [mm]", unit=1):
     """Run trial.csv, and log it at `rate` on a clock that reads `zero` when the trial starts."""
     rows = np.loadtxt("trial.csv", delimiter=",", skiprows=1)
     sent, q0, duration = unit * rows[:-1, 1:3], unit * rows[0, 3:5], rows[-1, 0]
@@ -65,8 +68,8 @@ def finish(run, machine, tell=TELL):
     ("logger", "options"),
     [
         ({}, ""),
-        ({"rate": 800, "after": 0}, ""),
-        ({"rate": 4000, "after": 0.25, "header": "t,pos1,pos2"}, "--unit mm"),
+        ({"rate": 800}, ""),
+        ({"rate": 4000, "after": 0.25, "header": "t,pos1,pos2"}, "--unit mm --start 0"),
         ({"rate": 1250, "before": 0.1}, ""),
         ({"before": 0.1, "zero": 81.5}, "--start 81.5"),
         ({"before": 0.1, "zero": 0.1, "header": "time,x [mm],y [mm],trigger"}, ""),
@@ -90,7 +93,6 @@ def test_setpoints_in_millimetres_and_a_library_for_the_next_movement(run, gantr
     assert read_table("trial.csv").names[1] == "x position command [mm]"
     first = finish(run, lambda: play(gantry, unit=1e-3))
     run("tell s.npz --save-library gantry.npz")
-    assert "--force" in run("tell s.npz --save-library gantry.npz", 2)["error"]
     write_path(gantry.movements(1, seed=6)[0][:, ::-1], gantry.dt, ("y [mm]", "x [mm]"))
     os.remove("s.npz")
     run(START.replace("--command position", "-l gantry.npz --no-cautious"))
@@ -169,6 +171,45 @@ def test_an_abort_is_told_with_or_without_a_file(run, gantry):
     assert finish(run, lambda: play(gantry))["solved"]
 
 
+def test_a_search_replaces_only_the_library_that_it_saved(run, gantry):
+    run(START)
+    for _ in range(2):
+        run(ASK)
+        play(gantry)
+        assert [run(f"{TELL} --save-library own.npz")["counted"] for _ in range(2)] == [True, False]
+    (library := gar.Library.load("own.npz")).add(np.ones((60, 2)), np.ones((61, 2)), gantry.dt)
+    library.save("own.npz")
+    assert "--force" in run("tell s.npz --save-library own.npz", 2)["error"]
+
+
+def test_of_two_tells_at_once_only_one_counts(run, gantry, monkeypatch):
+    run(START)
+    play(gantry)
+    save, codes = SearchFile.save, []
+    other = threading.Thread(target=lambda: codes.append(main(TELL.split())))
+
+    def late_save(file):
+        if not other.ident:  # it gets its chance between this one's load and save
+            other.start()
+            other.join(0.5)
+        save(file)
+
+    monkeypatch.setattr(SearchFile, "save", late_save)
+    first = main(["tell", "s.npz", "--aborted"])
+    other.join()
+    assert (first, codes) == (0, [2])
+    assert not run("tell s.npz --aborted")["counted"]
+
+
+def test_a_refusal_gives_the_option_to_paste_and_a_reading_is_printed(run, gantry):
+    run(START)
+    play(gantry, header="time,x_actual [mm],y_actual [mm],x cmd [mm],y cmd [mm]")
+    assert run(TELL, 2)["error"].endswith("as in --positions x_actual,y_actual")
+    record = run(f"{TELL} --positions x_actual,y_actual")
+    assert "positions 'x_actual' in mm, 'y_actual' in mm" in record["stderr"]
+    assert record["read"]["log.csv"]["time"] == [{"column": "time", "unit": "s"}]
+
+
 def test_a_ros_trajectory_holds_the_same_setpoints(run, gantry):
     run(START)
     for _ in range(2):
@@ -194,6 +235,7 @@ def test_a_ros_trajectory_holds_the_same_setpoints(run, gantry):
         ("ask new.npz path.csv --command position --position-limits 0,0.05 -o t.csv", "joint 'x'"),
         ("ask new.npz path.csv --command signal --command-limits 0,1 -o t.yaml", "signals"),
         ("ask s.npz -o log.csv", "--force"),
+        ("tell s.npz path.csv", "not what the machine did"),
         ("tell s.npz trial.csv", "--positions"),
         ("tell s.npz log.csv --unit um,um", "a thousand times"),
         ("tell s.npz log.csv --positions 1", "2 joints"),

@@ -124,7 +124,7 @@ def test_resumed_training_equals_one_run(run):
         (f"{REACH} --learn --save-library arm.npz", "--in-place"),
         (f"{REACH} -o absent/out.csv", "no folder"),
         (f"{REACH} -o out.xlsx", "must end in"),
-        (f"{REACH} --max-trials 0", "--max-trials must be"),
+        (f"{REACH} --max-trials 0", "--max-trials: expected"),
         (f"{REACH} --gravity on", "--urdf"),
         (f"{REACH} --urdf robot.urdf --gravity none", "--any-joint-names"),
         (f"{REACH} --urdf robot.urdf --lock upper", "joint=position"),
@@ -252,7 +252,7 @@ def test_learning_is_saved_only_on_request(run):
     solve = f"{LETTERS} --centre home -l few.npz --method additive --tol 0.01"
     before = Path("few.npz").read_bytes()
     failed = run(f"{solve} -o best.csv", 1)
-    assert re.search("task 0, 1: .*teach it with --learn", failed["stderr"])
+    assert re.search("task 0, 1: .*\\(see --method, --learn\\)", failed["stderr"])
     assert Path("best.csv").exists()
     assert run(f"{solve} --learn")["learned"]["admitted"] == 2
     assert Path("few.npz").read_bytes() == before

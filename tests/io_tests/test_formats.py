@@ -149,8 +149,8 @@ def test_joint_states(tmp_path, kind):
         read_tasks(path)
     for given in {path, *path.glob("*.mcap"), *path.glob("*.db3")}:
         tasks = read_tasks(given, topic="states")
-        assert (tasks.joint_names, tasks.dt) == (("elbow", "shoulder"), 0.01)
-        assert_allclose(tasks.targets[0], Q)
+        assert (tasks.joint_names, tasks.dt) == (("elbow", "shoulder", "finger"), 0.01)
+        assert_allclose(tasks.targets[0, :, :2], Q)
     assert_allclose(read_tasks(path, topic="/states", columns="finger").targets, 0.01)
     run = read_log(path, topic="/states", joint_names=["shoulder", "elbow"])
     assert_allclose(run.commands, 2 * Q[:-1, ::-1])

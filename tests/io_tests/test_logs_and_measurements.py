@@ -49,8 +49,7 @@ def trial(log):
     [
         ({"begin": 0, "phase": 0.37}, {}),
         ({"begin": 0, "first": 0, "last": 0.3}, {}),
-        ({"begin": 0, "first": 0, "last": 0.31}, {}),
-        ({"begin": 0, "first": 0, "last": 2}, {"expected": setpoint(GRID)}),
+        ({"begin": 0, "first": 0, "last": 0.31}, {"start": 0}),
         ({"begin": 81.5, "first": 0, "last": 0.3}, {}),
         ({"begin": 81.5, "phase": 0.37}, {"start": 81.5}),
         ({"begin": 0.1, "extra": "trigger"}, {"trigger": "run"}),
@@ -69,10 +68,11 @@ def test_held_commands_time_a_logger_that_is_out_of_step(trial, phase):
     assert_allclose(read_measurement(path, STEPS, DT, sent=SENT), gantry(GRID), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("begin", [0.1, 81.5])
-def test_a_doubtful_start_is_refused(trial, begin):
+@pytest.mark.parametrize(("begin", "lead"), [(0.1, 0.1), (81.5, 0.1), (0.001, 0.001), (0, 0)])
+@pytest.mark.parametrize("tail", [0.001, 0.1])
+def test_a_longer_file_must_say_when_the_trial_began(trial, begin, lead, tail):
     with pytest.raises(ValueError, match=r"start=.*trigger=.*commands="):
-        read_measurement(trial(1000, begin), STEPS, DT)
+        read_measurement(trial(1000, begin, -lead, 0.3 + tail), STEPS, DT)
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,7 @@ def test_real_paths_without_times(data):
     ("name", "message"),
     [
         ("tathum/par1_trial_4.csv", "is empty"),
-        ("tathum/par1_trial_0.csv", "columns=.*no header"),
+        ("tathum/par1_trial_0.csv", "no header.*columns="),
         ("opensim/std_arm26_InverseDynamics.sto", "torques"),
         ("opensim/arm26_InverseKinematics.mot", "columns="),
     ],

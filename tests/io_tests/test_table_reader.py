@@ -38,11 +38,11 @@ def test_saved_forms_give_the_clean_table(tmp_path, form):
         ("a,b\n\n1,2\n3,\n", "row 4, column 'b': the cell is empty"),
         ("a,b\n#N/A,2\n3,4\n5,6\n", "row 2, column 'a'"),
         ("a,b\n1,2\n1_0,4\n5,6\n", "row 3, column 'a'"),
-        ("a,b\n1,2\n3,4\n5\n", "row 4 has 1 cells"),
+        ("a,b\n1,2\n3,4\n5\n", "row 4: it has 1 cells"),
         ("a;b\n1,234;2\n3,456;4\n", "decimal="),
         ("a;b\n0,5;1.200\n1,5;1.300\n", "decimal="),
         ("0,1\n0.5,0.25\n1.5,2.5\n", "header="),
-        ("k,a,b\nx,1,2\ny,3,4\nTotal,4,6\n", "row 4 is a row of totals"),
+        ("k,a,b\nx,1,2\ny,3,4\nTotal,4,6\n", "row 4: it is a row of totals"),
     ],
 )
 def test_faults_are_named(tmp_path, text, message):

@@ -63,7 +63,9 @@ def test_ros_trajectories_are_valid_messages(tmp_path, solved):
         points = message["points"]
         assert message["joint_names"] == list(robot.joint_names)
         assert points[0].keys() <= known.keys()
-        assert points[-1]["time_from_start"] == {"sec": 0, "nanosec": (len(points) - 1) * 10**7}
+        assert points[-1]["time_from_start"] == {"sec": 0, "nanosec": result.steps[task] * 10**7}
+        assert points[-1]["velocities"] == [0, 0]
+        points = points[::2]
         reference, effort = (np.array([p[key] for p in points]) for key in ("positions", "effort"))
         v0 = solved[1].v0[task]
         replay = robot.rollout(reference[0], effort[:-1], 0.01, v0=v0, reference=reference)
@@ -71,12 +73,64 @@ def test_ros_trajectories_are_valid_messages(tmp_path, solved):
     assert task == 1
 
 
-def test_opensim_storage_reads_back(tmp_path, arm, library, tasks):
+def ramped(path, field, times):
+    """As joint_trajectory_controller interpolates efforts, and positions without velocities."""
+    points = yaml.safe_load(path.read_text())["points"]
+    knots = [p["time_from_start"]["sec"] + 1e-9 * p["time_from_start"]["nanosec"] for p in points]
+    assert (np.diff(knots) > 0).all()
+    return np.transpose(
+        [np.interp(times, knots, x) for x in np.transpose([p[field] for p in points])]
+    )
+
+
+def test_a_controller_that_ramps_sends_the_efforts_that_gar_holds(tmp_path, arm, library, tasks):
     result = gar.solve(arm, tasks[0], library)
-    write_result(path := tmp_path / "out.sto", result, tasks[0], arm)
-    np.testing.assert_array_equal(np.loadtxt(path, skiprows=7)[:-1, 3:], result.torques[0])
-    assert "nRows=101\nnColumns=5\ninDegrees=no\nendheader\ntime\tshoulder\t" in path.read_text()
-    np.testing.assert_array_equal(gar.read_tasks(path).targets, result.trajectories)
+    write_result(path := tmp_path / "out.yaml", result, tasks[0], arm)
+    efforts = ramped(path, "effort", (np.arange(1000) + 0.5) * tasks.dt / 10)
+    np.testing.assert_array_equal(efforts, result.torques[0].repeat(10, axis=0))
+
+
+def test_opensim_reads_the_motion_and_plays_the_controls(tmp_path, arm, library, tasks):
+    result = gar.solve(arm, tasks[0], library)
+    for name in "out.sto", "out.mot":
+        write_result(tmp_path / name, result, tasks[0], arm)
+    np.testing.assert_array_equal(gar.read_tasks(tmp_path / "out.mot").targets, result.trajectories)
+    assert "endheader\ntime\tshoulder_moment\telbow_moment\n" in (tmp_path / "out.sto").read_text()
+    opensim = pytest.importorskip("opensim")
+    opensim.Logger.removeFileSink()
+    motion = opensim.TimeSeriesTable(str(tmp_path / "out.mot"))
+    np.testing.assert_array_equal(motion.getMatrix().to_numpy(), result.trajectories[0])
+    model, controller = opensim.Model(), opensim.PrescribedController()
+    for name in arm.joint_names:  # two free wheels of unit inertia
+        body = opensim.Body(f"{name}_body", 1, opensim.Vec3(0), opensim.Inertia(1))
+        joint = opensim.PinJoint(f"{name}_joint", model.getGround(), body)
+        joint.updCoordinate().setName(name)
+        motor = opensim.CoordinateActuator(name)
+        motor.setName(f"{name}_moment")
+        model.addBody(body), model.addJoint(joint), model.addForce(motor)
+    controller.set_controls_file(str(tmp_path / "out.sto"))
+    model.addController(controller)
+    state = model.initSystem()
+    for step in 0, 31, 99:
+        for part in 0.1, 0.9:
+            state.setTime((step + part) * tasks.dt)
+            model.realizeAcceleration(state)
+            np.testing.assert_allclose(state.getUDot().to_numpy(), result.torques[0, step])
+
+
+@pytest.mark.parametrize("known", [None, ("joint1", "joint2")])
+def test_exports_keep_the_joints_names(tmp_path, known):
+    plant = gar.FunctionPlant(lambda q0, u, dt: np.vstack([q0, u]), command="position")
+    tasks = gar.Tasks(np.linspace([1, -1], [1.3, -0.8], 51), 0.01, joint_names=["joint2", "joint1"])
+    library = gar.Library(command="position", joint_names=known or ())
+    result = gar.Learner(plant, library=library).solve(tasks)
+    for name in "out.yaml", "out.csv":
+        write_result(tmp_path / name, result, tasks, plant)
+    sent = yaml.safe_load((tmp_path / "out.yaml").read_text())
+    start = dict(zip(sent["joint_names"], sent["points"][0]["positions"], strict=True))
+    assert start == {"joint2": 1, "joint1": -1}
+    first = gar.io.read_table(tmp_path / "out.csv").numbers(["joint1 position", "joint1 target"])[0]
+    assert first.tolist() == [-1, -1]
 
 
 @pytest.mark.parametrize("suffix", gar.plot.PICTURE_FORMATS)
@@ -125,11 +179,13 @@ def test_setpoints_are_named_and_never_called_torques_or_radians(tmp_path, kind,
     gar.plot.save_figure(tmp_path / "out.svg", gar.plot.plot_result(result, tasks, plant))
     for name in "out.csv", "out.sto", "out.yaml", "tasks.csv", "out.svg":
         assert not re.search(r"(?i)\brad\b|torque|effort|N m", (tmp_path / name).read_text())
-    sent = gar.io.read_table(tmp_path / "out.csv").numbers(f"joint1 {kind} command [{unit}]")
+    sent = gar.io.read_table(tmp_path / "out.csv").numbers(f"x {kind} command [{unit}]")
     np.testing.assert_array_equal(sent[:-1], result.commands[0])
-    points = yaml.safe_load((tmp_path / "out.yaml").read_text())["points"]
-    field, rows = ("positions", points[1:]) if kind == "position" else ("velocities", points[:-1])
-    np.testing.assert_array_equal([point[field] for point in rows], result.commands[0])
+    field = "positions" if kind == "position" else "velocities"
+    middles = ramped(tmp_path / "out.yaml", field, (np.arange(50) + 0.5) * 0.01)
+    np.testing.assert_allclose(middles, result.commands[0], atol=1e-9)
+    last = yaml.safe_load((tmp_path / "out.yaml").read_text())["points"][-1]
+    assert last.get("velocities", [0]) == [0]
     with np.load(tmp_path / "out.npz") as arrays:
         assert (arrays["command"], "torques" in arrays) == (kind, False)
 

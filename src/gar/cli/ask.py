@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import os
@@ -11,6 +12,7 @@ from typing import Any
 
 import gar
 from gar import Library, Limits, Search, Tasks, Trial
+from gar._files import exclusive
 from gar._labels import Channels
 from gar.cli import movements, settings
 from gar.cli.messages import counted
@@ -76,9 +78,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
+    resumed = os.path.exists(arguments.search)
+    with exclusive(arguments.search) if resumed else contextlib.nullcontext():
+        return _ask(arguments, resumed)
+
+
+def _ask(arguments: argparse.Namespace, resumed: bool) -> Outcome:
     inputs = [*arguments.files, arguments.library, arguments.urdf, arguments.mujoco]
     outputs: list[Any] = [(arguments.output, gar.io.TRIAL_FORMATS)]
-    resumed = os.path.exists(arguments.search)
     if resumed:
         file = _resumed(arguments)
         check_outputs(arguments, outputs, [*inputs, arguments.search])
@@ -155,7 +162,7 @@ def _started(arguments: argparse.Namespace) -> SearchFile:
     elif arguments.gravity:
         stated = dataclasses.replace(library.plant, gravity=arguments.gravity)
         library.plant.require_fit(stated, "the machine")
-    with movements.placement_advice(arguments, machine):
+    with movements.placement_advice(arguments, machine, tasks):
         search = Search(
             tasks,
             library,

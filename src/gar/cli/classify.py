@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
-    from gar.io._categories import read_labels, read_task_ids
+    from gar.cli.categories import read_labels, read_task_ids
     from gar.io._csv import csv_text
 
     check_outputs(arguments, [(arguments.output, [".csv"])], [arguments.table])
@@ -51,12 +51,15 @@ def run(arguments: argparse.Namespace) -> Outcome:
     label, task, features = _columns(table, arguments)
     labels = read_labels(table, label, arguments.classes, arguments.unlabelled)
     tasks = None if task is None else read_task_ids(table, task)
+    roles = {"label": [label], "task": [] if task is None else [task], "features": features}
+    table.report({role: dict.fromkeys(columns) for role, columns in roles.items()})
     for merge in labels.merges + (tasks.merges if tasks else []):
         note(merge)
     try:
         X = np.column_stack([_feature(table, at) for at in features])
-    except ValueError as error:
-        raise ValueError(f"{error}. If the column is no feature, give it to --ignore") from None
+    except gar.InputError as error:
+        error.advice += ". " * bool(error.advice) + "If it is no feature, give it to {ignore}"
+        raise
 
     options = given(arguments, ("sharing", "n_steps", "n_neighbors"))
     model = gar.multitask.MultitaskClassifier(unlabelled=-1, random_state=arguments.seed, **options)
@@ -119,7 +122,7 @@ def _columns(table: Table, arguments: argparse.Namespace) -> tuple[int, int | No
         )
     features = chosen or [at for at in range(len(table.names)) if at not in used]
     if not features:
-        raise ValueError(f"{table.path} has no column of features; {table.describe()}")
+        raise table.doubt("has no column of features", "")
     for at in features if any(table.names) and not chosen else ():
         if table.names[at].casefold() in _ROW_NUMBERS:
             raise ValueError(

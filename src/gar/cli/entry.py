@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import gar
-from gar.cli.messages import describe_error, note, strict_json, with_flags
+from gar.cli.messages import describe_error, note, noting_readings, strict_json
 
 COMMANDS = {
     "demo": "learn a simulated robot from nothing, and draw its error by trial",
@@ -40,8 +40,6 @@ class _Parser(argparse.ArgumentParser):
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def error(self, message: str) -> NoReturn:
-        if re.match(r"unrecognized arguments: (?!--?[a-z])", message):
-            message += " (give the files together, and lists with commas, as in 2,4)"
         raise UsageError(f"{message}; see {self.prog} --help")
 
     def convert_arg_line_to_args(self, arg_line: str) -> list[str]:
@@ -57,16 +55,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = argparse.Namespace(json="--json" in words)
     try:
         arguments = _parse(words)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), noting_readings() as readings:
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
             outcome = importlib.import_module(f"gar.cli.{arguments.subcommand}").run(arguments)
     except UsageError as error:
         return _refuse(str(error), arguments, 2)
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
-        return _refuse(with_flags(describe_error(error), arguments), arguments, 2)
+        return _refuse(describe_error(error), arguments, 2)
     except KeyboardInterrupt:
         return _refuse("interrupted", arguments, 130)
-    _print(strict_json(outcome.record) if arguments.json else outcome.text)
+    record = outcome.record | ({"read": readings} if readings else {})
+    _print(strict_json(record) if arguments.json else outcome.text)
     if outcome.failure:
         note(outcome.failure)
     return 1 if outcome.failure else outcome.status
@@ -91,8 +90,14 @@ def _parse(words: list[str]) -> argparse.Namespace:
             option_files = [word[1:] for word in words if word.startswith("@")]
             command.set_defaults(subcommand=name, option_files=option_files, flags=_flags(command))
             # Elsewhere a stray file is likely to be a shell's expansion of an output's name.
-            parse = command.parse_intermixed_args if name in ("ask", "tell") else command.parse_args
-            return parse(words[1:])
+            mixed = name in ("ask", "tell")
+            parse = command.parse_known_intermixed_args if mixed else command.parse_known_args
+            arguments, left = parse(words[1:])
+            if left:
+                hint = " (give the files together, and lists with commas, as in 2,4)"
+                hint *= not re.match("--?[a-z]", left[0])
+                command.error(f"unrecognized arguments: {' '.join(left)}{hint}")
+            return arguments
     parser.parse_args(words or ["--help"])
     raise UsageError("the command must come first; see gar --help")
 

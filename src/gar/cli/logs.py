@@ -22,7 +22,7 @@ from gar.plants.description import COMMANDS, Description
 if TYPE_CHECKING:
     from gar.io import Log
 
-LOG_OPTIONS = ("commands", "positions", "command_scale", "command_unit", "episode")
+LOG_OPTIONS = ("command", "commands", "positions", "command_scale", "command_unit", "episode")
 _HELD_OUT = (0.6, 0.8)  # as shares of each log's activity
 _FEWEST_STEPS = 40
 _POOR = 0.8  # an error of 1 is no better than a constant
@@ -47,11 +47,11 @@ def train_on_logs(arguments: argparse.Namespace, path: str) -> Outcome:
     for file in arguments.log:
         if library is not None:
             options |= {"joint_names": library.joint_names, "joint_types": library.joint_types}
+            options.setdefault("command", library.command)
         log = gar.io.read_log(file, **options)
         if len(log.commands) < _FEWEST_STEPS:
             raise ValueError(f"{file} has {len(log.commands)} steps; a log needs {_FEWEST_STEPS}")
-        kind = arguments.command or log.command or (None if library is None else library.command)
-        if kind is None:
+        if (kind := log.command) is None:
             raise ValueError(f"say what {file} sent with --command ({', '.join(COMMANDS)})")
         n, m, types = log.positions.shape[1], log.commands.shape[1], log.joint_types or ()
         if library is None:
@@ -123,6 +123,8 @@ def _between(log: Log, first: int, last: int) -> tuple[Array, Array, float]:
 
 def _text(rows: list[dict[str, Any]], library: Library, path: str) -> str:
     joints = library.joint_names or [f"joint{j + 1}" for j in range(library.n_joints)]
+    if (m := len(rows[0]["error"])) != len(joints) or library.command == "signal":
+        joints = [f"u{k + 1}" for k in range(m)]
     table = [
         [row["file"], "{:.4g} to {:.4g}".format(*row["held_out"])]
         + [f"{error:.2g}" for error in row["error"]]

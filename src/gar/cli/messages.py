@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import csv
+import io
 import json
+import logging
 import math
 import os
-import re
+import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-_QUOTED = r"(?<![\w=])'[^']*'"
-_OPTION = (
-    r"(?<![\w/.-])(?P<name>[a-z][a-z0-9_]*)"
-    r"(?:(?P<equals>=)(?P<value>True|False|\[\]|(?=[\w'.-]*[\w']))?|(?![\w/-]|\.\w))"
-)
+from gar.errors import InputError
+
+# The flags that bear on each status, since a result's reason names Python's options.
+_REMEDIES = {
+    "settled": ("--effort", "--tol"),
+    "out_of_trials": ("--max-trials",),
+    "stalled": ("--method", "--learn"),
+    "sparsity": ("--max-primitives",),
+    "noise": ("--tol",),
+    "rough_target": ("--smooth",),
+}
 
 
 def note(message: str) -> None:
@@ -23,6 +33,8 @@ def note(message: str) -> None:
 
 
 def describe_error(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return error.worded(as_flag)
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror.lower()}"
     if isinstance(error, MemoryError):
@@ -30,36 +42,54 @@ def describe_error(error: Exception) -> str:
     return str(error)
 
 
-def with_flags(message: str, arguments: argparse.Namespace) -> str:
-    """Rewrite the Python options in a message that the running command has as flags."""
-    flags = getattr(arguments, "flags", ())
-
-    def rewrite(match: re.Match[str]) -> str:
-        name, value = match["name"], match["value"]
-        if name is None:
-            return match[0]
-        flag = ("--no-" if value in ("False", "[]") else "--") + name.replace("_", "-")
-        is_subject = match.start() == 0 and message[match.end() :].startswith(" must ")
-        # A bare word is an option only if it cannot be prose.
-        if flag not in flags or not (match["equals"] or "_" in name or name == "tol" or is_subject):
-            return match[0]
-        return flag + " " * (value == "")
-
-    message = message.replace(
-        "set tasks.joint_names = None (--any-joint-names)", "give --any-joint-names"
+def as_flag(option: str, value: Any) -> str:
+    """A Python option, with any value, as it is typed in a shell."""
+    flag = option.replace("_", "-")
+    if value is False or value == []:
+        return f"--no-{flag}"
+    if value is None or value is True:
+        return f"--{flag}"
+    csv.writer(line := io.StringIO()).writerow(
+        value if isinstance(value, list | tuple) else [value]
     )
-    if "--window" in flags:
-        message = re.sub(r"window=\((\S+), (\S+)\)", r"--window \1,\2", message)
-    if "--learn" in flags:
-        message = message.replace("Learner.partial_fit (gar solve --learn)", "--learn")
-    # The user's own words, such as a file named dt=0.01.csv, are left alone.
-    typed = [word for value in vars(arguments).values() for word in _words(value) if "=" in word]
-    return re.sub("|".join([*map(re.escape, typed), _QUOTED, _OPTION]), rewrite, message)
+    text = value if isinstance(value, str) else line.getvalue().strip()
+    typed = (
+        f"'{text}'" if isinstance(value, str) and shlex.quote(text) == text else shlex.quote(text)
+    )
+    return f"--{flag} {typed}"
 
 
-def _words(value: Any) -> list[str]:
-    values = value if isinstance(value, list) else [value]
-    return [os.fspath(word) for word in values if isinstance(word, str | os.PathLike)]
+def reason_with_flags(status: str, reason: str, arguments: argparse.Namespace) -> str:
+    flags = [flag for flag in _REMEDIES.get(status, ()) if flag in arguments.flags]
+    return reason + f" (see {', '.join(flags)})" * bool(flags)
+
+
+@contextlib.contextmanager
+def noting_readings() -> Iterator[dict[str, Any]]:
+    """Print what the readers take for what, once for files that are alike, and collect it."""
+    readings: dict[str, Any] = {}
+
+    class Notes(logging.Handler):
+        def emit(self, record: Any) -> None:
+            path, roles = record.args
+            if roles not in readings.values():
+                parts = (f"{role} {', '.join(map(_column, own))}" for role, own in roles.items())
+                note(f"read {path}: {'; '.join(parts)}")
+            readings[path] = roles
+
+    logger, handler = logging.getLogger("gar.io"), Notes()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield readings
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def _column(read: dict[str, Any]) -> str:
+    return repr(read["column"]) + f" in {read['unit']}" * bool(read["unit"])
 
 
 def strict_json(record: dict[str, Any]) -> str:

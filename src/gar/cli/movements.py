@@ -51,7 +51,7 @@ def add_format_arguments(group: Any) -> None:
     add("--variable", metavar="NAME", help="the array in an .npz, .mat or HDF5 file")
     add("--transpose", action=either_way, help="whether an array is (columns, samples)")
     add("--axes", metavar="A,B,C", help="of an array, as in time,column,movement")
-    add("--topic", metavar="NAME", help="the JointState topic of a bag")
+    add("--topic", metavar="NAME", help="the topic of a bag")
     add_table_arguments(group)
 
 
@@ -119,8 +119,9 @@ def read_movements(arguments: argparse.Namespace, plant: Any) -> Tasks:
         raise ValueError("--plane is for Cartesian movements, not joint positions")
     try:
         tasks = tasks.for_joints(plant.joint_names or None)
-    except ValueError:
+    except gar.InputError as error:
         if not getattr(arguments, "any_joint_names", False):
+            error.advice = "name each after its joint, or keep their order with {any_joint_names}"
             raise
         tasks.joint_names = None
     if tasks.targets.shape[2] != plant.n_joints:
@@ -180,12 +181,12 @@ def _placed(tasks: Tasks, plant: Any, centre: Any, plane: str | None) -> Tasks:
 
 
 @contextlib.contextmanager
-def placement_advice(arguments: argparse.Namespace, plant: Any) -> Iterator[None]:
+def placement_advice(arguments: argparse.Namespace, plant: Any, tasks: Tasks) -> Iterator[None]:
     """Add to the error for an unreachable path how to bring it within reach."""
     try:
         yield
     except ValueError as error:
-        if not str(error).startswith("unreachable point"):
+        if tasks.space != "cartesian" or _within_reach(plant, tasks):
             raise
         home = ",".join(f"{x:.3g}" for x in plant.tip(plant.home).round(3) + 0.0)
         if arguments.centre == "home":
@@ -193,3 +194,12 @@ def placement_advice(arguments: argparse.Namespace, plant: Any) -> Iterator[None
         else:
             move = f"Move it into the workspace with --centre home (that is, --centre {home})"
         raise ValueError(f"{error}. {move}, or shrink it with --scale") from None
+
+
+def _within_reach(plant: Any, tasks: Tasks) -> bool:
+    points = tasks.targets[:, :: max(1, tasks.targets.shape[1] // 20)]
+    try:
+        plant.inverse_kinematics(points.reshape(-1, points.shape[2]))
+    except ValueError:
+        return False
+    return True

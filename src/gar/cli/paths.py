@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from gar._files import SIGNATURE
@@ -25,10 +25,12 @@ def check_outputs(
     arguments: argparse.Namespace,
     outputs: Iterable[tuple[str | None, Sequence[str]]],
     inputs: Iterable[str | None] = (),
+    expendable: Callable[[str], bool] = lambda path: False,
 ) -> None:
     """Refuse a path that cannot be written, lacks one of its suffixes, or holds someone's work.
 
     An output with no suffixes is a library, or another file that `--in-place` updates.
+    `expendable` knows further files that may be replaced.
     """
     read = [path for path in (*inputs, *arguments.option_files) if path]
     written: list[str] = []
@@ -52,7 +54,7 @@ def check_outputs(
             raise ValueError(f"cannot write {path}: permission denied")
         asked = vars(arguments)
         allowed = asked.get("force") or (asked.get("in_place") and not suffixes)
-        if target.exists() and not allowed and not _is_expendable(target):
+        if target.exists() and not (allowed or expendable(path) or _is_expendable(target)):
             raise ValueError(
                 f"{path} exists and is not one of gar's results; write to another file, or give "
                 "--force to replace it"

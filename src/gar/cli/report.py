@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gar import Result, Tasks
-from gar.cli.messages import aligned, counted, with_flags
+from gar.cli.messages import aligned, counted, reason_with_flags
 from gar.cli.outcome import Outcome
 
 _MOST_LISTED = 20
@@ -33,7 +33,8 @@ def report(
 
     labels = Labels.of_result(result, tasks, plant)
     unit = labels.error_unit
-    reasons = {reason: with_flags(reason, arguments) for reason in set(result.reason)}
+    verdicts = list(zip(map(str, result.status), result.reason, strict=True))
+    reasons = {verdict: reason_with_flags(*verdict, arguments) for verdict in set(verdicts)}
     columns = {
         "name": labels.tasks,
         "solved": result.converged.tolist(),
@@ -44,7 +45,7 @@ def report(
         "tol": result.tol.tolist(),
         "noise_floor": result.noise_floor.tolist(),
         "status": list(map(str, result.status)),
-        "reason": [reasons[reason] for reason in result.reason],
+        "reason": [reasons[verdict] for verdict in verdicts],
     }
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if listed and 1 < len(rows) <= _MOST_LISTED:

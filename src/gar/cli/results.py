@@ -19,7 +19,7 @@ def add_result_arguments(group: Any) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="the best commands and movements: .csv, .npz, .mat, .yaml or .sto; may be repeated",
+        help="the best trials: .csv, .npz, .mat, .yaml, .sto or .mot; may be repeated",
     )
     group.add_argument("--summary", metavar="FILE", help="a .csv file with a row for each task")
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gar import Limits
-from gar.cli.values import numbers, whole
+from gar.cli.values import counting, numbers, whole
 from gar.solvers.options import DEFAULT_TRIALS
 
 LIMIT_OPTIONS = (
@@ -25,9 +25,14 @@ def add_search_arguments(parser: argparse.ArgumentParser, *, simulated: bool = T
     group = parser.add_argument_group("the search")
     add = group.add_argument
     add("--method", choices=list(DEFAULT_TRIALS), help="default: newton")
-    add("--max-trials", type=int, metavar="N", help="for each task; the default suits the method")
+    add(
+        "--max-trials",
+        type=counting,
+        metavar="N",
+        help="for each task; the default suits the method",
+    )
     if simulated:
-        add("--workers", type=int, metavar="N", help="threads (default: every usable core)")
+        add("--workers", type=counting, metavar="N", help="threads (default: every usable core)")
     add = parser.add_argument_group(
         "limits",
         "In rad, m and s, whatever the files' units. Each replaces the plant's own. X is one "
@@ -47,7 +52,7 @@ def add_search_arguments(parser: argparse.ArgumentParser, *, simulated: bool = T
 def add_goal_arguments(group: Any) -> None:
     add = group.add_argument
     add("--tol", type=float, metavar="RMSE", help="in rad or m (default: 0.01 or 0.002, or less)")
-    add("--max-primitives", type=int, metavar="N", help="combine at most this many")
+    add("--max-primitives", type=counting, metavar="N", help="combine at most this many")
     add("--effort", type=float, metavar="WEIGHT", help="of squared commands in the cost")
     add("--co-contraction", type=float, metavar="SHARE", help="where spare commands rest")
     add("--seed", type=whole, help="for probes and policy gradient")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 from typing import Any
 
 import gar
 from gar import Learner, Result, Tasks
+from gar._files import exclusive
 from gar.cli import pictures, results, settings
 from gar.cli.messages import counted, note
 from gar.cli.movements import add_movement_arguments, placement_advice, read_movements
@@ -40,10 +42,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
-    learns = arguments.learn or arguments.library is None
-    keep_at = arguments.library if arguments.in_place else arguments.save_library
     if arguments.in_place and arguments.library is None:
         raise ValueError("--in-place needs --library; --save-library writes a new one")
+    with exclusive(arguments.library) if arguments.in_place else contextlib.nullcontext():
+        return _run(arguments)
+
+
+def _run(arguments: argparse.Namespace) -> Outcome:
+    learns = arguments.learn or arguments.library is None
+    keep_at = arguments.library if arguments.in_place else arguments.save_library
     if keep_at is not None and not learns:
         raise ValueError("--save-library and --in-place need --learn: solving changes no library")
     setup = Setup.asked(arguments, arguments.library)
@@ -71,7 +78,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
             k: x for k, x in writers.items() if not k.lower().endswith((".yaml", ".yml"))
         }
 
-    with keeping_work(unfinished), placement_advice(arguments, plant):
+    with keeping_work(unfinished), placement_advice(arguments, plant, tasks):
         result = _solve(arguments, learner, tasks, learns)
 
     lines = setup.lines()

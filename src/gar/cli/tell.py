@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import hashlib
 import os
 from typing import Any
@@ -12,8 +13,9 @@ import numpy as np
 import gar
 from gar import Result, Trial
 from gar._checks import Array
+from gar._files import exclusive
 from gar.cli import results
-from gar.cli.messages import counted, with_flags
+from gar.cli.messages import counted, reason_with_flags
 from gar.cli.movements import FORMAT_OPTIONS, add_format_arguments
 from gar.cli.outcome import Outcome
 from gar.cli.paths import check_outputs, digest
@@ -34,9 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     outputs.add_argument("--plot", metavar="FILE", help="a picture: .png, .pdf, .svg or .jpg")
     outputs.add_argument("--save-library", metavar="FILE", help="all that the trials taught")
     add = parser.add_argument_group(
-        "when the trial began", "By default, at time zero, or where a trigger or cmd column says."
+        "when the trial began", "A file that is longer than the trial must say."
     ).add_argument
-    add("--start", metavar="TIME", help="seconds on the file's clock, or an ISO time")
+    add("--start", metavar="TIME", help="seconds on the file's clock, or an ISO or ROS time")
     add("--trigger", metavar="COLUMN", help="a column that rises then")
     add("--commands", type=names, metavar="A,B", help="columns in which the commands were logged")
     add("--command-unit", metavar="UNIT", help="of those, if they are setpoints")
@@ -46,11 +48,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
+    writes = arguments.file is not None or arguments.aborted or arguments.save_library
+    with exclusive(arguments.search) if writes else contextlib.nullcontext():
+        return _run(SearchFile.load(arguments.search), arguments)
+
+
+def _run(file: SearchFile, arguments: argparse.Namespace) -> Outcome:
     outputs = [(arguments.save_library, ()), *results.result_outputs(arguments)]
     if arguments.plot:
         outputs.append((arguments.plot, gar.plot.PICTURE_FORMATS))
-    check_outputs(arguments, outputs, [arguments.search, arguments.file])
-    file = SearchFile.load(arguments.search)
+    check_outputs(arguments, outputs, [arguments.search, arguments.file], file.has_saved)
     tasks, plant = file.tasks, file.plant
     for path in arguments.output:
         gar.io.check_result_path(path, tasks, plant.command)
@@ -63,7 +70,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
 
     result, written = file.search.result(), []
     if arguments.save_library:
-        file.search.library.save(arguments.save_library)
+        file.save_library(arguments.save_library)
         written.append(arguments.save_library)
     if result.rmse[0] < np.inf:
         written += results.write_all(results.result_writers(arguments, result, tasks, plant))
@@ -79,11 +86,15 @@ def _tell(file: SearchFile, arguments: argparse.Namespace) -> tuple[bool, str]:
     """Whether the measurement counted as a new trial, and a line that says how that went."""
     path = arguments.file
     marks = {} if path is None else _marks(path, arguments.start)
+    if marks and marks["content"][0] in file.options.get("files", ()):
+        raise ValueError(f"{path} is the movement that is wanted, not what the machine did")
     same = [told for told in file.told if marks and told.get("content") == marks["content"]]
     known = f"{path} was already told, as trial {same[-1]['trial']}" if same else ""
     if not file.waiting:
         if same:
             return False, known
+        if not marks and file.told and "content" not in file.told[-1]:
+            return False, f"Trial {file.trials} was already told as aborted"
         if file.search.done:
             raise ValueError(f"the search in {file.path} is over, and takes no more trials")
         raise ValueError(f"no trial is waiting; gar ask {file.path} -o FILE writes the next one")
@@ -113,8 +124,7 @@ def _measured(file: SearchFile, trial: Trial, arguments: argparse.Namespace) -> 
         return np.full(expected.shape, np.nan)
     options = given(arguments, (*FORMAT_OPTIONS, *_MEASUREMENT_OPTIONS))
     if plant.command == "position":
-        shared = arguments.unit if isinstance(arguments.unit, str) else None
-        options.setdefault("command_unit", file.options.get("command_unit", shared))
+        options.setdefault("command_unit", file.options.get("command_unit"))
     positions = gar.io.read_measurement(
         arguments.file,
         len(sent),
@@ -160,7 +170,7 @@ def _outcome(
     record: dict[str, Any],
 ) -> Outcome:
     done, solved = file.search.done, bool(result.converged[0])
-    reason = with_flags(result.reason[0], arguments)
+    reason = reason_with_flags(str(result.status[0]), result.reason[0], arguments)
     best = f"RMSE {_size(result.rmse[0], result)}" if result.rmse[0] < np.inf else "none yet"
     state = "Solved" if solved else "Not solved" if done else "Best"
     lines.append(

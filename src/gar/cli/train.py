@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 
 import gar
 from gar import Library, Tasks
+from gar._files import exclusive
 from gar.cli import logs, movements, settings
 from gar.cli.info import library_record
-from gar.cli.messages import counted, note
+from gar.cli.messages import as_flag, counted, note
 from gar.cli.outcome import Outcome
 from gar.cli.paths import check_outputs
 from gar.cli.plant import Setup, add_plant_arguments
@@ -49,6 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     if arguments.in_place and arguments.resume is None:
         raise ValueError("--in-place needs --resume")
+    with exclusive(arguments.resume) if arguments.in_place else contextlib.nullcontext():
+        return _train(arguments)
+
+
+def _train(arguments: argparse.Namespace) -> Outcome:
     path = arguments.resume if arguments.in_place else arguments.output
     resumed_input = None if arguments.in_place else arguments.resume
     inputs = [*arguments.files, *(arguments.log or ()), arguments.urdf, arguments.mujoco]
@@ -60,7 +67,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
                 f"--log takes logs as they are, so it has no use for {_flag(unused[0], arguments)}"
             )
         return logs.train_on_logs(arguments, path)
-    if unused := [*given(arguments, (*logs.LOG_OPTIONS, "command"))]:
+    if unused := [*given(arguments, logs.LOG_OPTIONS)]:
         raise ValueError(f"{_flag(unused[0], arguments)} is for logs; give their files with --log")
     setup = Setup.asked(arguments, arguments.resume)
     options, limits = given(arguments, _LEARNING), settings.limits_asked(arguments)
@@ -73,7 +80,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
 
     with (
         keeping_work(unfinished),
-        movements.placement_advice(arguments, setup.plant),
+        movements.placement_advice(arguments, setup.plant, batches[-1]),
         progress_bar("learning", sum(map(len, batches)), "task") as bar,
     ):
         for tasks in batches:
@@ -98,7 +105,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
 
 
 def _flag(name: str, arguments: argparse.Namespace) -> str:
-    return name if name in arguments.files else f"--{name.replace('_', '-')}"
+    return name if name in arguments.files else as_flag(name, None)
 
 
 def _batches(arguments: argparse.Namespace, setup: Setup, library: Library) -> list[Tasks]:
@@ -106,7 +113,9 @@ def _batches(arguments: argparse.Namespace, setup: Setup, library: Library) -> l
     if arguments.files:
         recorded = [movements.read_movements(arguments, plant)]
     elif unused := given(arguments, (*movements.FILE_OPTIONS, "pick", "plane")):
-        raise ValueError(f"{next(iter(unused))}= is for movement files, but none were given")
+        raise ValueError(
+            f"{as_flag(next(iter(unused)), None)} is for movement files, but none were given"
+        )
     elif count == 0:
         raise ValueError("there is nothing to learn from: give files, or --tasks above 0")
     else:

@@ -32,6 +32,12 @@ def whole(text: str) -> int:
     return int(text)
 
 
+def counting(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, got {text!r}")
+    return int(text)
+
+
 def given(arguments: argparse.Namespace, options: Iterable[str]) -> dict[str, Any]:
     """Those of the options that the user set, so that the library's defaults serve the rest."""
     values = {name: getattr(arguments, name) for name in options}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gar._checks import Array
+from gar.errors import InputError
 
 _MISMATCH = 0.1  # the largest RMS difference from what was sent, over that of its changes
 _CANDIDATES, _ZOOMS = 33, 6
@@ -17,20 +18,20 @@ def start_of_commands(path: str, seconds: Array, logged: Array, sent: Array, dt:
     straight lines. Where a range of times fits alike the latest is taken, which is exact for a
     logger that runs in step with the controller.
     """
+    remedy = "give the trial's beginning with {start} or {trigger}"
     if logged.shape[1] != sent.shape[1]:
-        raise ValueError(
-            f"{path}: commands= has {logged.shape[1]} columns, but {sent.shape[1]} were sent"
-        )
-    remedy = "give the trial's beginning with start= or trigger="
+        cause = f"has {logged.shape[1]} columns of commands, but {sent.shape[1]} were sent"
+        raise InputError(path, cause, f"check {{commands}}, or {remedy}")
     if not np.ptp(sent, axis=0).any():
         # While one command is held throughout, any part of the file is the trial.
         spare = seconds[-1] - seconds[0] - len(sent) * dt
         if np.allclose(logged, sent[0], 1e-4, 1e-9):
             return float(seconds[0] + max(spare / 2, 0))
-        raise ValueError(f"{path}: this trial's commands never change, so {remedy}")
-    seen = ~np.isnan(logged).any(axis=1)
-    seconds, logged, sent = seconds[seen], logged[seen] - sent[0], sent - sent[0]
-    misfit = _misfit_by_step(seconds, logged, sent, dt) if seen.sum() > 1 else np.ones(1)
+        raise InputError(path, "cannot be timed by commands that never change", remedy)
+    if seconds[-1] - seconds[0] > (100 * len(seconds) + len(sent)) * dt:
+        raise InputError(path, "has too few samples to match its commands", remedy)
+    logged, sent = logged - sent[0], sent - sent[0]
+    misfit = _misfit_by_step(seconds, logged, sent, dt)
     best = int(misfit.argmin())
     if misfit[best] < 0.5:
         reach = 2 * max(dt, np.median(np.diff(seconds)))
@@ -40,12 +41,10 @@ def start_of_commands(path: str, seconds: Array, logged: Array, sent: Array, dt:
         if error < _MISMATCH**2:
             apart = np.abs(np.arange(len(misfit)) - best) >= len(sent) / 2
             if (misfit[apart] < max(2 * misfit[best], _MISMATCH**2)).any():
-                raise ValueError(f"{path} holds this trial's commands more than once; {remedy}")
+                raise InputError(path, "holds this trial's commands more than once", remedy)
             return begin
-    raise ValueError(
-        f"{path} does not hold the commands that were sent; is it this trial's file? If so, "
-        f"check commands= and their unit, or {remedy}"
-    )
+    advice = f"if it is this trial's file, check {{commands}} and their unit, or {remedy}"
+    raise InputError(path, "does not hold the commands that were sent", advice)
 
 
 def _misfit_by_step(seconds: Array, logged: Array, sent: Array, dt: float) -> Array:
@@ -53,8 +52,6 @@ def _misfit_by_step(seconds: Array, logged: Array, sent: Array, dt: float) -> Ar
     from scipy.signal import fftconvolve
 
     count = int((seconds[-1] - seconds[0]) / dt) + 1
-    if count > 100 * len(seconds) + len(sent):
-        raise ValueError("the file's samples are too far apart to match commands; give start=")
     grid = seconds[0] + (np.arange(count) + 0.5) * dt
     even = logged[np.searchsorted(seconds, grid, "right") - 1]
     overlap = np.minimum(count - np.arange(count), len(sent))

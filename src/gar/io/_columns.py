@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import difflib
-import numbers
+import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gar._checks import Array
+from gar.errors import InputError
 from gar.io._units import fold, split_name
 
 Column: TypeAlias = "str | int"
@@ -23,23 +24,36 @@ _MISSING = re.compile(r"(?i)|n/?a|null|none|[-?.]+|#[a-z/0]+[!?]|#n/a")
 _NUMERAL = re.compile(r"(?i)[-+\u2212]?([\d.,]+(e[-+]?\d+)?|nan|nat|inf(inity)?)")
 
 
+class Meaning(NamedTuple):
+    """What a column holds, or "" if that is unknown, and the words that tell of which joint."""
+
+    quantity: str
+    joint: tuple[str, ...]
+
+
 class Columns(ABC):
     """Columns of equal length from the file `path`. A column without a name has the name ""."""
 
     def __init__(self, path: str, names: Sequence[str]) -> None:
         self.path = path
         self.names = list(names)
-        parts = [split_name(name) for name in names]
-        self.stems = [stem for stem, _ in parts]
-        self.units = [unit for _, unit in parts]
-        # What only some formats know:
+        self.bare = [split_name(name)[0] for name in names]  # without their units
+        self.units = [split_name(name)[1] for name in names]
+        # What only some formats and layouts state:
         self.families: dict[str, list[int]] = {}  # columns that go by one name, as a marker's do
-        self.roles: dict[str, list[int]] = {}  # the defaults of time=, columns= and the like
+        self.roles: dict[str, list[int]] = {}  # the defaults of time=, group= and columns=
+        self.meanings: dict[int, Meaning] = {}
         self.usual_unit: str | None = None  # of positions, unless unit= says otherwise
         self.unit_doubt: str | None = None  # why a unit is unknown, if not just unstated
         self.splits: list[int] = []  # the rows at which further movements begin
         self.dt: float | None = None
-        self.counts_from_first_row = False  # its times are dates, so their zero means nothing
+        self.epoch = 0.0  # the ROS time at which a bag's own clock reads zero
+        self.sparse = False  # a blank cell is a row of another publisher, and no dropout
+        self.commands_precede = False  # a row's command is the one that led to its positions
+
+    @cached_property
+    def stems(self) -> list[str]:
+        return list(map(fold, self.bare))
 
     @abstractmethod
     def __len__(self) -> int:
@@ -72,20 +86,34 @@ class Columns(ABC):
         for at, column in enumerate(chosen):
             values[:, at] = self.floats(column)[picked]
         if len(bad := np.argwhere(~np.isfinite(values))):
-            raise ValueError(self.fault(picked[bad[0, 0]], chosen[bad[0, 1]]))
+            raise self.fault(picked[bad[0, 0]], chosen[bad[0, 1]])
         return values
 
-    def fault(self, row: int, column: int) -> str:
+    def error(
+        self, row: int | None, column: int, cause: str, advice: str = "", **values: Any
+    ) -> InputError:
+        """One that is about a cell, or a whole column."""
+        place = None if row is None else self.place(row)
+        return InputError(self.path, cause, advice, row=place, column=self.label(column), **values)
+
+    def doubt(self, cause: str, advice: str, **values: Any) -> InputError:
+        """An error about the choice of columns, which lists them."""
+        listed = f"its columns are {listing(map(self.label, range(len(self.names))), 60)}"
+        if not any(self.names):
+            listed = f"it has no header, and its columns are numbered 0 to {len(self.names) - 1}"
+        return InputError(self.path, f"{cause} ({listed})", advice, names=self.names, **values)
+
+    def fault(self, row: int, column: int, advice: str = "", **values: Any) -> InputError:
         cell = self.cells(column)[row]
-        fault = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
-        return f"{self.where(row, column)}: {fault}"
+        cause = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
+        return self.error(row, column, cause, advice, **values)
 
     def check_blank(self, column: int, rows: Array) -> None:
         """Refuse a cell among these that is mistyped, and not just missing or a number."""
         cells = self.cells(column) if len(rows) else []
         for row in rows:
             if not is_missing(cells[row]) and not _NUMERAL.fullmatch(cells[row]):
-                raise ValueError(f"{self.fault(row, column)}; correct it, or leave it blank")
+                raise self.fault(row, column, "correct it, or leave it blank")
 
     def index(self, column: Column, option: str = "columns") -> int:
         """The position of a column, given by position (from 0) or by name.
@@ -97,26 +125,17 @@ class Columns(ABC):
         option : str
             Errors name it as the one to correct.
         """
-        if isinstance(column, str):
-            found = self.named(column)
-            if len(found) > 1:
-                raise ValueError(
-                    f"{self.path}: columns {found} are all named {column!r}; "
-                    f"give {option}= by position"
-                )
-            if found:
-                return found[0]
-            if re.fullmatch(r"\s*-?\d{1,9}\s*", column):
-                column = int(column)
-        elif isinstance(column, bool) or not isinstance(column, numbers.Integral):
-            raise ValueError(f"{option}= takes column names or positions, got {column!r}")
-        if not isinstance(column, str) and -len(self.names) <= column < len(self.names):
-            return int(column) % len(self.names)
+        found = self.named(column) if isinstance(column, str) else []
+        if len(found) > 1:
+            raise self.doubt(f"names columns {found} {column!r}", f"give {{{option}}} by position")
+        if found:
+            return found[0]
+        width = len(self.names)
+        if re.fullmatch(r"\s*-?\d{1,9}\s*", str(column)) and -width <= int(column) < width:
+            return int(column) % width
         close = difflib.get_close_matches(fold(str(column)), self.stems, 1, 0.8)
-        hint = f" (is it {self.label(self.stems.index(close[0]))}?)" if close else ""
-        raise ValueError(
-            f"{self.path} has no column {column!r}{hint} for {option}=; {self.describe()}"
-        )
+        hint = f": is it {self.label(self.stems.index(close[0]))}?" if close else ""
+        raise self.doubt(f"has no column {column!r}{hint}", f"choose another for {{{option}}}")
 
     def indices(self, columns: Any, option: str) -> list[int]:
         """The positions of one column or several. A family's name stands for its members."""
@@ -144,15 +163,24 @@ class Columns(ABC):
     def label(self, column: int) -> str:
         return repr(self.names[column][:80]) if self.names[column] else str(column)
 
-    def where(self, row: int, column: int) -> str:
-        """The file, row and column of a cell, to begin a message with."""
-        return f"{self.path}, {self.place(row)}, column {self.label(column)}"
+    def report(self, roles: Mapping[str, Mapping[int, str | None]]) -> None:
+        """Log what was read as what, from each role's columns and their units."""
+        read = {
+            role: [{"column": self.bare[at] or at, "unit": u or None} for at, u in units.items()]
+            for role, units in roles.items()
+            if units
+        }
+        logging.getLogger("gar.io").info("read %s: %s", self.path, read)
 
-    def describe(self) -> str:
-        width = len(self.names)
-        if not any(self.names):
-            return f"it has no header, and its columns are numbered 0 to {width - 1}"
-        return f"its columns are {listing(map(self.label, range(width)))}"
+    def bare_of(self, columns: Iterable[int]) -> list[str]:
+        return [self.bare[at] for at in columns]
+
+    def varies(self, column: int) -> bool:
+        return len(np.unique(np.nan_to_num(self.floats(column)))) > 1
+
+    def keys(self, columns: Iterable[int]) -> list[Column]:
+        """What a user would type to choose these columns."""
+        return [self.bare[at] if self.named(self.bare[at]) == [at] else at for at in columns]
 
 
 class Arrays(Columns):
@@ -161,8 +189,11 @@ class Arrays(Columns):
     def __init__(self, path: str, names: Sequence[str], vectors: Sequence[Array]) -> None:
         super().__init__(path, names)
         if not len(vectors) or not len(vectors[0]):
-            raise ValueError(f"{path} has no rows of data")
+            raise InputError(path, "has no rows of data")
         self.vectors = list(vectors)
+        self.units = [
+            "s" if v.dtype.kind == "m" else u for v, u in zip(vectors, self.units, strict=True)
+        ]
 
     def __len__(self) -> int:
         return len(self.vectors[0])
@@ -177,6 +208,8 @@ class Arrays(Columns):
 
     def floats(self, column: int) -> Array:
         vector = self.vectors[column]
+        if vector.dtype.kind == "m":
+            return vector / np.timedelta64(1, "s")
         with np.errstate(all="ignore"):
             return (
                 vector.astype(float) if vector.dtype.kind in "fiub" else np.full(len(self), np.nan)
@@ -193,5 +226,7 @@ def listing(items: Iterable[str], most: int = 20) -> str:
 
 
 def as_list(value: Any) -> list[Any]:
-    """An option that takes one value or several, as a list."""
+    """An option that takes one value or several or None, as a list."""
+    if value is None:
+        return []
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

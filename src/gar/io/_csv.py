@@ -9,6 +9,9 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
+from gar._checks import Array
 from gar._files import PathLike, atomic_write
 
 # A spreadsheet runs a cell that starts like a formula. A signed number is harmless.
@@ -48,3 +51,13 @@ def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Iterable[A
         while block:
             file.write(csv_text(block).encode(errors="backslashreplace"))
             block = list(islice(rows, _ROWS_AT_ONCE))
+
+
+def write_numbers(path: PathLike, head: str, blocks: Iterable[Array], separator: str = ",") -> None:
+    """Write `head` and then arrays of rows at full precision, without a call for each cell."""
+    with atomic_write(path) as file:
+        file.write(head.encode(errors="backslashreplace"))
+        for block in blocks:
+            line = separator.join(["%r"] * block.shape[1]) + "\n"
+            for part in np.split(block, range(_ROWS_AT_ONCE, len(block), _ROWS_AT_ONCE)):
+                file.write((line * len(part) % tuple(part.ravel().tolist())).encode())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,18 +12,18 @@ import numpy as np
 from gar import _checks
 from gar._checks import Array
 from gar._files import PathLike
-from gar.io import _sampling
+from gar._joint_names import joint_order
+from gar.errors import InputError
+from gar.io import _roles, _sampling
 from gar.io._clock import Times
-from gar.io._columns import LARGEST_NUMBER, Column, as_list, listing
-from gar.io._options import Options, optional_positive
-from gar.io._recordings import Reader, checked_window
-from gar.io._units import POSITIONS, known_unit
+from gar.io._columns import Column, listing
+from gar.io._options import Options, checked_window, optional_positive
+from gar.io._reader import Reader, covering
+from gar.io._units import POSITIONS, RAW, known_unit, size_of
+from gar.plants.description import COMMANDS
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-COMMAND_WORD = re.compile(r"cmd|command|set ?point|action|ctrl|^u\d*$")
-_TORQUE_WORD = re.compile(r"tau|torque|effort|moment|force")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +43,7 @@ class Log:
     joint_types : tuple of str
         "revolute" or "prismatic" for each, or empty if their units were not stated.
     command : str or None
-        "torque" if the commands' names say so.
+        The commands' kind, if it was given or the file says.
     """
 
     commands: Array
@@ -62,8 +61,9 @@ def read_log(
     positions: Column | Sequence[Column] | None = None,
     dt: float | None = None,
     window: tuple[float | None, float | None] | None = None,
+    command: str | None = None,
     command_unit: str | None = None,
-    command_scale: ArrayLike = 1.0,
+    command_scale: ArrayLike | None = None,
     episode: str | int | None = None,
     **options: Any,
 ) -> Log:
@@ -76,107 +76,115 @@ def read_log(
     ----------
     path : path
         The file.
-    commands : names or positions (from 0), optional
-        The columns or variables that the machine was sent; a row's holds until the next row. The
-        default is those named like `cmd`, else like `tau`. An empty list reads positions alone.
-    positions : names or positions, optional
-        What was measured. The default is those named after `joint_names`, or like `pos`.
+    commands, positions : names or positions (from 0), optional
+        What was sent, which holds until the next row, and what was measured. They are needed
+        unless the format or plain names such as `q1,tau1` tell. `commands=[]` reads none.
+    command : "torque", "position", "velocity" or "signal", optional
+        The commands' kind. Setpoints and speeds share their positions' unit. All but signals are
+        paired with the joints by name.
     dt : float, optional
         The step of the result, by default the log's own. For a log without times, its spacing.
     window : (start, stop), optional
         The part to keep, in seconds on the file's clock. None leaves an end open.
     command_unit : str, optional
-        That of setpoints whose columns state none, such as "deg". They are converted to rad or m.
-    command_scale : float or (m,) array
-        Multiplies the commands, as a motor's constant turns current into torque.
+        That of commands whose columns state none, such as "deg". "raw" keeps them as they are.
+    command_scale : float or (m,) array, optional
+        Takes the commands to SI units, as a motor's constant turns current into torque.
     episode : str or int, optional
         Which one, if the file holds several runs.
     **options
         The other parameters of `read_tasks`, such as `time`, `unit` and `max_gap`.
     """
     name, dt = os.fsdecode(path), optional_positive("dt", dt)
-    reader = open_raw(name, options, commands, positions)
+    command = command and _checks.choice("command", command, COMMANDS)
+    reader = Reader(name, Options(**options), True, commands, positions)
     table = reader.table
-    if commands is not None:
-        sent = table.indices(commands, "commands")
-    else:
-        sent = evident_commands(reader, COMMAND_WORD) or table.roles.get("commands") or []
-        if not (sent := sent or evident_commands(reader, _TORQUE_WORD)):
-            raise ValueError(f"{name}: choose what was sent with commands=; {table.describe()}")
-    choose_positions(reader, positions, sent)
-    sent = reader.in_joint_order(sent)
-    state_command_unit(reader, sent, command_unit)
+    reader.choose(positions, table.indices(commands, "commands"))
+    sent, units = choose_commands(reader, commands, command, command_unit)
+    named = _roles.kind_of(table, sent)
+    if named and command not in (None, named, "signal"):
+        raise InputError(name, f"has {named} commands, not {command} commands", "check {commands}")
+    command = command or named
+    if command_scale is None and not all(units) and command not in ("torque", "signal"):
+        units = _shared_units(reader, sent, units, command)
     runs = reader.movements()
     key = next(iter(runs)) if episode is None and len(runs) == 1 else str(episode)
     if key not in runs:
-        raise ValueError(f"{name} holds the runs {listing(runs)}; choose one with episode=")
+        raise InputError(name, f"holds the runs {listing(runs)}", "choose one with {episode}")
+    reader.report(commands=dict(zip(sent, units, strict=True)))
     times = reader.times(runs[key], dt)
     recording = reader.recording(name, times, checked_window(window))
     recording = recording if dt else _sampling.trim(recording)
     dt = dt or _sampling.natural_step([recording])
     [grid] = _sampling.grids([recording], dt)
-    held = _mean_over_steps(reader, times, sent, grid)
-    scale = _checks.finite_array("command_scale", command_scale)
-    return Log(
-        held * _checks.broadcast("command_scale", scale, (len(sent),)),
-        _sampling.resample(_sampling.without_aliases(recording, dt), grid),
-        dt,
-        None if reader.names is None else tuple(reader.names),
-        reader.joint_types,
-        "torque" if sent and set(sent) <= set(evident_commands(reader, _TORQUE_WORD)) else None,
+    scale = _checks.finite_array("command_scale", 1 if command_scale is None else command_scale)
+    scale = _checks.broadcast("command_scale", scale, (len(sent),))
+    held = np.reshape(
+        [_mean_over_steps(reader, times, at, grid) for at in sent], (-1, len(grid) - 1)
     )
+    held = held.T * scale * [size_of(unit or "") for unit in units]
+    measured = _sampling.resample(_sampling.without_aliases(recording, dt), grid)
+    return Log(held, measured, dt, reader.names, reader.joint_types, command)
 
 
-def open_raw(path: str, options: dict[str, Any], *columns: Any) -> Reader:
-    wanted = [name for given in columns if given is not None for name in as_list(given)]
-    return Reader(path, Options(**options), wanted, raw=True)
+def choose_commands(
+    reader: Reader, given: Any, kind: str | None, unit: str | None
+) -> tuple[list[int], list[str | None]]:
+    """The commands' columns in the joints' order, and the units that they or `unit` state."""
+    table, joints, listed = reader.table, reader.chosen, reader.listed
+    sent = table.indices(given, "commands")
+    if given is None:
+        sent = _roles.commands(table, joints, kind, bool(reader.spare))
+    elif kind != "signal" and table.meanings:
+        sent = _roles.paired(table, sent, joints) or sent
+    elif kind != "signal" and len(sent) == len(listed or joints):
+        # Two lists that the user wrote go side by side, unless the joints' names say otherwise.
+        order = joint_order(table.bare_of(sent), table.bare_of(joints))
+        order = order or [listed.index(at) for at in joints if listed]
+        sent = [sent[k] for k in order] or _roles.paired(table, sent, joints) or sent
+    for at in set(sent) & {*joints, *reader.taken}:
+        raise table.error(None, at, "it is used twice", "check {commands} and {positions}")
+    unit = unit and known_unit("command_unit", unit.removesuffix("/s"), POSITIONS | RAW)
+    return sent, [table.units[at] or unit for at in sent]
 
 
-def evident_commands(reader: Reader, word: re.Pattern[str]) -> list[int]:
-    return [at for at, stem in enumerate(reader.table.stems) if word.search(stem)]
+def _shared_units(
+    reader: Reader, sent: list[int], units: list[str | None], kind: str | None
+) -> list[str | None]:
+    """Setpoints and speeds that state no unit have that of their joints."""
+    own = reader.units if len(sent) == len(reader.units) else [*set(reader.units)] * len(sent)
+    if kind and len(own) == len(sent):
+        per = "/s" * (kind == "velocity")
+        return [unit or joint + per for unit, joint in zip(units, own, strict=True)]
+    if (reader.factors != 1).any():
+        cause = f"it states no unit, and the positions are in {listing(dict.fromkeys(own))}"
+        advice = "give its kind, as in {command:'position'}, or {command_unit}"
+        raise reader.table.error(None, sent[units.index(None)], cause, advice)
+    return units
 
 
-def choose_positions(reader: Reader, positions: Any, others: Sequence[int]) -> None:
-    """Choose the positions, in the order of the joints' names if those were given."""
-    reader.choose([] if positions is None else as_list(positions), "positions", others)
-    ordered = reader.in_joint_order(reader.chosen)
-    reader.reorder([reader.chosen.index(column) for column in ordered])
-
-
-def state_command_unit(reader: Reader, columns: Sequence[int], unit: str | None) -> None:
-    for at in columns if unit is not None else ():
-        reader.table.units[at] = reader.table.units[at] or known_unit(
-            "command_unit", unit, POSITIONS
+def _mean_over_steps(reader: Reader, times: Times, column: int, grid: Array) -> Array:
+    """The mean over each step of a command that is held from one sample to the next."""
+    (rows, seconds, _), table, dt = times, reader.table, grid[1] - grid[0]
+    values = reader.values([column], np.r_[rows[1:], rows[-1]] if table.commands_precede else rows)[
+        :, 0
+    ]
+    table.check_blank(column, rows[np.isnan(values) & (grid[0] <= seconds) & (seconds < grid[-1])])
+    at = reader.samples(times, column, values)
+    step = np.median(np.diff(seconds[at])) if len(at) > 1 else dt
+    at = covering(seconds, at, grid[0], grid[-1], step)
+    reader.check_gaps(column, times, at, step)
+    if max(seconds[at[0]] - grid[0], grid[-1] - seconds[at[-1]]) > (
+        reader.options.max_gap or 10 * step
+    ):
+        cause = "its commands span only {:.13g} to {:.13g} s".format(
+            *times.zero + seconds[at[[0, -1]]]
         )
-
-
-def command_values(reader: Reader, columns: Sequence[int], rows: Array) -> Array:
-    values = reader.values(columns, rows)
-    values[np.abs(values) > LARGEST_NUMBER] = np.nan
-    return values * [POSITIONS.get(reader.table.units[at] or "", 1.0) for at in columns]
-
-
-def _mean_over_steps(reader: Reader, times: Times, columns: list[int], grid: Array) -> Array:
-    """The mean over each step of commands that are held from one sample to the next."""
-    rows, seconds, _ = times
-    step = np.median(np.diff(seconds))
-    first = max(np.searchsorted(seconds, grid[0] + 1e-3 * step, "right") - 1, 0)
-    part = slice(first, np.searchsorted(seconds, grid[-1] - 1e-3 * step) + 1)
-    rows, seconds = rows[part], seconds[part]
-    means = np.empty((len(grid) - 1, len(columns)))
-    for at, values in enumerate(command_values(reader, columns, rows).T):
-        seen = ~np.isnan(values)
-        if not seen[:-1].any():
-            raise ValueError(f"{reader.table.fault(rows[0], columns[at])}; check commands=")
-        reader.table.check_blank(columns[at], rows[:-1][~seen[:-1]])
-        bounded = np.r_[True, seen[1:-1], True]
-        reader.check_gaps(columns[at], rows, seconds, bounded, step)
-        held = values[seen][np.maximum(np.cumsum(seen) - 1, 0)][:-1]
-        if _sampling.on_grid(seconds, grid):
-            means[:, at] = held
-        else:
-            # Clipped, because the grid may overshoot the last sample by a rounding error.
-            edges = np.clip(grid, seconds[0], seconds[-1])
-            integral = np.r_[0, np.cumsum((held - held[0]) * np.diff(seconds))]
-            means[:, at] = held[0] + np.diff(np.interp(edges, seconds, integral)) / np.diff(edges)
-    return means
+        raise table.error(None, column, cause, "keep that with {window}, or hold them by {max_gap}")
+    if _sampling.on_grid(seconds[at], grid):
+        return values[at[:-1]]
+    edges = np.r_[
+        min(grid[0], seconds[at[0]]), seconds[at[1:]], max(grid[-1], seconds[at[-1]]) + dt
+    ]
+    integral = np.r_[0, np.cumsum((values[at] - values[at[0]]) * np.diff(edges))]
+    return values[at[0]] + np.diff(np.interp(grid, edges, integral)) / np.diff(grid)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from gar import _checks
+from gar.errors import InputError
 from gar.io._columns import Column, as_list
 from gar.io._units import TIMES, known_unit
+
+Window = tuple[float, float]
+WHOLE = (-math.inf, math.inf)
 
 
 @dataclass
@@ -48,3 +54,14 @@ class Options:
 
 def optional_positive(name: str, value: float | None) -> float | None:
     return None if value is None else _checks.positive(name, value)
+
+
+def checked_window(window: Any) -> Window:
+    ends = zip(WHOLE if window is None else as_list(window), WHOLE, strict=True)
+    with contextlib.suppress(TypeError, ValueError):
+        start, stop = (open_end if end is None else float(end) for end, open_end in ends)
+        if start < stop:
+            return start, stop
+    raise InputError(
+        None, f"got {window!r}", "{window} must be a start and a later stop in seconds"
+    )

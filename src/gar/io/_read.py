@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +14,14 @@ import numpy as np
 from gar import _checks
 from gar._checks import Array
 from gar._files import PathLike
+from gar.errors import InputError
 from gar.io import _sampling
-from gar.io._batch import Batch
 from gar.io._columns import Column, as_list, listing
-from gar.io._options import Options, optional_positive
-from gar.io._recordings import Reader, checked_window
+from gar.io._options import WHOLE, Options, checked_window, optional_positive
+from gar.io._reader import Reader
+from gar.io._roles import pose_columns
 from gar.io._sampling import Recording
+from gar.io._units import ANGLES, LENGTHS
 from gar.tasks import DEFAULT_TOLERANCE, Tasks, step_count
 
 if TYPE_CHECKING:
@@ -42,9 +47,7 @@ def read_tasks(
 ) -> Tasks:
     """Read the movements in one file or several, in SI units and on one even time grid.
 
-    The formats are delimited text, spreadsheets, NumPy, MATLAB, HDF5, Parquet, OpenSim, TRC, C3D
-    and ROS bags. Where a file leaves something in doubt, a ValueError names the option that
-    settles it.
+    Where a file leaves something in doubt, an `InputError` names the option that settles it.
 
     Parameters
     ----------
@@ -89,7 +92,7 @@ def read_tasks(
     joint_types : sequence of str, optional
         If all are "prismatic", a log's or measurement's positions without a unit are in m.
     unit : str, or one for each column
-        Such as "rad", "deg", "m" or "mm". Needed unless the file states it; a list overrules that.
+        As "deg", "mm" or "raw". Needed unless the file states it; a list overrules that.
     time_unit : "s", "ms", "us", "ns" or "min", optional
         The default is what the file states, else seconds if the steps look like seconds.
     group : names or positions, optional
@@ -112,7 +115,7 @@ def read_tasks(
     axes : str, optional
         The order of an array's three axes, as in "time,column,movement".
     topic : str, optional
-        The `JointState` topic of a bag that has several.
+        The topic of a bag that has several.
     header, footer, decimal, sheet
         As in `read_table`.
     """
@@ -123,26 +126,39 @@ def read_tasks(
     smooth, scale = optional_positive("smooth", smooth), optional_positive("scale", scale)
     steps = None if steps is None else _checks.count("steps", steps, most=_checks.MAX_STEPS)
     _checks.choice("initial", initial, ("auto", "rest", "moving"))
-    batch = Batch(
-        Options(**options),
-        [] if columns is None else as_list(columns),
-        space,
-        checked_window(window),
-        dt,
-        duration,
-        skip_unreadable,
-    )
-    first = batch.read(files)
-    space = _space(space, first.units, first.angles)
+    settings, span, columns = Options(**options), checked_window(window), as_list(columns)
+    stems = [Path(path.removesuffix(".gz")).stem for path in files]
+    recordings, names, first, timed = [], [], None, False
+    for path, label in zip(files, stems if len(set(stems)) == len(stems) else files, strict=True):
+        with _skipping(skip_unreadable, len(files) > 1):
+            reader = _opened(path, settings, columns, space, first)
+            if span != WHOLE and duration is not None and not reader.timed:
+                raise InputError(path, "has no times for a window", "give {dt}, not {duration}")
+            for name, rows in (movements := reader.movements()).items():
+                with _skipping(skip_unreadable, len(movements) > 1 == len(files)):
+                    times = reader.times(rows, dt, duration if span == WHOLE else None)
+                    recording = reader.recording(
+                        f"{path}, movement {name}" if name else path, times, span
+                    )
+                    if not reader.timed and (reader.keys or settings.group is None):
+                        _check_single(reader, rows)
+                    recordings.append(recording)
+                    names.append(":".join(filter(None, [label * (len(files) > 1), name])) or label)
+                    first, timed = first or reader, timed or reader.timed
+    if first is None:
+        raise ValueError(f"no movement could be read from {listing(files)}")
+    space = _space(space, first)
     if space == "joint" and (centre is not None or scale is not None):
-        raise ValueError("centre= and scale= are for Cartesian movements, not joint positions")
+        raise InputError(files[0], "holds joint positions", "{centre} and {scale} are for the tip")
 
-    recordings, dt = _schedule(batch.recordings, dt, duration, steps, batch.timed)
+    recordings, dt = _schedule(recordings, dt, duration, steps, timed)
     grids = _sampling.grids(recordings, dt)
     if smooth is not None:
         recordings = [_sampling.low_pass(recording, smooth) for recording in recordings]
     recordings = [_sampling.without_aliases(recording, dt) for recording in recordings]
-    targets = list(map(_sampling.resample, recordings, grids))
+    targets = [
+        _sampling.resample(*pair, waypoints=True) for pair in zip(recordings, grids, strict=True)
+    ]
     if centre is not None or scale is not None:
         targets = [_place(path, centre, scale or 1.0) for path in targets]
     slopes, clear = zip(*map(_sampling.initial_velocity, recordings), strict=True)
@@ -150,7 +166,7 @@ def read_tasks(
     stated: dict[str, Any] = {"moving": moving}
     if space == "joint":
         stated = {"v0": np.array(slopes) * moving[:, None], "joint_names": first.names}
-    return Tasks(targets, dt, space=space, start=start, names=batch.names, **stated)
+    return Tasks(targets, dt, space=space, start=start, names=names, **stated)
 
 
 def read_joint_types(
@@ -165,23 +181,74 @@ def read_joint_types(
     columns, **options
         As in `read_tasks`.
     """
-    wanted = [] if columns is None else as_list(columns)
-    reader = Reader(os.fsdecode(path), Options(**options), wanted, raw=False)
-    reader.choose(wanted, "columns")
-    return reader.joint_types
+    return _opened(os.fsdecode(path), Options(**options), as_list(columns), "joint").joint_types
 
 
-def _space(space: str | None, units: list[str], angles: Array) -> str:
-    if space is None:
-        space = "pose" if "" in units else "joint" if angles.any() else "cartesian"
-    if _checks.choice("space", space, DEFAULT_TOLERANCE) != "joint":
-        if angles.any():
-            raise ValueError(f"space='{space}' needs lengths, but unit= is {listing(units[:3])}")
-        if space == "cartesian" and len(units) > 3:
-            raise ValueError(
-                f"{len(units)} lengths are too many for a point; choose at most 3 with columns=, "
-                "or give space='joint' if they are prismatic joints"
-            )
+def _opened(
+    path: str, options: Options, columns: list[Any], space: str | None, first: Reader | None = None
+) -> Reader:
+    """With its coordinates chosen, which must be those of the `first` file and get their order."""
+    reader = Reader(path, options, False, columns)
+    table = reader.table
+    pose = pose_columns(table, columns) if space in (None, "pose") else None
+    if space == "pose" and not pose:
+        pose = table.indices(columns or table.roles.get("columns"), "columns")
+        if len(pose) != 7:
+            raise table.doubt("has no plain pose", "choose x, y, z, qx, qy, qz, qw with {columns}")
+    reader.choose(pose[:3] if pose else columns, turn=pose[3:] if pose else ())
+    first = first or reader
+    ours, theirs = ([r.table.stems[at] for at in r.chosen] for r in (first, reader))
+    if alike := sorted(ours) == sorted(theirs) == sorted(set(ours)):
+        reader.reorder([theirs.index(stem) for stem in ours])
+    renamed = not (alike or columns) and all(ours) and all(theirs)
+    if renamed or [u in ANGLES for u in first.units] != [u in ANGLES for u in reader.units]:
+        held = (
+            f"{listing(map(r.table.label, r.chosen))} in {listing(r.units)}"
+            for r in (reader, first)
+        )
+        cause = f"has {next(held)}, but {first.table.path} has {next(held)}"
+        raise InputError(path, cause, "choose the same ones with {columns}")
+    reader.report()
+    return reader
+
+
+@contextlib.contextmanager
+def _skipping(skip: bool, one_of_several: bool) -> Iterator[None]:
+    """Skip what cannot be read, or say that it could be skipped."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        if skip:
+            return warnings.warn(f"skipped: {error}", stacklevel=4)
+        if one_of_several and isinstance(error, InputError):
+            error.advice += ". " * bool(error.advice) + "{skip_unreadable:True} goes on without it"
+        raise
+
+
+def _check_single(reader: Reader, rows: Array) -> None:
+    """Without times, only a leap where some label changes shows that a new movement began."""
+    table, values = reader.table, reader.positions(rows)
+    steps = np.linalg.norm(np.diff(values, axis=0), axis=1)
+    around = np.maximum(steps[:-2], steps[2:])
+    extent = np.linalg.norm(np.nanmax(values, axis=0) - np.nanmin(values, axis=0))
+    for leap in np.flatnonzero(steps[1:-1] > np.maximum(4 * around, extent / 4))[:1]:
+        near = rows[leap : leap + 4]
+        for column in sorted(set(range(len(table.names))) - {*reader.taken, *reader.chosen}):
+            cells = table.cells(column)
+            if cells[near[0]] == cells[near[1]] != cells[near[2]] == cells[near[3]]:
+                advice = "list the columns that tell movements apart in {group}, or give {group:[]}"
+                raise table.error(near[2], column, "another movement seems to start here", advice)
+
+
+def _space(space: str | None, reader: Reader) -> str:
+    units, path = reader.units, reader.table.path
+    lengths = set(units) <= {*LENGTHS, ""}
+    space = space or ("pose" if "" in units else "cartesian" if lengths else "joint")
+    if _checks.choice("space", space, DEFAULT_TOLERANCE) != "joint" and not lengths:
+        raise InputError(path, f"is in {listing(units[:3])}", "{space} needs lengths", space=space)
+    if space == "cartesian" and len(units) > 3:
+        advice = "choose at most 3 with {columns}, or give {space:'joint'} for prismatic joints"
+        raise InputError(path, f"has {len(units)} lengths, too many for a point", advice)
     return space
 
 
@@ -198,19 +265,19 @@ def _schedule(
     if duration is not None:
         if dt is not None:
             if steps not in (None, count := step_count(duration, dt)):
-                raise ValueError(f"duration= and dt= make {count} steps, but steps= is {steps}")
+                raise InputError(
+                    None, "", f"{{duration}} and {{dt}} make {count} steps, not {steps}"
+                )
             duration = count * dt
         recordings = [_sampling.rescale(recording, duration) for recording in recordings]
     if steps is None or (duration and dt):
         return recordings, dt or _sampling.natural_step(recordings)
     if dt is not None and timed:
-        raise ValueError("give dt= or steps=, not both; duration= changes a movement's speed")
+        raise InputError(None, "", "give {dt} or {steps}, not both; {duration} changes the speed")
     spans = [_sampling.span_of(recording) for recording in recordings]
     if max(spans) - min(spans) > 1e-3 * min(spans) / steps:
-        raise ValueError(
-            f"the movements last from {min(spans):g} to {max(spans):g} s, so steps= gives them no "
-            "common time step; add duration=, or use dt= instead"
-        )
+        cause = f"the movements last from {min(spans):g} to {max(spans):g} s"
+        raise InputError(None, cause, "with {steps} give {duration} too, or use {dt} instead")
     return recordings, _sampling.tidy(min(spans) / steps)
 
 
@@ -219,5 +286,5 @@ def _place(path: Array, centre: ArrayLike | None, scale: float) -> Array:
     middle = (path.min(axis=0) + path.max(axis=0)) / 2
     target = middle if centre is None else _checks.finite_array("centre", centre)
     if target.shape != middle.shape:
-        raise ValueError(f"centre= must have {len(middle)} coordinates, got shape {target.shape}")
+        raise InputError(None, f"got {target}", f"{{centre}} must have {len(middle)} coordinates")
     return np.hstack([(path - middle) * scale + target, turn])

@@ -9,11 +9,13 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
+from gar.errors import InputError
 from gar.tasks import step_count
 
 # Times this close to a grid, as a fraction of its step, were on it before they were printed.
 _ON_GRID = 1e-3
 _ONSET_SECONDS = 0.05
+_FINE_BEND = 2e-3  # of a column's range: the second difference at a finely sampled peak
 # The anti-alias filter: run both ways, it passes 0.3% at the new Nyquist frequency.
 _ALIAS_ORDER, _ALIAS_CUTOFF = 8, 0.7
 
@@ -70,27 +72,42 @@ def steps_within(recording: Recording, dt: float) -> int:
     steps = step_count(span, dt)
     steps -= steps * dt > span + 0.01 * dt
     if not steps:
-        raise ValueError(f"{recording.origin} lasts {span:g} s, less than one step of dt={dt:g}")
+        raise InputError(recording.origin, f"lasts under one step of {dt:g} s", "check {dt}")
     return steps
 
 
-def resample(recording: Recording, grid: Array) -> Array:
+def resample(recording: Recording, grid: Array, waypoints: bool = False) -> Array:
     times, values = recording.times, recording.values
+    if np.diff(times).min() <= 0:
+        raise InputError(recording.origin, "has times that are too close together to tell apart")
+    return interpolate(times, values, grid, waypoints)
+
+
+def interpolate(times: Array, values: Array, grid: Array, waypoints: bool = False) -> Array:
+    """By a cubic spline, whose accelerations are continuous, unless the samples are on the grid.
+
+    A spline swings wide of `waypoints` and of samples that come in bursts. There its slopes are
+    cut to three times the neighbouring secants, which makes each piece monotone (Hyman, 1983).
+    """
     first = np.abs(times - grid[0]).argmin()
     if on_grid(times[first : first + len(grid)], grid):
         return values[first : first + len(grid)]
-    if np.diff(times).min() <= 0:
-        raise ValueError(f"{recording.origin}: its times are too close together to tell apart")
-    return interpolate(times, values, grid)
+    from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
-
-def interpolate(times: Array, values: Array, grid: Array) -> Array:
-    from scipy.interpolate import CubicSpline, PchipInterpolator
-
-    # A spline's accelerations are continuous, but it swings wide of samples that come in bursts.
-    steps = np.diff(times)
-    curve = CubicSpline if steps.max() < 4.5 * steps.min() else PchipInterpolator
-    return np.asarray(curve(times, values)(grid))
+    spline, steps = CubicSpline(times, values), np.diff(times)[:, None]
+    bursts = steps.max() > 4.5 * steps.min()
+    if not (waypoints or bursts):
+        return np.asarray(spline(grid))
+    slopes, rises = spline(times, 1), np.diff(values, axis=0)
+    secants = np.pad(rises / steps, ((1, 1), (0, 0)), "edge")
+    before, after = 3 * secants[:-1], 3 * secants[1:]
+    low, high = np.minimum(np.maximum(before, after), 0), np.maximum(np.minimum(before, after), 0)
+    # A finely sampled peak does lie between its samples, and cutting it would jolt the machine.
+    fine = np.abs(np.diff(rises, axis=0)) < _FINE_BEND * np.ptp(values, axis=0) * (not bursts)
+    peak = np.pad(fine & (rises[:-1] * rises[1:] < 0), ((2, 2), (0, 0)))
+    slopes = np.where(peak[:-2] | peak[1:-1] | peak[2:], slopes, np.clip(slopes, low, high))
+    curve = CubicHermiteSpline(times, values, slopes)(grid)
+    return np.where(peak.any(axis=0), curve, curve.clip(values.min(axis=0), values.max(axis=0)))
 
 
 def on_grid(times: Array, grid: Array) -> bool:
@@ -104,10 +121,8 @@ def low_pass(recording: Recording, cutoff: float, order: int = 2) -> Recording:
     grid = np.linspace(recording.times[0], recording.times[-1], len(recording.times))
     rate = 1 / (grid[1] - grid[0])
     if not 1e-6 * rate < cutoff < rate / 2:
-        raise ValueError(
-            f"smooth= is a cut-off in Hz, and for {recording.origin} must lie between "
-            f"{1e-6 * rate:.3g} and {rate / 2:.4g}, half the sampling rate; got {cutoff:g}"
-        )
+        advice = f"{{smooth}} must lie between {1e-6 * rate:.3g} and {rate / 2:.4g} Hz"
+        raise InputError(recording.origin, f"is sampled at {rate:.4g} Hz", advice)
     values = resample(recording, grid)
     # The filter starts from rest, so it is given the departure from a steady drift.
     drift = np.linspace(values[0], values[-1], len(grid))

@@ -12,9 +12,10 @@ from itertools import islice
 import numpy as np
 
 from gar._checks import Array
+from gar.errors import InputError
 from gar.io import _text
 from gar.io._columns import Column, Columns
-from gar.io._layout import Layout, split_rows
+from gar.io._header import Header, split_rows
 from gar.io._options import Options
 
 # Each column is one string, far smaller than a list of cells. Text files hold no NUL.
@@ -34,7 +35,7 @@ def _decimal_pattern(mark: str) -> re.Pattern[str]:
 _SURELY_DECIMAL = {mark: _decimal_pattern(mark) for mark in ".,"}
 
 
-class CutShort(ValueError):
+class CutShort(InputError):
     """The last line of a table is incomplete."""
 
 
@@ -52,38 +53,38 @@ class Table(Columns):
     """
 
     def __init__(
-        self, path: str, lines: list[str], layout: Layout, options: Options, ragged: bool = False
+        self, path: str, lines: list[str], header: Header, options: Options, ragged: bool = False
     ) -> None:
-        _text.within_limit(path, len(layout.names), _text.MAX_COLUMNS, "columns")
-        super().__init__(path, layout.names)
-        self.units = [below or own for below, own in zip(layout.units, self.units, strict=True)]
+        _text.within_limit(path, len(header.names), _text.MAX_COLUMNS, "columns")
+        super().__init__(path, header.names)
+        self.units = [below or own for below, own in zip(header.units, self.units, strict=True)]
         self._decimal = options.decimal
         self.open_ended = not lines[-1].endswith("\n")  # as a file that is cut short ends
         numbers = array("q")
-        rows = self._full_rows(lines, layout, numbers, ragged)
+        rows = self._full_rows(lines, header, numbers, ragged)
         pieces = []
         while block := list(islice(rows, max(16, _CELLS_AT_ONCE // len(self.names)))):
             pieces.append([_JOINT.join(column) for column in zip(*block, strict=True)])
         if not pieces:
-            raise ValueError(f"{path} has no rows of data")
+            raise InputError(path, "has no rows of data")
         self.rows = np.array(numbers)
         self._columns = [_JOINT.join(column) for column in zip(*pieces, strict=True)]
         while not self.names[-1] and not self._columns[-1].strip("\0 \t") and self.names[1:]:
             self.open_ended = False
-            for per_column in (self.names, self.stems, self.units, self._columns):
+            for per_column in (self.names, self.bare, self.units, self._columns):
                 per_column.pop()
         # A spreadsheet's last row of sums would otherwise pass for one more sample.
         above, _, last = self._columns[0].rpartition(_JOINT)
         if re.fullmatch(r"(?i)\s*(grand )?totals?:?\s*", last) and last not in above:
-            raise ValueError(f"{path}, {self.place(-1)} is a row of totals; give footer=1")
+            raise InputError(path, "it is a row of totals", "give {footer:1}", row=self.place(-1))
 
     def _full_rows(
-        self, lines: list[str], layout: Layout, numbers: array[int], ragged: bool
+        self, lines: list[str], header: Header, numbers: array[int], ragged: bool
     ) -> Iterator[list[str]]:
         """Rows of exactly one cell a column. Their numbers are appended to `numbers`."""
         width = len(self.names)
         needed = max((at + 1 for at, name in enumerate(self.names) if name), default=width)
-        for number, cells in split_rows(self.path, lines, layout.dialect, layout.skip):
+        for number, cells in split_rows(self.path, lines, header.dialect, header.skip):
             if len(cells) != width:
                 # A remark that fills the table may be data, such as #N/A,1,2.
                 if cells[0].startswith(("#", "%", "```")):
@@ -91,13 +92,12 @@ class Table(Columns):
                 last = number == len(lines)
                 short = len(cells) < needed and (not ragged or (last and self.open_ended))
                 if short or "".join(cells[width:]).strip():
-                    fault = f"{self.path}, row {number} has {len(cells)} cells, not {needed}"
+                    cause, row = f"it has {len(cells)} cells, not {needed}", f"row {number}"
                     if last:
-                        raise CutShort(f"{fault}: it is cut short, or a remark; give footer=1")
-                    raise ValueError(
-                        f"{fault}: correct its separators, start it with # if it is a remark, or "
-                        "leave out the last rows with footer="
-                    )
+                        advice = "if it is cut short or a remark, give {footer:1}"
+                        raise CutShort(self.path, cause, advice, row=row)
+                    advice = "correct its separators, start a remark with #, or give {footer}"
+                    raise InputError(self.path, cause, advice, row=row)
                 cells = cells[:width] + [""] * (width - len(cells))
             numbers.append(number)
             yield cells
@@ -111,10 +111,9 @@ class Table(Columns):
             bends = np.abs(np.diff(values, 2))
         usual, last = np.nan_to_num(bends[:-1]).max(), bends[-1]
         if len(cells[-1]) < np.median(list(map(len, cells))) and not last <= 4 * usual + 1e-9:
-            raise CutShort(
-                f"{self.where(-1, -1)}: the file seems cut short within {cells[-1]!r}, which "
-                f"follows {cells[-2]!r}; give footer=1, or end the line if it is right"
-            )
+            cause = f"the file seems cut short within {cells[-1]!r}, which follows {cells[-2]!r}"
+            advice = "give {footer:1}, or end the line if it is right"
+            raise CutShort(self.path, cause, advice, row=self.place(-1), column=self.label(-1))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -161,10 +160,8 @@ class Table(Columns):
             return
         for row, cell in enumerate(self.cells(column)):
             if doubtful in cell and re.fullmatch(r"[-+\u2212\d.,eE]+", cell):
-                raise ValueError(
-                    f"{self.where(row, column)}: the {doubtful!r} in {cell[:40]!r} may mark "
-                    "decimals or thousands; give decimal='.' or decimal=','"
-                )
+                cause = f"the {doubtful!r} in {cell[:40]!r} may mark decimals or thousands"
+                raise self.error(row, column, cause, "give {decimal:'.'} or {decimal:','}")
 
 
 def _without_thousands(text: str, decimal: str) -> str:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import gzip
 import io
 import os
+import re
 import stat
 import unicodedata
 import zlib
 
 from gar._extras import require
+from gar.errors import InputError
 
 MAX_FILE_BYTES = 2**30
 MAX_ROWS = 20_000_000
@@ -25,14 +27,14 @@ def checked_size(path: str) -> int:
     if not stat.S_ISREG(status.st_mode):
         raise OSError(f"{path} is not a regular file")
     if not status.st_size:
-        raise ValueError(f"{path} is empty")
+        raise InputError(path, "is empty")
     within_limit(path, status.st_size, MAX_FILE_BYTES, "bytes")
     return status.st_size
 
 
 def within_limit(path: str, amount: int, limit: int, what: str) -> None:
     if amount > limit:
-        raise ValueError(f"{path} is past the limit of {limit:,} {what}; split the file")
+        raise InputError(path, f"is past the limit of {limit:,} {what}", "split the file")
 
 
 def read_lines(path: str, footer: int = 0) -> list[str]:
@@ -43,15 +45,16 @@ def read_lines(path: str, footer: int = 0) -> list[str]:
     chardet = require("chardet", extra="io")
     encoding = chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
     try:
-        lines = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8").readlines()
+        text = io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8").read()
     except UnicodeError:
-        raise ValueError(f"{path} is damaged or not text; save it as CSV in UTF-8") from None
-    for row, line in enumerate(lines, 1):
-        if not line.isascii():
-            # An accented letter has two spellings, which must not make two labels.
-            lines[row - 1] = unicodedata.normalize("NFC", line)
-        if "\0" in line:
-            raise ValueError(f"{path}, row {row}: damaged or not text; save it as CSV in UTF-8")
+        text = "\0"
+    if "\0" in text:
+        raise InputError(path, "is damaged or not text", "save it as CSV in UTF-8")
+    if re.match(r'[\s\[]*\{\s*"|\s*\[\s*\[|\s*\[\s*-?\d[^\]]*,', text[:1000]):
+        raise InputError(path, "is JSON, which gar does not read", "save its samples as CSV")
+    del content
+    # An accented letter has two spellings, which must not make two labels.
+    lines = re.findall(r".*\n|.+", unicodedata.normalize("NFC", text))
     return without_footer(path, lines, footer)
 
 
@@ -61,7 +64,7 @@ def without_footer(path: str, lines: list[str], footer: int) -> list[str]:
         footer -= bool(filled)
         lines.pop()
     if not lines:
-        raise ValueError(f"{path} is empty")
+        raise InputError(path, "is empty")
     return lines
 
 
@@ -73,5 +76,5 @@ def _read_bytes(path: str) -> bytes:
                 within_limit(path, content.tell() + len(block), MAX_FILE_BYTES, "bytes unpacked")
                 content.write(block)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is truncated, damaged or not a gzip file: {error}") from None
+        raise InputError(path, f"is truncated, damaged or not a gzip file: {error}") from None
     return content.getvalue()

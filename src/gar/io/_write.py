@@ -4,43 +4,40 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gar._checks import Array
+from gar._extras import require
 from gar._files import SIGNATURE, PathLike, atomic_write
 from gar._labels import Channels, Labels, with_unit
 from gar._matching import matched
-from gar.io._csv import write_table
+from gar.errors import InputError
+from gar.io._csv import csv_text, write_numbers, write_table
 from gar.io._units import ANGLES, POSITIONS, known_unit
-from gar.io.formats.matlab import write_mat
-from gar.io.formats.opensim import write_storage
-from gar.io.formats.ros import write_trajectories
 from gar.plants.kinematics import LEVER
 from gar.solvers import Result
 from gar.tasks import Tasks
 from gar.trials import Trial
 
-RESULT_FORMATS = (".csv", ".npz", ".mat", ".yaml", ".yml", ".sto")
+RESULT_FORMATS = (".csv", ".npz", ".mat", ".yaml", ".yml", ".sto", ".mot")
 TRIAL_FORMATS = (".csv", ".yaml", ".yml")
 
-_NO_SIGNALS = "a JointTrajectory has no field for signals, nor for spare commands; write .csv"
+_NO_SIGNALS = "is a JointTrajectory, which has no field for signals, nor for spare commands"
+_MOST_MAT_BYTES = 2**31  # for each variable
 
 
 def write_result(path: PathLike, result: Result, tasks: Tasks, plant: Any = None) -> None:
     """Write the commands and the movements that they produced, whole or not at all.
 
-    In text formats a row's command is held until the next row, so a task's last row only repeats
-    the command before.
-
     Parameters
     ----------
     path : path
-        Ends in `.csv`, `.npz`, `.mat`, `.yaml` (a ROS `JointTrajectory` for each task) or `.sto`
-        (OpenSim; one task).
+        Ends in `.csv`, `.npz`, `.mat`, `.yaml` (a ROS `JointTrajectory` for each task), or for one
+        task in OpenSim's `.sto` (the controls) or `.mot` (the motion).
     result : Result
         What was found.
     tasks : Tasks
@@ -48,20 +45,19 @@ def write_result(path: PathLike, result: Result, tasks: Tasks, plant: Any = None
     plant : optional
         Gives the joints' names, order and units, and whether torques exclude its own weight.
     """
-    tasks = matched(tasks, plant)
+    tasks = matched(tasks, plant, result)
     labels = Labels.of_result(result, tasks, plant)
     suffix = check_result_path(path, tasks, result.command)
     if suffix == ".csv":
         _write_samples(path, result, tasks, labels)
-    elif suffix == ".sto":
-        _write_storage(path, result, labels)
-    elif suffix == ".mat":
-        write_mat(path, _arrays(result, tasks, plant, labels))
-    elif suffix == ".npz":
-        with atomic_write(path) as file:
-            np.savez(file, **_arrays(result, tasks, plant, labels))
+    elif suffix in (".sto", ".mot"):
+        _write_storage(path, result, labels, controls=suffix == ".sto")
+    elif suffix in (".mat", ".npz"):
+        _write_arrays(path, _arrays(result, tasks, plant, labels), matlab=suffix == ".mat")
     else:
-        write_trajectories(path, labels.joints, result.dt, _trajectories(result, labels))
+        paths = result.trajectories if result.reference is None else result.reference
+        moves = [(paths[k, : n + 1], result.commands[k, :n]) for k, n in enumerate(result.steps)]
+        _write_trajectories(path, labels, result.dt, moves)
 
 
 def check_result_path(path: PathLike, tasks: Tasks, command: str = "torque") -> str:
@@ -77,13 +73,11 @@ def check_result_path(path: PathLike, tasks: Tasks, command: str = "torque") -> 
         The kind of the plant's commands.
     """
     name, suffix = os.fspath(path), _suffix(path, RESULT_FORMATS)
-    if suffix == ".sto" and len(tasks) > 1:
-        raise ValueError(
-            f"{name} can hold one movement, not {len(tasks)}; solve one at a time, as tasks[0] "
-            "or with --pick, or write another format"
-        )
+    if suffix in (".sto", ".mot") and len(tasks) > 1:
+        advice = "solve one at a time, as tasks[0] or with --pick, or write another format"
+        raise InputError(name, f"can hold one movement, not {len(tasks)}", advice)
     if suffix in (".yaml", ".yml") and command == "signal":
-        raise ValueError(f"{name}: {_NO_SIGNALS}")
+        raise InputError(name, _NO_SIGNALS, "write .csv")
     return suffix
 
 
@@ -95,7 +89,7 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
     path, result, tasks, plant
         As in `write_result`.
     """
-    labels = Labels.of_result(result, matched(tasks, plant), plant)
+    labels = Labels.of_result(result, matched(tasks, plant, result), plant)
     names, units, errors = labels.coordinates, labels.coordinate_units, result.max_error
     if tasks.space == "pose":
         names, units = [*"xyz", "turn x", "turn y", "turn z"], ["m"] * 3 + ["rad"] * 3
@@ -141,18 +135,21 @@ def write_trial(
     """
     name, suffix = os.fspath(path), _suffix(path, TRIAL_FORMATS)
     if len(trial.indices) > 1:
-        raise ValueError(f"{name} can hold the trial of one task, not of {len(trial.indices)}")
+        raise InputError(name, f"can hold the trial of one task, not of {len(trial.indices)}")
     commands, expected = trial.commands[0], np.vstack([trial.q0, trial.expected[0, 1:]])
     reference = None if trial.reference is None else trial.reference[0]
     n, m = expected.shape[1], commands.shape[1]
     channels = Channels.of(plant, trial.command, n, m, reference is not None)
     if suffix != ".csv":
-        fields = _points(channels, expected if reference is None else reference, commands, trial.dt)
-        write_trajectories(path, channels.joints, trial.dt, [fields])
-        return
+        move = expected if reference is None else reference, commands
+        return _write_trajectories(path, channels, trial.dt, [move])
     units, sizes = _in_unit(channels.position_units, unit)
     speeds = [unit and f"{unit}/s" for unit in units]
     setpoints = {"position": units, "velocity": speeds}.get(trial.command)
+    if setpoints and m != n:
+        if unit:
+            raise InputError(name, "has setpoints of unknown joints", "leave out {command_unit}")
+        setpoints = None
     header = _headings(channels.commands, channels.meaning, setpoints or channels.command_units)
     columns = [np.vstack([commands, commands[-1:]]) / (sizes if setpoints else 1)]
     v0 = np.broadcast_to(trial.v0, expected.shape) if trial.v0.any() else None
@@ -161,13 +158,15 @@ def write_trial(
             header += _headings(channels.joints, quantity, speeds if quantity == "v0" else units)
             columns.append(values / sizes)
     times = np.arange(len(expected)) * trial.dt
-    write_table(path, ["time [s]", *header], np.column_stack([times, *columns]).tolist())
+    return write_numbers(
+        path, csv_text([["time [s]", *header]]), [np.column_stack([times, *columns])]
+    )
 
 
 def _suffix(path: PathLike, formats: tuple[str, ...]) -> str:
     suffix = Path(path).suffix.lower()
     if suffix not in formats:
-        raise ValueError(f"{os.fspath(path)} must end in one of {', '.join(formats)}")
+        raise InputError(os.fspath(path), f"must end in one of {', '.join(formats)}")
     return suffix
 
 
@@ -210,49 +209,102 @@ def _write_samples(path: PathLike, result: Result, tasks: Tasks, labels: Labels)
         totals = _headings(labels.commands, labels.total_meaning, labels.command_units)
         series.append((totals, result.total_commands))
 
-    def rows() -> Iterator[list[float]]:
-        for task in range(len(tasks)):
-            table = np.hstack([_samples(values, result, task) for _, values in series])
-            for step, row in enumerate(table):
-                yield [task, step * tasks.dt, *row.tolist()]
+    def blocks() -> Iterator[Array]:
+        for task, steps in enumerate(result.steps):
+            block = np.empty((steps + 1, len(header)), object)  # the task stays a whole number
+            block[:, 0], block[:, 1] = task, np.arange(steps + 1) * tasks.dt
+            block[:, 2:] = np.hstack([_samples(values, result, task) for _, values in series])
+            yield block
 
-    write_table(path, ["task", "time [s]", *(n for names, _ in series for n in names)], rows())
-
-
-def _write_storage(path: PathLike, result: Result, labels: Labels) -> None:
-    """Coordinates, and commands. Torques are named as OpenSim's inverse dynamics names them."""
-    endings = {"N": "force", "N m": "moment", "": "moment"} if labels.kind == "torque" else {}
-    names = [
-        f"{name}_{endings.get(unit, 'command')}"
-        for name, unit in zip(labels.commands, labels.command_units, strict=True)
-    ]
-    series = [result.trajectories, result.commands]
-    if result.total_commands is not None:
-        names += [f"{name}_total" for name in names]
-        series.append(result.total_commands)
-    table = np.hstack([_samples(values, result, 0) for values in series])
-    write_storage(path, [*labels.joints, *names], result.dt, table, labels.meaning)
+    header = ["task", "time [s]", *(name for names, _ in series for name in names)]
+    write_numbers(path, csv_text([header]), blocks())
 
 
-def _trajectories(result: Result, labels: Labels) -> Iterator[dict[str, Array]]:
-    path = result.trajectories if result.reference is None else result.reference
-    for task, (name, steps) in enumerate(zip(labels.tasks, result.steps, strict=True)):
-        fields = _points(labels, path[task, : steps + 1], result.commands[task, :steps], result.dt)
-        if not all(np.isfinite(values).all() for values in fields.values()):
-            raise ValueError(f"task {name} has no complete trial to send to a controller")
-        yield fields
+def _held(commands: Array, dt: float) -> tuple[Array, Array]:
+    """Times in ns and commands, for a program that ramps between them where gar holds.
+
+    Each command comes at its step's start and again 1 ns before its end, and the last at the end.
+    """
+    edges = np.round(np.arange(len(commands) + 1) * dt * 1e9).astype(np.int64)
+    return np.c_[edges - 1, edges].ravel()[1:], np.vstack([commands.repeat(2, 0), commands[-1:]])
 
 
-def _points(channels: Channels, path: Array, commands: Array, dt: float) -> dict[str, Array]:
-    """The fields of a `JointTrajectory` that sends (T, n) commands along a (T + 1, n) path."""
+def _write_storage(path: PathLike, result: Result, labels: Labels, controls: bool) -> None:
+    """OpenSim refuses a file of controls that has any column but its actuators'."""
+    names, values = labels.joints, result.trajectories[0]
+    times = np.arange(len(values)) * result.dt
+    if controls:
+        # As its inverse dynamics names them. It has no joint feedback to add the rest.
+        endings = (
+            {"N": "_force", "N m": "_moment", "": "_moment"} if labels.kind == "torque" else {}
+        )
+        names = [
+            n + endings.get(u, "")
+            for n, u in zip(labels.commands, labels.command_units, strict=True)
+        ]
+        sent = result.commands if result.total_commands is None else result.total_commands
+        nanoseconds, values = _held(sent[0], result.dt)
+        times = nanoseconds / 1e9
+    title = f"{SIGNATURE}: {labels.total_meaning if controls else 'positions'}"
+    head = f"{title}\nversion=1\nnRows={len(times)}\nnColumns={len(names) + 1}\ninDegrees=no\n"
+    columns = "\t".join(["time", *("_".join(name.split()) for name in names)])
+    write_numbers(path, f"{head}endheader\n{columns}\n", [np.c_[times, values]], "\t")
+
+
+def _write_trajectories(
+    path: PathLike, channels: Channels, dt: float, moves: Iterable[tuple[Array, Array]]
+) -> None:
+    """A `JointTrajectory` document for each (T + 1, n) path with its (T, n) commands."""
     if channels.kind == "signal" or channels.commands != channels.joints:
-        raise ValueError(_NO_SIGNALS)
-    held = np.vstack([commands, commands[-1:]])
-    if channels.kind == "position":  # a setpoint is where its step is to end
-        return {"positions": np.vstack([path[:1], commands])}
-    if channels.kind == "velocity":
-        return {"positions": np.vstack([path[:1], commands * dt]).cumsum(0), "velocities": held}
-    return {"positions": path, "velocities": np.gradient(path, dt, axis=0), "effort": held}
+        raise InputError(os.fspath(path), _NO_SIGNALS, "write .csv")
+    yaml = require("yaml", extra="io")
+
+    def message(task: int, move: tuple[Array, Array]) -> dict[str, Any]:
+        if not all(np.isfinite(values).all() for values in move):
+            raise ValueError(f"task {task} has no complete trial to send to a controller")
+        times, fields = _points(channels.kind, *move, dt)
+        fields["time_from_start"] = [
+            {"sec": t // 10**9, "nanosec": t % 10**9} for t in times.tolist()
+        ]
+        points = [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+        return {"joint_names": channels.joints, "points": points}
+
+    style = {"encoding": "utf-8", "default_flow_style": None, "sort_keys": False}
+    with atomic_write(path) as file:
+        file.write(f"# {SIGNATURE}\n".encode())
+        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+        yaml.dump_all((message(*pair) for pair in enumerate(moves)), file, dumper, **style)
+
+
+def _points(kind: str, path: Array, commands: Array, dt: float) -> tuple[Array, dict[str, Any]]:
+    """Times in ns and fields, such that `joint_trajectory_controller` sends these commands."""
+    times, held = _held(commands, dt)
+    if kind == "position":
+        # Steps would jolt a servo. A ramp through their middles has no lag against them.
+        middles = (times[:-1:2] + times[2::2]) // 2
+        return np.r_[0, middles], {"positions": np.vstack([path[:1], commands]).tolist()}
+    if kind == "velocity":
+        path, fields = np.vstack([path[:1], commands * dt]).cumsum(0), {"velocities": held}
+    else:
+        fields = {"velocities": np.gradient(path, dt, axis=0).repeat(2, 0)[1:], "effort": held}
+    fields["velocities"][-1] = 0  # or the controller rejects the trajectory
+    positions = path.repeat(2, 0)[1:]
+    positions[1::2] -= 1e-9 * fields["velocities"][1::2]
+    return times, {name: x.tolist() for name, x in ({"positions": positions} | fields).items()}
+
+
+def _write_arrays(path: PathLike, arrays: dict[str, Any], matlab: bool) -> None:
+    with atomic_write(path) as file:
+        if not matlab:
+            return np.savez(file, **arrays)
+        from scipy.io import savemat
+
+        for name, array in arrays.items():
+            if np.asarray(array).nbytes >= _MOST_MAT_BYTES:
+                raise ValueError(f"{name} is past the 2 GiB that a .mat file holds; write .npz")
+            if isinstance(array, np.ndarray) and array.dtype.kind == "U":
+                arrays[name] = array.astype(object)  # as cells, strings are not padded
+        return savemat(file, arrays, oned_as="column")
 
 
 def _arrays(result: Result, tasks: Tasks, plant: Any, labels: Labels) -> dict[str, Any]:

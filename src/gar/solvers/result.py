@@ -89,6 +89,8 @@ class Result:
         For a plant with joint feedback, the path that its controller was given.
     total_commands : (B, T, m) or None
         For such a plant, the commands plus what its controller added.
+    joint_names : tuple of str
+        Those of the plant or its library, in the order of `trajectories`, if either has any.
     dt, space, command, unit
         `command` is the kind of the commands. `unit` is empty if the plant does not tell it.
     """
@@ -110,6 +112,7 @@ class Result:
     space: str
     command: str
     unit: str
+    joint_names: tuple[str, ...]
     _coefficients: Array | Callable[[Result], Array]
 
     @property

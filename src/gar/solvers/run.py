@@ -375,6 +375,7 @@ class Run:
             space=problem.space,
             command=plant.command,
             unit=plant.unit if problem.space == "joint" else "m",
+            joint_names=plant.joint_names or self.solver.library.joint_names,
             _coefficients=nearest or coefficients,
         )
 

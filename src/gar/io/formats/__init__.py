@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gar._files import PathLike
+from gar.errors import InputError
 from gar.io import _text
 from gar.io._columns import Column, Columns
-from gar.io._layout import find_dialect, find_layout
+from gar.io._header import find_dialect, find_header
+from gar.io._layouts import with_layout
 from gar.io._options import Options
 from gar.io._table import Table
 from gar.io.formats import arrays, c3d, opensim, parquet, ros, spreadsheet
@@ -21,18 +23,18 @@ def open_columns(path: str, options: Options, wanted: Sequence[Column]) -> Colum
     if suffix in arrays.SUFFIXES:
         return arrays.read(path, options, wanted)
     if options.variable is not None or options.transpose or options.axes:
-        raise ValueError(f"variable=, transpose= and axes= are for files of arrays, not {path}")
+        raise InputError(path, "holds no arrays", "leave out {variable}, {transpose} and {axes}")
     if suffix in ros.SUFFIXES or Path(path, "metadata.yaml").is_file():
-        return ros.read(path, options, wanted)
+        return ros.read(path, options.topic)
     if suffix == ".c3d":
         return c3d.read(path)
     if suffix == ".parquet":
-        return parquet.read(path)
+        return with_layout(parquet.read(path))
     if suffix in (".mot", ".sto"):
         return opensim.read_motion(path, options)
     if suffix == ".trc":
         return opensim.read_markers(path, options)
-    return _open_table(path, options)
+    return with_layout(_open_table(path, options))
 
 
 def read_table(
@@ -73,7 +75,7 @@ def _open_table(path: str, options: Options) -> Table:
         return spreadsheet.read(path, options)
     lines = _text.read_lines(path, options.footer)
     dialect = find_dialect(lines, (options.header or 1) - 1)
-    return Table(path, lines, find_layout(path, lines, dialect, options.header), options)
+    return Table(path, lines, find_header(path, lines, dialect, options.header), options)
 
 
 def _suffix(path: str) -> str:

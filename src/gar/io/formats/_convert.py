@@ -51,12 +51,20 @@ def load_c3d(source: str) -> dict[str, Any]:
 
     content = c3d(source)
     point, header = content["parameters"]["POINT"], content["header"]["points"]
-    # Past 255 points, the names go on in LABELS2 and so forth.
-    parts = sorted(key for key in point if key.startswith("LABELS"))
+
+    def listed(name: str) -> list[str]:
+        """Past 255 points, a list goes on in LABELS2 and so forth."""
+        parts = sorted(key for key in point if key.rstrip("0123456789") == name)
+        return [text.strip() for key in parts for text in point[key]["value"]]
+
+    # A model's outputs are stored as points too, and each kind has its own unit.
+    kinds = "ANGLE", "FORCE", "MOMENT", "POWER", "SCALAR"
+    own = {label: listed(f"{kind}_UNITS") for kind in kinds for label in listed(f"{kind}S")}
+    units = ["".join(own.get(label, listed("UNITS"))[:1]) for label in listed("LABELS")]
     return {
         "points": content["data"]["points"][:3],
-        "labels": np.array([label for key in parts for label in point[key]["value"]], str),
-        "unit": np.array("".join(point["UNITS"]["value"][:1])),
+        "labels": np.array(listed("LABELS"), str),
+        "units": np.array(units, str),
         "rate": np.array(header["frame_rate"]),
         "first_frame": np.array(header["first_frame"]),
     }

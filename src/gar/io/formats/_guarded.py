@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gar import _files
 from gar._checks import Array
+from gar.errors import InputError
 from gar.io import _text
 
 _SECONDS = 120
@@ -22,13 +23,15 @@ _MEMORY = 4 * 2**30
 def reading(path: str, kind: str) -> Iterator[None]:
     """Around a library's calls, which raise whichever exception the damage leads to."""
     if os.path.isfile(path) and not os.path.getsize(path):
-        raise ValueError(f"{path} is empty")
+        raise InputError(path, "is empty")
     os.stat(path)
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:
         said = " ".join(str(error).split())[:200]
-        raise ValueError(f"{path} is truncated, damaged or not {kind}: {said}") from None
+        raise InputError(path, f"is truncated, damaged or not {kind}: {said}") from None
 
 
 def converted(path: str) -> dict[str, Array]:
@@ -48,9 +51,9 @@ def converted(path: str) -> dict[str, Array]:
                 timeout=_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            raise ValueError(f"{path} is damaged: it was not read in {_SECONDS} s") from None
+            raise InputError(path, f"is damaged: it was not read in {_SECONDS} s") from None
         if child.returncode:
             said = child.stderr.decode(errors="replace").splitlines()
             reason = said[-1] if said and child.returncode == 1 else "it is damaged"
-            raise ValueError(f"cannot read {path}: {reason}")
+            raise InputError(path, f"cannot be read: {reason}")
         return _files.read_npz(copy)

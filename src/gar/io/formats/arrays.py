@@ -12,12 +12,12 @@ import numpy as np
 from gar import _checks, _files
 from gar._checks import Array
 from gar._extras import require
+from gar.errors import InputError
 from gar.io import _text
 from gar.io._columns import Arrays, Column, as_list, listing
 from gar.io._options import Options
 from gar.io._units import fold, is_time, split_name
-from gar.io.formats._guarded import reading
-from gar.io.formats.matlab import read_mat
+from gar.io.formats._guarded import converted, reading
 
 _HDF5 = (".h5", ".hdf5", ".hdf")
 SUFFIXES = (".npy", ".npz", ".mat", *_HDF5)
@@ -42,7 +42,10 @@ def read(path: str, options: Options, wanted: Sequence[Column]) -> Arrays:
             return _columns(path, sets, options, wanted)
     size = _text.checked_size(path)
     if suffix == ".mat":
-        return _columns(path, read_mat(path), options, wanted)
+        with open(path, "rb") as file:
+            if file.read(10) == b"MATLAB 7.3":
+                require("pymatreader", extra="hdf5")
+        return _columns(path, converted(path), options, wanted)
     if suffix == ".npz":
         return _columns(path, _files.read_npz(path, skip_objects=True), options, wanted)
     with reading(path, "an .npy file"), open(path, "rb") as file:
@@ -59,14 +62,12 @@ def _columns(
             if values.dtype.kind in "fiub" and values.size:
                 variables.setdefault(re.sub(r"\{\d+\}", "", name), []).append(values)
     if not variables:
-        raise ValueError(f"{path} holds no arrays of real numbers; pickled objects are not read")
+        raise InputError(path, "holds no arrays of real numbers; pickled objects are not read")
     clock = _clock(path, variables, options.time)
     chosen = [name for name in map(str, wanted) if _find(variables, name) and name != clock]
     main = None
     if options.variable is not None or not chosen or len(chosen) < len(wanted):
-        others = {
-            name: arrays for name, arrays in variables.items() if name not in (clock, *chosen)
-        }
+        others = {name: x for name, x in variables.items() if name not in (clock, *chosen)}
         main = _main_variable(path, others, options.variable)
     times = _find(variables, clock) if clock else []
     samples = max(times[0].shape, default=1) if times else None
@@ -122,28 +123,26 @@ def _find(variables: Variables, wanted: str) -> list[Any]:
 def _clock(path: str, variables: Variables, time: Column | None) -> str | None:
     if time is not None:
         return time if isinstance(time, str) and _find(variables, time) else None
-    clocks = [name for name in variables if is_time(split_name(re.split("[./]", name)[-1])[0])]
+    clocks = [
+        name for name in variables if is_time(fold(split_name(re.split("[./]", name)[-1])[0]))
+    ]
     if len(clocks) > 1:
-        raise ValueError(f"{path} holds the times {listing(clocks)}; choose one with time=")
+        raise InputError(path, f"holds the times {listing(clocks)}", "choose one with {time}")
     return clocks[0] if clocks else None
 
 
 def _main_variable(path: str, variables: Variables, wanted: str | None) -> str:
     if wanted is None:
         series = [name for name, [first, *_] in variables.items() if first.size > 1]
-        matrices = [
-            name for name in series if variables[name][0].size not in variables[name][0].shape
-        ]
+        matrices = [n for n in series if variables[n][0].size not in variables[n][0].shape]
         if len(candidates := matrices or series) == 1:
             return candidates[0]
     elif _find(variables, str(wanted)):
         return str(wanted)
     held = listing(f"{name!r} {arrays[0].shape}" for name, arrays in variables.items())
-    lack = "" if wanted is None else f" has no variable {wanted!r} of numbers; it"
-    raise ValueError(
-        f"{path}{lack} holds {held or 'nothing else'}: "
-        "name the movement with variable=, or its vectors with columns= (a log's with positions=)"
-    )
+    lack = "" if wanted is None else f"has no variable {wanted!r} of numbers; it "
+    advice = "name the movement with {variable}, or its vectors as the columns to read"
+    raise InputError(path, f"{lack}holds {held or 'nothing else'}", advice)
 
 
 def _movements(
@@ -151,7 +150,7 @@ def _movements(
 ) -> list[Array]:
     """A variable as one (samples, columns) array for each movement."""
     if not 1 <= stored.ndim <= 3:
-        raise ValueError(f"{path}: {name!r} must have one to three axes, got shape {stored.shape}")
+        raise InputError(path, f"has {name!r} of shape {stored.shape}, not of one to three axes")
     _checks.size_within_limit(f"{path}: {name!r}", stored.shape)
     with reading(path, "a file of arrays"):
         array = np.asarray(stored)
@@ -166,10 +165,8 @@ def _movements(
     if transpose is None:
         transpose = width == samples != rows
         if samples not in (rows, width) and width > max(rows, _MOST_USUAL_COLUMNS):
-            raise ValueError(
-                f"{path} has {rows} rows of {width} columns; give transpose=True if time runs "
-                "along its rows, else transpose=False"
-            )
+            advice = "give {transpose:True} if time runs along its rows, else {transpose:False}"
+            raise InputError(path, f"has {rows} rows of {width} columns", advice)
     return [array.T if transpose else array]
 
 
@@ -180,7 +177,7 @@ def _axes(
     if options.axes is not None:
         given = re.split(r"[, ]+", ",".join(as_list(options.axes)).strip())
         if sorted(axes := [axis.removesuffix("s") for axis in given]) != sorted(_AXES):
-            raise ValueError(f"axes= must order {', '.join(_AXES)}; got {options.axes!r}")
+            raise InputError(None, f"got {given}", f"{{axes}} must order {listing(_AXES)}")
         return axes
     if options.transpose is not None:
         return ("movement", "column", "time") if options.transpose else _AXES
@@ -198,21 +195,19 @@ def _axes(
         return _AXES
     if time == 0 and matlab:
         return "time", "column", "movement"
-    raise ValueError(
-        f"{path}: {name!r} has shape {shape}; say what its axes are, as in "
-        "axes='time,column,movement' or axes='movement,time,column'"
-    )
+    advice = "order them, as in {axes:'time,column,movement'} or {axes:'movement,time,column'}"
+    raise InputError(path, f"has {name!r} with axes of lengths {shape}", advice)
 
 
 def _joined(path: str, name: str, parts: list[Array], lengths: list[int], clock: bool) -> Array:
     """A variable's movements end to end. Commands may lack the last sample of the positions."""
     if len(widths := {part.shape[1] for part in parts}) > 1:
-        raise ValueError(f"{path}: the movements in {name!r} differ in columns: {sorted(widths)}")
+        raise InputError(path, f"has movements of {sorted(widths)} columns in {name!r}")
     _text.within_limit(path, widths.pop(), _text.MAX_COLUMNS, "columns")
     spare = [length - len(part) for length, part in zip(lengths, parts, strict=False)]
     if len(parts) != len(lengths) or not set(spare) <= {0, 0 if clock else 1}:
-        remedy = "; name the right variable with time=, or ignore it with time=False" * clock
-        raise ValueError(
-            f"{path}: {name!r} has {sum(map(len, parts))} samples, not {sum(lengths)}{remedy}"
+        cause = f"has {sum(map(len, parts))} samples in {name!r}, not {sum(lengths)}"
+        raise InputError(
+            path, cause, "name the right one with {time}, or give {time:False}" * clock
         )
     return np.vstack([np.vstack([p, p[len(p) - n :]]) for p, n in zip(parts, spare, strict=True)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gar._extras import require
+from gar.errors import InputError
 from gar.io._columns import Arrays, Columns
 from gar.io._units import parse_unit
 from gar.io.formats._guarded import converted
@@ -14,13 +15,14 @@ def read(path: str) -> Arrays:
     require("ezc3d", extra="c3d")
     content = converted(path)
     points, rate = content["points"], float(content["rate"])  # (3, markers, frames)
-    markers = [label.strip() for label in content["labels"].tolist()][: points.shape[1]]
+    markers = content["labels"].tolist()[: points.shape[1]]
     if not markers or not rate > 0:
-        raise ValueError(f"{path} holds no markers, or no frame rate for them")
+        raise InputError(path, "holds no markers, or no frame rate for them")
     times = (content["first_frame"] + np.arange(points.shape[2])) / rate
     vectors = [points[axis, at] for at in range(len(markers)) for axis in range(3)]
     table = Arrays(path, ["time", *marker_columns(markers)], [times, *vectors])
-    table.units = ["s", *[parse_unit(str(content["unit"]))] * len(vectors)]
+    units = [parse_unit(unit) or unit or None for unit in content["units"].tolist()]
+    table.units = ["s", *(unit for unit in units[: len(markers)] for _ in "xyz")]
     name_markers(table, markers, first=1)
     return table
 

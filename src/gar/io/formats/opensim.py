@@ -10,8 +10,8 @@ import re
 import numpy as np
 
 from gar._checks import Array
-from gar._files import SIGNATURE, PathLike, atomic_write
-from gar.io._layout import Layout, find_dialect, find_layout, split_rows
+from gar.errors import InputError
+from gar.io._header import Header, find_dialect, find_header, split_rows
 from gar.io._options import Options
 from gar.io._table import Table
 from gar.io._text import read_lines
@@ -34,18 +34,15 @@ def read_motion(path: str, options: Options) -> Table:
     lines = read_lines(path, options.footer)
     end = next((at for at, line in enumerate(lines) if _starts(line, "endheader")), None)
     if end is None:
-        raise ValueError(f"{path} has no 'endheader' line, so it is not an OpenSim file")
-    layout = find_layout(path, lines, find_dialect(lines, end + 1), None, end + 1)
-    table = Table(path, lines, layout, options)
+        raise InputError(path, "has no 'endheader' line, so it is not an OpenSim file")
+    dialect = find_dialect(lines, end + 1)
+    table = Table(path, lines, find_header(path, lines, dialect, None, end + 1), options)
     header = "\n".join(map(fold, lines[:end]))
     flag = re.search(r"(?m)^(?:indegrees ?= ?|angles are in )(yes|no|degrees|radians)\b", header)
     degrees = flag and flag[1] in ("yes", "degrees")
-    table.unit_doubt = "states no unit, as the file has no inDegrees line"
+    table.unit_doubt = "it states no unit, as the file has no inDegrees line"
     if degrees:
-        table.unit_doubt = (
-            "is small enough for degrees, radians or metres, and OpenSim puts only pure rotations "
-            "in degrees"
-        )
+        table.unit_doubt = "it is in deg, rad or m: OpenSim puts only pure rotations in degrees"
     for column, stem in enumerate(table.stems):
         if table.units[column]:
             continue
@@ -77,14 +74,14 @@ def read_markers(path: str, options: Options) -> Table:
     dialect = find_dialect(lines, at + 2)
     head = [cells for _, cells in split_rows(path, lines[: at + 1], dialect, strict=False)]
     if len(head) < 3:
-        raise ValueError(f"{path} lacks the DataRate and Frame# rows of a .trc file")
+        raise InputError(path, "lacks the DataRate and Frame# rows of a .trc file")
     facts = dict(zip(map(fold, head[-3]), map(str.strip, head[-2]), strict=False))
     markers = [name.strip() for name in head[-1][2:] if name.strip()]
     names = ["frame", "time", *marker_columns(markers)]
     units = ["frames", "s", *[parse_unit(facts.get("units", ""))] * (3 * len(markers))]
     axes = any(_starts(line.lstrip(',;\t "'), "x") for line in lines[at + 1 : at + 2])
     # Exporters leave out the last cells of a row when those markers were not seen.
-    table = _Markers(path, lines, Layout(dialect, names, units, at + 1 + axes), options, True)
+    table = _Markers(path, lines, Header(dialect, names, units, at + 1 + axes), options, True)
     name_markers(table, markers, first=2)
     if re.fullmatch(r"\d{1,9}([.,]\d*)?", rate := facts.get("datarate", "")):
         table.rate = float(rate.replace(",", "."))
@@ -108,19 +105,3 @@ class _Markers(Table):
 
 def _starts(line: str, word: str) -> bool:
     return line.lstrip(' \t"').lower().startswith(word)
-
-
-def write_storage(path: PathLike, names: list[str], dt: float, values: Array, note: str) -> None:
-    """Write a `.sto` file of values in SI units, a row every `dt` seconds."""
-    header = [
-        f"{SIGNATURE}: positions and {note}",
-        "version=1",
-        f"nRows={len(values)}",
-        f"nColumns={len(names) + 1}",
-        "inDegrees=no",
-        "endheader",
-        "\t".join(["time", *("_".join(name.split()) for name in names)]),
-    ]
-    with atomic_write(path) as file:
-        file.write("\n".join([*header, ""]).encode(errors="backslashreplace"))
-        np.savetxt(file, np.column_stack([np.arange(len(values)) * dt, values]), "%.17g", "\t")

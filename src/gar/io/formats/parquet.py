@@ -13,13 +13,6 @@ from gar._extras import require
 from gar.io._columns import Arrays
 from gar.io.formats._guarded import reading
 
-_LEROBOT = {
-    "time": "timestamp",
-    "group": "episode_index",
-    "columns": "observation.state",
-    "commands": "action",
-}
-
 
 def read(path: str) -> Arrays:
     """Each plain column, and one for each element of a column of lists. Images are not read."""
@@ -44,9 +37,8 @@ def read(path: str) -> Arrays:
         if is_list(column.type):
             members = _elements(column.combine_chunks())
             labels = _element_names(features.get(name), len(members))
-            prefix = "" if labels and name == _LEROBOT["columns"] else f"{name}."
             families[name] = list(range(len(names), len(names) + len(members)))
-            names += [f"{prefix}{label}" for label in labels or range(len(members))]
+            names += [f"{name}.{label}" for label in labels or range(len(members))]
             vectors += members
         else:
             names.append(name)
@@ -54,9 +46,6 @@ def read(path: str) -> Arrays:
             vectors.append(vector.astype(float) if types.is_decimal(column.type) else vector)
     table = Arrays(path, names, vectors)
     table.families = families
-    if _LEROBOT["group"] in names:
-        known = {role: name for role, name in _LEROBOT.items() if name in (*names, *families)}
-        table.roles = {role: table.indices(name, role) for role, name in known.items()}
     return table
 
 

@@ -1,112 +1,84 @@
-"""`JointState` messages in ROS bags and MCAP files, and `JointTrajectory` messages as YAML."""
+"""Joints' states in ROS bags and MCAP files. `layouts.toml` lists the messages."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gar._checks import Array
 from gar._extras import require
-from gar._files import SIGNATURE, PathLike, atomic_write
-from gar._joint_names import joint_order
-from gar.io._columns import Arrays, Column, listing
-from gar.io._options import Options
+from gar.errors import InputError
+from gar.io._columns import Arrays, Meaning, listing
+from gar.io._layouts import LAYOUTS
 from gar.io.formats._guarded import reading
 
 SUFFIXES = (".bag", ".mcap", ".db3")
 
-_JOINT_STATE = "sensor_msgs/msg/JointState"
-_FIELDS = ("position", "velocity", "effort")
 
+def read(path: str, topic: str | None) -> Arrays:
+    """A row for each message, with positions under the joints' names and others as `effort.NAME`.
 
-def read(path: str, options: Options, wanted: Sequence[Column]) -> Arrays:
-    """A topic's `time`, positions under the joints' names, `velocity.NAME` and `effort.NAME`."""
+    Its times are `time`, from the first header stamp, the `stamp` itself, and `received`.
+    """
+    clocks, publishers = array("q"), defaultdict(list)
     # Several nodes may publish on one topic, each its own joints, and in any order.
-    publishers: dict[frozenset[str], dict[str, Any]] = {}
-    for stamp, message in _messages(path, options.topic):
-        if len(message.position) == len(message.name) > 0:
-            first = {"joints": list(message.name), "stamps": [], "values": []}
-            series = publishers.setdefault(frozenset(message.name), first)
-            order = [message.name.index(joint) for joint in series["joints"]]
-            values = np.full((len(_FIELDS), len(order)), np.nan)
-            for row, field in zip(values, _FIELDS, strict=True):
-                if len(given := getattr(message, field)) == len(order):
-                    row[:] = given[order]
-            series["stamps"].append(stamp)
-            series["values"].append(values.ravel())
-    if not publishers:
-        raise ValueError(f"{path} has no JointState message with positions")
-
-    def fitness(series: dict[str, Any]) -> tuple[int, bool, int, int]:
-        joints = series["joints"]
-        named = sum(column in joints for column in wanted)
-        whole = any(joint_order(joints, [name]) for name in options.joint_names)
-        return named, whole, len(joints), len(series["stamps"])
-
-    series = max(publishers.values(), key=fitness)
-    stamps, rows = np.unique(series["stamps"], return_index=True)
-    joints, n = series["joints"], len(series["joints"])
-    names = [*joints, *(f"{field}.{joint}" for field in _FIELDS[1:] for joint in joints)]
-    vectors = np.array(series["values"])[rows].T
-    table = Arrays(path, ["time", *names], [(stamps - stamps[0]) / 1e9, *vectors])
-    table.units = ["s", *[None] * len(names)]
-    table.counts_from_first_row = True
-    table.usual_unit = "rad"  # or m, which needs no conversion either
-    table.families = {f: list(range(1 + at * n, 1 + at * n + n)) for at, f in enumerate(_FIELDS)}
+    series: dict[Any, tuple[Any, Any]] = defaultdict(lambda: (array("q"), array("d")))
+    for row, (layout, received, message) in enumerate(_messages(path, topic)):
+        joints, stamp = tuple(getattr(message, layout["names"])), message.header.stamp
+        clocks.extend([stamp.sec * 10**9 + stamp.nanosec, received])
+        publishers[frozenset(joints)].append(row)
+        for family, (quantity, *fields) in layout["families"].items():
+            given = (attrgetter(f)(message) for f in fields if hasattr(message, f.split(".")[0]))
+            if (values := next((v for v in given if len(v) == len(joints)), None)) is not None:
+                series[family, quantity, joints][0].append(row)
+                series[family, quantity, joints][1].extend(values.tolist())
+    stamps, arrivals = np.array(clocks).reshape(-1, 2).T
+    columns: dict[Any, Any] = defaultdict(lambda: np.full(len(stamps), np.nan))
+    for (family, quantity, joints), (rows, values) in series.items():
+        for at, joint in enumerate(joints):
+            columns[family, quantity, joint][rows] = values[at :: len(joints)]
+    if not any(family == "position" for family, _, _ in columns):
+        raise InputError(path, "has no message with positions")
+    for rows in publishers.values():
+        if not stamps[rows].any():  # this node does not stamp its messages
+            stamps[rows] = arrivals[rows]
+    names = [joint if f == "position" else f"{f}.{joint}" for f, _, joint in columns]
+    times = [(stamps - stamps[0]) / 1e9, stamps / 1e9, (arrivals - arrivals[0]) / 1e9]
+    table = Arrays(path, ["time", "stamp", "received", *names], [*times, *columns.values()])
+    table.bare, table.units = list(table.names), [*"sss", *[None] * len(names)]
+    for at, (family, quantity, joint) in enumerate(columns, len(times)):
+        table.families.setdefault(family, []).append(at)
+        table.meanings[at] = Meaning(quantity, (joint,))
     table.roles = {"time": [0], "columns": table.families["position"]}
-    table.roles["commands"] = table.families["effort"]
+    table.usual_unit = "rad"  # or m, which needs no conversion either
+    table.epoch, table.sparse = stamps[0] / 1e9, True
     return table
 
 
-def _messages(path: str, topic: str | None) -> Iterator[tuple[int, Any]]:
-    """Each message with its stamp in ns, or the time of its recording if it has none."""
+def _messages(path: str, topic: str | None) -> Iterator[tuple[dict[str, Any], int, Any]]:
+    """Each message of one topic, after its layout and the time of its recording in ns."""
     highlevel = require("rosbags.highlevel", extra="ros")
     typesys = require("rosbags.typesys", extra="ros")
     # Bags from before ROS 2 Iron hold no definitions, but JointState has not changed.
-    store = typesys.get_typestore(typesys.Stores.ROS2_HUMBLE)
-    with (
-        reading(path, "a ROS bag"),
-        highlevel.AnyReader([Path(path)], default_typestore=store) as bag,
-    ):
-        states = [link for link in bag.connections if link.msgtype == _JOINT_STATE]
-        links = [c for c in states if topic is None or c.topic.strip("/") == topic.strip("/")]
-        if len({link.topic for link in links}) == 1:
-            for link, recorded, raw in bag.messages(links):
-                message = bag.deserialize(raw, link.msgtype)
-                stamp = message.header.stamp
-                yield stamp.sec * 10**9 + stamp.nanosec or recorded, message
-            return
-        others = listing(sorted({link.topic for link in bag.connections}))
-    if not states:
-        raise ValueError(f"{path} has no JointState messages; its topics are {others or 'none'}")
-    topics = listing(sorted({link.topic for link in states}))
-    raise ValueError(f"{path} has JointState messages on {topics}; name one with topic=")
-
-
-def write_trajectories(
-    path: PathLike, joints: list[str], dt: float, trajectories: Iterable[dict[str, Array]]
-) -> None:
-    """One YAML document, a `trajectory_msgs/JointTrajectory` of ROS 2, for each set of fields."""
-    yaml = require("yaml", extra="io")
-
-    def message(fields: dict[str, Array]) -> dict[str, Any]:
-        points = []
-        for step, row in enumerate(zip(*(v.tolist() for v in fields.values()), strict=True)):
-            seconds, rest = divmod(round(step * dt * 1e9), 10**9)
-            time = {"time_from_start": {"sec": seconds, "nanosec": rest}}
-            points.append(dict(zip(fields, row, strict=True)) | time)
-        return {"joint_names": joints, "points": points}
-
-    with atomic_write(path) as file:
-        file.write(f"# {SIGNATURE}\n".encode())
-        yaml.dump_all(
-            map(message, trajectories),
-            file,
-            getattr(yaml, "CSafeDumper", yaml.SafeDumper),
-            encoding="utf-8",
-            default_flow_style=None,
-            sort_keys=False,
-        )
+    store, kinds = typesys.get_typestore(typesys.Stores.ROS2_HUMBLE), LAYOUTS["messages"]
+    with reading(path, "a bag"), highlevel.AnyReader([Path(path)], default_typestore=store) as bag:
+        usable = [link for link in bag.connections if link.msgtype in kinds]
+        if not usable:
+            others = listing(sorted({link.topic for link in bag.connections})) or "none"
+            raise InputError(
+                path, f"has no JointState or controller state; its topics are {others}"
+            )
+        links = [c for c in usable if topic is None or c.topic.strip("/") == topic.strip("/")]
+        links = [link for link in links if link.msgtype == next(iter(kinds))] or links
+        if len({link.topic for link in links}) != 1:
+            topics = listing(sorted({link.topic for link in usable}))
+            raise InputError(path, f"has joints' states on {topics}", "name one with {topic}")
+        if (kind := links[0].msgtype) not in bag.typestore.types:
+            raise InputError(path, f"lacks the definition of {kind}", "record it as MCAP")
+        for link, received, raw in bag.messages(links):
+            yield kinds[kind], received, bag.deserialize(raw, link.msgtype)

@@ -38,28 +38,28 @@ def read_labels(
     for cell in dict.fromkeys(cells):
         if _key(cell) in blank or _key(cell) in declared:
             continue
-        where = table.where(cells.index(cell), column)
+        row = cells.index(cell)
         if classes:
-            raise ValueError(f"{where}: {cell!r} is in neither classes= nor unlabelled=")
+            advice = "add it to {classes} or {unlabelled}"
+            raise table.error(row, column, f"{cell!r} is not declared", advice)
         if _key(cell) == _key("-1") or is_missing(cell) or fold(cell) in ("nan", "unknown"):
-            raise ValueError(
-                f"{where}: {cell!r} often means unlabelled, but may be a class; "
-                f"give unlabelled={cell!r} if it is the former, else list all classes in classes="
-            )
+            cause = f"{cell!r} often means unlabelled, but may be a class"
+            advice = "give {unlabelled} if it is the former, else list all classes in {classes}"
+            raise table.error(row, column, cause, advice, unlabelled=cell)
     labels = _encode(table, column, blank)
-    name, found = f"{table.path}: column {table.label(column)}", len(labels.names)
+    found = len(labels.names)
     if found < 2:
         held = f"only the class {labels.names[0]!r}" if found else "no label"
-        raise ValueError(f"{name} has {held}; label rows of at least two classes")
+        raise table.error(None, column, f"it has {held}", "label rows of at least two classes")
     if not classes and found > max(_MOST_CLASSES, (labels.codes >= 0).sum() / 2):
-        raise ValueError(f"{name} has {found} different values, too many for classes; check label=")
+        raise table.error(None, column, f"{found} values are too many for classes", "check {label}")
     return labels
 
 
 def read_task_ids(table: Columns, column: int) -> Categories:
     ids = _encode(table, column, {_key("")})
     if ids.codes.min() < 0:
-        raise ValueError(f"{table.where(int(ids.codes.argmin()), column)}: the task is empty")
+        raise table.error(int(ids.codes.argmin()), column, "the task is empty")
     return ids
 
 

@@ -14,6 +14,7 @@ from statistics import mode
 from typing import NamedTuple
 
 from gar._extras import require
+from gar.errors import InputError
 from gar.io._columns import is_missing
 from gar.io._units import parse_unit
 
@@ -25,7 +26,7 @@ is_number = re.compile(
 ).fullmatch
 
 
-class Layout(NamedTuple):
+class Header(NamedTuple):
     """The columns' names and units, and how many lines lie above the data."""
 
     dialect: type[csv.Dialect]
@@ -49,9 +50,8 @@ def split_rows(
                 yield number, cells
             number = skip + reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
-            f"{path}, row {number}: a quote is misplaced or a cell is too long ({error})"
-        ) from None
+        cause = f"a quote is misplaced or a cell is too long ({error})"
+        raise InputError(path, cause, row=f"row {number}") from None
 
 
 def find_dialect(lines: list[str], skip: int = 0) -> type[csv.Dialect]:
@@ -72,14 +72,14 @@ def find_dialect(lines: list[str], skip: int = 0) -> type[csv.Dialect]:
     return Found
 
 
-def find_layout(
+def find_header(
     path: str, lines: list[str], dialect: type[csv.Dialect], header: int | None, skip: int = 0
-) -> Layout:
+) -> Header:
     """Lay out the table that begins after `skip` lines. `header` is as in `read_table`."""
     skip = header - 1 if header else skip
     head = list(islice(split_rows(path, lines, dialect, skip, strict=False), _HEAD_ROWS))
     if not head:
-        raise ValueError(f"{path} is empty" + (f" from row {skip + 1} on" if skip else ""))
+        raise InputError(path, "is empty" + (f" from row {skip + 1} on" if skip else ""))
     rows = [[cell.strip() for cell in cells] for _, cells in head]
     data = ([row for row in rows if any(map(is_number, row))] or rows)[-_SAMPLE_ROWS:]
     width = mode(map(len, reversed(data)))
@@ -89,11 +89,9 @@ def find_layout(
     first, named = _rows_of_names(rows, numeric, width) if header is None else (0, [0][:header])
     if not named:
         if header is None and width > 1 and _counts_columns(rows[first]):
-            raise ValueError(
-                f"{path}, row {head[first][0]} may number the columns or hold data; "
-                f"give header={head[first][0]} if it is a header, else header=0"
-            )
-        return Layout(dialect, [""] * width, [None] * width, head[first][0] - 1)
+            row, advice = head[first][0], "give {header} if it is a header, else {header:0}"
+            raise InputError(path, f"may number its columns in row {row}", advice, header=row)
+        return Header(dialect, [""] * width, [None] * width, head[first][0] - 1)
     at = max(named, key=lambda at: (_rank_as_header(rows[at], width), at))
     names = _names(rows[at], dialect, width)
     units: list[str | None] = [None] * len(names)
@@ -102,8 +100,8 @@ def find_layout(
         stated = _names(rows[at], dialect, width)[: len(names)]
         units[: len(stated)] = map(parse_unit, stated)
     if not rows[at + 1 :]:
-        raise ValueError(f"{path} has no rows of data below row {head[at][0]}")
-    return Layout(dialect, names, units, head[at + 1][0] - 1)
+        raise InputError(path, f"has no rows of data below row {head[at][0]}")
+    return Header(dialect, names, units, head[at + 1][0] - 1)
 
 
 def _rows_of_names(rows: list[list[str]], numeric: list[int], width: int) -> tuple[int, list[int]]:
