@@ -139,6 +139,7 @@ def test_resumed_training_equals_one_run(run):
         ("train -o new.npz --log reach.csv", "--commands"),
         ("train -o new.npz --log reach.csv --commands 1 --positions 2", "--command (torque"),
         (f"{REACH} --urdf robot.urdf --kp 3", "--kd"),
+        (f"{REACH} --periodic", "does not end where it starts; with --periodic"),
         (f"{REACH} --window 1", "two times"),
         ("train --resume arm.npz -o arm.npz", "--in-place"),
         ("train -o arm.npz --tasks 3", "--force"),
@@ -351,6 +352,15 @@ def test_columns_are_matched_to_joints_by_name(run, header):
     run("solve swapped.csv -l arm.npz --unit rad -o out.npz")
     with np.load("out.npz") as written:
         np.testing.assert_array_equal(written["targets"][0], rows[:, 1:])
+
+
+def test_a_files_weights_follow_their_joints_into_the_exports(run):
+    rows = np.loadtxt("reach.csv", delimiter=",", skiprows=1)
+    weights = np.c_[1 + rows[:, 0], 2 - rows[:, 0]]
+    header = ["t", "elbow", "shoulder", "shoulder weight", "elbow weight"]
+    gar.io.write_table("weighed.csv", header, np.c_[rows[:, [0, 2, 1]], weights].tolist())
+    run("solve weighed.csv -l arm.npz --unit rad -o out.csv")
+    np.testing.assert_allclose(gar.io.read_table("out.csv").numbers(header[3:]), weights)
 
 
 def predictions():

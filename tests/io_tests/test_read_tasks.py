@@ -85,6 +85,42 @@ def test_arrays_of_each_format_agree(tmp_path):
         assert_allclose(path[: steps + 1], Q[: steps + 1])
 
 
+@pytest.mark.parametrize("dt", [0.001, 0.01, 0.04])
+def test_via_points_and_windows_survive_resampling(log, dt):
+    via, window = (np.arange(101) == 29) * 5.0, T >= 0.8
+    tasks = read_tasks(
+        log(T, Q, window, via, header="t,q1,q2,q2 weight,weight_q1"), unit="rad", dt=dt
+    )
+    weights, t = tasks.weights[0], dt * np.arange(tasks.steps[0] + 1)
+    assert (weights[:, 0].sum(), weights[round(0.29 / dt), 0]) == (5, 5)
+    assert_allclose(weights[:, 1], t > 0.8 - 1e-9)
+
+
+def test_weights_are_found_by_exact_names_or_given(tmp_path, log):
+    np.savez(tmp_path / "a.npz", t=T, q=Q, weights=T)
+    for path, options in (
+        (tmp_path / "a.npz", {}),
+        (log(T, Q, T, header="t,q1,q2,Weight", name="b.csv"), {}),
+        (log(T, Q, T, header="t,q1,q2,w", name="c.csv"), {"weights": "w"}),
+    ):
+        assert_allclose(read_tasks(path, unit="rad", **options).weights[0], np.c_[T, T])
+    assert read_tasks(log(T, Q, T, header="t,q1,q2,weight [kg]"), unit="rad").weights is None
+    for name, option in ("w", "columns="), ("q1 weight", "weights="):
+        with pytest.raises(ValueError, match=option):
+            read_tasks(log(T, Q, T, header=f"t,q1,q2,{name}"), unit="rad")
+
+
+def test_a_cycle_is_filtered_and_resampled_without_ends(log):
+    path = log(T, np.sin(2 * np.pi * T + 1))
+    tasks = read_tasks(path, periodic=True, smooth=10, dt=0.004)
+    assert tasks.periodic
+    assert_allclose(tasks.targets[0, :, 0], np.sin(np.linspace(1, 1 + 2 * np.pi, 251)), atol=6e-4)
+    with pytest.raises(ValueError, match="steps=33"):
+        read_tasks(path, periodic=True, dt=0.03)
+    with pytest.raises(ValueError, match="does not end where it starts"):
+        read_tasks(path, periodic=True, window=(0, 0.9))
+
+
 def saved(save, *args, **arrays):
     save(file := io.BytesIO(), *args, **arrays)
     return file.getvalue()

@@ -28,6 +28,7 @@ FORMAT_OPTIONS = (
 FILE_OPTIONS = (
     *FORMAT_OPTIONS,
     *("columns", "window", "smooth", "initial", "centre", "scale", "start", "skip_unreadable"),
+    *("weights", "periodic"),
 )
 # gar's default gains and the integrator's stability both have this much to spare.
 _LONGEST_STEP = 1.25
@@ -60,6 +61,9 @@ def add_movement_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--columns", type=names, metavar="A,B", help="the joint positions or tip coordinates")
     add("--space", choices=list(DEFAULT_TOLERANCE), help="default: cartesian for lengths")
+    add("--weights", type=names, metavar="A,B", help="one column for all errors, or one for each")
+    add("--no-weights", dest="weights", action="store_const", const=[], help="ignore the file's")
+    add("--periodic", action="store_true", default=None, help="a cycle, ending on its first row")
     add("--pick", type=names, metavar="A,B", help="movements by name, pattern or range, as 0:4")
     add("--window", type=_window, metavar="FROM,TO", help="seconds to keep; an end may be empty")
     add("--duration", type=float, metavar="S", help="how long each movement is to take")
@@ -154,11 +158,14 @@ def _picked(tasks: Tasks, wanted: list[str]) -> list[int]:
 def _placed(tasks: Tasks, plant: Any, centre: Any, plane: str | None) -> Tasks:
     home = plant.tip(plant.home)
     paths, turns = np.split(tasks.targets, [3], axis=2)
-    width = paths.shape[2]
+    width, weights = paths.shape[2], tasks.weights
     if plane and (width, len(home)) != (2, 3):
         raise ValueError("--plane is for a path of two coordinates on a robot whose tip has three")
     if plane:
-        paths = paths @ np.eye(3)[["xyz".index(axis) for axis in plane]]
+        axes = np.eye(3)[["xyz".index(axis) for axis in plane]]
+        paths = paths @ axes
+        if weights is not None:  # leaving the plane counts wherever the path does
+            weights = weights @ axes + weights.max(axis=2, keepdims=True) * (1 - axes.sum(axis=0))
         centre = "home" if centre is None else centre
     elif width != len(home):
         spans = ", ".join(f"{span:.3g}" for span in np.ptp(paths, axis=1).max(axis=0))
@@ -177,7 +184,15 @@ def _placed(tasks: Tasks, plant: Any, centre: Any, plane: str | None) -> Tasks:
     moved = [path[: steps + 1] for path, steps in zip(paths, tasks.steps, strict=True)]
     labels = np.asarray(tasks.names).tolist()
     moving = False if tasks.moving is None else tasks.moving
-    return Tasks(moved, tasks.dt, space=tasks.space, start=tasks.start, names=labels, moving=moving)
+    return Tasks(
+        moved,
+        tasks.dt,
+        space=tasks.space,
+        start=tasks.start,
+        names=labels,
+        moving=moving,
+        weights=weights,
+    )
 
 
 @contextlib.contextmanager

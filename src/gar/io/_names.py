@@ -18,6 +18,7 @@ _QUANTITIES = {
     "command": "command|cmd|ctrl|action|^u(?=( [0-9]+)?$)",
     "other": f"feedforward torque{_OWN_WEIGHT}|velocity|vel|speed|qvel|dq|qd|v 0|acceleration|acc",
     "effort": f"torque{_OWN_WEIGHT}|tau|effort|moment|force",
+    "weight": "weights?",
     "wanted": "target|reference|expected",
     "position": _POSITION,
 }
@@ -42,6 +43,8 @@ def meaning(table: Columns, column: int) -> Meaning:
         if match := pattern.fullmatch(text):
             # Some robots have an axis U, and no speed or effort is in rad or m.
             if is_position and (quantity in ("other", "effort") or joint_key(text) == ("u",)):
+                break
+            if quantity == "weight" and table.units[column]:  # of a payload
                 break
             return Meaning(quantity, joint_key(match["joint"] or ""))
     return Meaning("", joint_key(text))

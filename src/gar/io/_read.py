@@ -15,11 +15,10 @@ from gar import _checks
 from gar._checks import Array
 from gar._files import PathLike
 from gar.errors import InputError
-from gar.io import _sampling
+from gar.io import _roles, _sampling
 from gar.io._columns import Column, as_list, listing
 from gar.io._options import WHOLE, Options, checked_window, optional_positive
 from gar.io._reader import Reader
-from gar.io._roles import pose_columns
 from gar.io._sampling import Recording
 from gar.io._units import ANGLES, LENGTHS
 from gar.tasks import DEFAULT_TOLERANCE, Tasks, step_count
@@ -42,6 +41,8 @@ def read_tasks(
     centre: ArrayLike | None = None,
     scale: float | None = None,
     start: ArrayLike | None = None,
+    weights: Column | Sequence[Column] | None = None,
+    periodic: bool = False,
     skip_unreadable: bool = False,
     **options: Any,
 ) -> Tasks:
@@ -77,6 +78,10 @@ def read_tasks(
         Enlarge each Cartesian movement about that centre.
     start : (n,) or (B, n) array, optional
         The starting joint positions of Cartesian movements, as in `Tasks`.
+    weights : names or positions, optional
+        One column for all coordinates, or one for each. The default is `weight` or `NAME weight`.
+    periodic : bool
+        Whether each movement is a cycle, whose last row repeats its first.
     skip_unreadable : bool
         Leave out, with a warning, each file or movement that cannot be read.
     **options
@@ -131,7 +136,7 @@ def read_tasks(
     recordings, names, first, timed = [], [], None, False
     for path, label in zip(files, stems if len(set(stems)) == len(stems) else files, strict=True):
         with _skipping(skip_unreadable, len(files) > 1):
-            reader = _opened(path, settings, columns, space, first)
+            reader = _opened(path, settings, columns, space, first, weights)
             if span != WHOLE and duration is not None and not reader.timed:
                 raise InputError(path, "has no times for a window", "give {dt}, not {duration}")
             for name, rows in (movements := reader.movements()).items():
@@ -153,6 +158,9 @@ def read_tasks(
 
     recordings, dt = _schedule(recordings, dt, duration, steps, timed)
     grids = _sampling.grids(recordings, dt)
+    stated: dict[str, Any] = {"weights": _weights(recordings, grids), "periodic": periodic}
+    if periodic:
+        recordings = [_sampling.looped(recording, dt) for recording in recordings]
     if smooth is not None:
         recordings = [_sampling.low_pass(recording, smooth) for recording in recordings]
     recordings = [_sampling.without_aliases(recording, dt) for recording in recordings]
@@ -163,9 +171,12 @@ def read_tasks(
         targets = [_place(path, centre, scale or 1.0) for path in targets]
     slopes, clear = zip(*map(_sampling.initial_velocity, recordings), strict=True)
     moving = np.array(clear) if initial == "auto" else np.full(len(clear), initial == "moving")
-    stated: dict[str, Any] = {"moving": moving}
+    if periodic:
+        targets, moving[:] = [np.vstack([path[:-1], path[:1]]) for path in targets], False
     if space == "joint":
-        stated = {"v0": np.array(slopes) * moving[:, None], "joint_names": first.names}
+        stated |= {"v0": np.array(slopes) * moving[:, None], "joint_names": first.names}
+    else:
+        stated["moving"] = moving
     return Tasks(targets, dt, space=space, start=start, names=names, **stated)
 
 
@@ -185,17 +196,23 @@ def read_joint_types(
 
 
 def _opened(
-    path: str, options: Options, columns: list[Any], space: str | None, first: Reader | None = None
+    path: str,
+    options: Options,
+    columns: list[Any],
+    space: str | None,
+    first: Reader | None = None,
+    weights: Any = None,
 ) -> Reader:
     """With its coordinates chosen, which must be those of the `first` file and get their order."""
-    reader = Reader(path, options, False, columns)
+    reader = Reader(path, options, False, columns, weights if columns else None)
     table = reader.table
-    pose = pose_columns(table, columns) if space in (None, "pose") else None
+    pose = _roles.pose_columns(table, columns) if space in (None, "pose") else None
     if space == "pose" and not pose:
         pose = table.indices(columns or table.roles.get("columns"), "columns")
         if len(pose) != 7:
             raise table.doubt("has no plain pose", "choose x, y, z, qx, qy, qz, qw with {columns}")
-    reader.choose(pose[:3] if pose else columns, turn=pose[3:] if pose else ())
+    others = table.indices(weights, "weights")
+    reader.choose(pose[:3] if pose else columns, others, pose[3:] if pose else ())
     first = first or reader
     ours, theirs = ([r.table.stems[at] for at in r.chosen] for r in (first, reader))
     if alike := sorted(ours) == sorted(theirs) == sorted(set(ours)):
@@ -208,7 +225,8 @@ def _opened(
         )
         cause = f"has {next(held)}, but {first.table.path} has {next(held)}"
         raise InputError(path, cause, "choose the same ones with {columns}")
-    reader.report()
+    reader.weights = _roles.weights(table, weights, reader.chosen[: 6 if pose else None])
+    reader.report(weights=dict.fromkeys(reader.weights))
     return reader
 
 
@@ -238,6 +256,19 @@ def _check_single(reader: Reader, rows: Array) -> None:
             if cells[near[0]] == cells[near[1]] != cells[near[2]] == cells[near[3]]:
                 advice = "list the columns that tell movements apart in {group}, or give {group:[]}"
                 raise table.error(near[2], column, "another movement seems to start here", advice)
+
+
+def _weights(recordings: list[Recording], grids: list[Array]) -> Array | None:
+    """(B, T + 1, 1 or d), with ones for a movement whose file has none."""
+    own = {k: r.weights for k, r in enumerate(recordings) if r.weights is not None}
+    if not own:
+        return None
+    weights = np.ones((len(grids), max(map(len, grids)), max(w.shape[1] for w in own.values())))
+    for k, values in own.items():
+        weights[k, : len(grids[k])] = _sampling.resample_weights(
+            recordings[k].times, values, grids[k]
+        )
+    return weights
 
 
 def _space(space: str | None, reader: Reader) -> str:

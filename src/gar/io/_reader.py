@@ -51,6 +51,7 @@ class Reader:
         if options.group is not None:
             self.keys = table.indices(options.group, "group")
         self.taken = self.keys + as_list(column)
+        self.weights: list[int] = []
         self.timed = column is not None or table.dt is not None
 
     def choose(self, columns: Any, others: Sequence[int] = (), turn: Sequence[int] = ()) -> None:
@@ -241,7 +242,15 @@ class Reader:
         for k, at in enumerate(signals):
             self.check_gaps(self.chosen[k], times, at, steps[k])
             columns.append(interpolate(seconds[at], self._in_si(k, rows[at], values[at, k]), grid))
-        return Recording(origin, grid, np.hstack(columns), (start, stop))
+        weights = None
+        if self.weights:
+            order = np.argsort(seconds, kind="stable")
+            weights = self.values(
+                self.weights, own := rows[order[np.searchsorted(seconds[order], grid)]]
+            )
+            for row, k in np.argwhere(~(weights >= 0)):
+                raise self.table.error(own[row], self.weights[k], "a weight must be 0 or more")
+        return Recording(origin, grid, np.hstack(columns), (start, stop), weights)
 
     def check_gaps(self, column: int, times: Times, at: Array, step: float) -> None:
         """Refuse to bridge more than `max_gap` between the samples `at` these places."""

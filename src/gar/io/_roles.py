@@ -100,7 +100,7 @@ def _named_after(
     """Each joint's one column, which has its name or adds a word such as `position` to it."""
     found: list[int] = []
     for joint in joints:
-        own = {at for at in free if table.stems[at] == fold(joint)}
+        own = {at for at in free if fold(joint) in (table.stems[at], fold(table.names[at]))}
         if not is_number(key := joint_key(joint)):
             own |= {at for at in left if joint_key(table.bare[at]) == key}
         if len(own) != 1:
@@ -222,6 +222,20 @@ def paired(table: Columns, sent: list[int], joints: list[int]) -> list[int] | No
         if len(sent) == 1 or (ours == sorted(sent) == sent and joints == sorted(joints))
         else None
     )
+
+
+def weights(table: Columns, given: Any, chosen: list[int]) -> list[int]:
+    """One column of weights for all the `chosen` columns, or one for each, or none."""
+    found = table.indices(given, "weights")
+    if given is None:
+        found = [at for at in range(len(table.names)) if meaning(table, at).quantity == "weight"]
+    if not found or (len(found) == 1 and (given is not None or not meaning(table, found[0]).joint)):
+        return found
+    own = paired(table, found, chosen) or (found if given is not None else [])
+    if len(own) == len(chosen) and all(meaning(table, at).joint for at in {*found} - {*own}):
+        return own
+    advice = "list one for all or one for each, as in {weights}, or give {weights:[]}"
+    raise table.doubt("does not say which weight is whose", advice, weights=table.keys(found))
 
 
 def kind_of(table: Columns, sent: list[int]) -> str | None:

@@ -28,6 +28,7 @@ class Recording:
     times: Array
     values: Array
     span: tuple[float, float]
+    weights: Array | None = None  # (n, 1 or d)
 
 
 def trim(recording: Recording) -> Recording:
@@ -108,6 +109,40 @@ def interpolate(times: Array, values: Array, grid: Array, waypoints: bool = Fals
     slopes = np.where(peak[:-2] | peak[1:-1] | peak[2:], slopes, np.clip(slopes, low, high))
     curve = CubicHermiteSpline(times, values, slopes)(grid)
     return np.where(peak.any(axis=0), curve, curve.clip(values.min(axis=0), values.max(axis=0)))
+
+
+def resample_weights(times: Array, weights: Array, grid: Array) -> Array:
+    """Linear between weights above zero. A via point or a window's end takes the nearest step."""
+    counted, dt = weights > 0, grid[1] - grid[0]
+    inside = np.transpose([np.interp(grid, times, own) > 1 - _ON_GRID for own in counted.T])
+    result = inside * np.transpose([np.interp(grid, times, own) for own in weights.T])
+    around = np.pad(counted, ((1, 1), (0, 0)), "edge")
+    rows, columns = np.nonzero(counted & ~(around[:-2] & around[2:]))
+    steps = (times[rows] - grid[0]) / dt
+    kept = (steps > -_ON_GRID) & (steps < len(grid))
+    # No trial can change its start, so a weight that comes later must stay later.
+    nearest = np.clip(steps.round(), steps > _ON_GRID, len(grid) - 1).astype(int)
+    np.maximum.at(result, (nearest[kept], columns[kept]), weights[rows, columns][kept])
+    return result
+
+
+def looped(recording: Recording, dt: float) -> Recording:
+    """A cycle between two more, so that no filter or spline meets an end."""
+    (start, stop), period = recording.span, span_of(recording)
+    first, last = resample(recording, np.array(recording.span))
+    if (np.abs(last - first) > 1e-6 * np.ptp(recording.values, axis=0)).any():
+        advice = "with {periodic:True}, repeat the first row as the last"
+        raise InputError(recording.origin, "does not end where it starts", advice)
+    if abs((count := step_count(period, dt)) * dt - period) > _ON_GRID * dt:
+        cause = f"has a cycle of {period:g} s, which is no whole number of steps"
+        raise InputError(recording.origin, cause, "give {steps} in place of {dt}", steps=count)
+    inner = np.abs(recording.times - (start + stop) / 2) < period / 2 - _ON_GRID * dt
+    times, values = (
+        np.r_[start, recording.times[inner]],
+        np.vstack([first, recording.values[inner]]),
+    )
+    times = (times + period * np.arange(-1, 2)[:, None]).ravel()
+    return replace(recording, times=times, values=np.tile(values, (3, 1)))
 
 
 def on_grid(times: Array, grid: Array) -> bool:

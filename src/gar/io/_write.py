@@ -27,6 +27,7 @@ RESULT_FORMATS = (".csv", ".npz", ".mat", ".yaml", ".yml", ".sto", ".mot")
 TRIAL_FORMATS = (".csv", ".yaml", ".yml")
 
 _NO_SIGNALS = "is a JointTrajectory, which has no field for signals, nor for spare commands"
+_POSE_ERRORS = [*"xyz", "turn x", "turn y", "turn z"]
 _MOST_MAT_BYTES = 2**31  # for each variable
 
 
@@ -92,7 +93,7 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
     labels = Labels.of_result(result, matched(tasks, plant, result), plant)
     names, units, errors = labels.coordinates, labels.coordinate_units, result.max_error
     if tasks.space == "pose":
-        names, units = [*"xyz", "turn x", "turn y", "turn z"], ["m"] * 3 + ["rad"] * 3
+        names, units = _POSE_ERRORS, ["m"] * 3 + ["rad"] * 3
         errors = errors / np.repeat([1, LEVER], 3)
     worst = _headings(names, "max error", units)
     columns: dict[str, Any] = {
@@ -208,6 +209,9 @@ def _write_samples(path: PathLike, result: Result, tasks: Tasks, labels: Labels)
     if result.total_commands is not None:
         totals = _headings(labels.commands, labels.total_meaning, labels.command_units)
         series.append((totals, result.total_commands))
+    if tasks.weights is not None:
+        names = _POSE_ERRORS if tasks.space == "pose" else labels.coordinates
+        series.append(([f"{name} weight" for name in names], tasks.weights))
 
     def blocks() -> Iterator[Array]:
         for task, steps in enumerate(result.steps):
@@ -314,6 +318,8 @@ def _arrays(result: Result, tasks: Tasks, plant: Any, labels: Labels) -> dict[st
         "status": result.status.astype(str),
         "reason": result.reason.astype(str),
         "targets": tasks.targets,
+        "weights": tasks.weights,
+        "periodic": tasks.periodic,
         "q0": q0,
         "v0": np.zeros_like(q0) if tasks.v0 is None else tasks.v0,
         "names": np.array(labels.tasks),

@@ -65,8 +65,13 @@ def _columns(
         raise InputError(path, "holds no arrays of real numbers; pickled objects are not read")
     clock = _clock(path, variables, options.time)
     chosen = [name for name in map(str, wanted) if _find(variables, name) and name != clock]
-    main = None
-    if options.variable is not None or not chosen or len(chosen) < len(wanted):
+    main, all_found = None, 0 < len(chosen) == len(wanted)
+    chosen += [
+        name
+        for name in variables
+        if fold(name) in ("weight", "weights") and variables[name][0].size > 1
+    ]
+    if options.variable is not None or not all_found:
         others = {name: x for name, x in variables.items() if name not in (clock, *chosen)}
         main = _main_variable(path, others, options.variable)
     times = _find(variables, clock) if clock else []
