@@ -159,6 +159,19 @@ def test_a_mistake_is_named_and_changes_nothing(run, command, said):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_two_updates_of_one_library_at_once_both_count(run):
+    run("train -o few.npz --tasks 3")
+    command = [
+        sys.executable,
+        "-m",
+        "gar",
+        *shlex.split("train --resume few.npz --in-place --tasks 40"),
+    ]
+    with subprocess.Popen(command) as one, subprocess.Popen(command) as other:
+        assert (one.wait(), other.wait()) == (0, 0)
+    assert gar.Library.load("few.npz").tasks_seen == 83
+
+
 def test_only_results_are_replaced_unasked(run):
     outputs = " ".join(f"-o out.{suffix}" for suffix in ("csv", "npz", "mat", "yaml", "sto"))
     for _ in range(2):

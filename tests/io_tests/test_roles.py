@@ -107,6 +107,8 @@ def test_listed_commands_follow_their_positions_into_the_joints_order(log):
     options = {"positions": ["b", "a"], "commands": ["left", "right"], "joint_names": ["a", "b"]}
     assert_allclose(read_log(path, **options).commands, U[:-1, [1, 0]])
     assert_allclose(read_log(path, command="signal", **options).commands, U[:-1, :2])
+    with pytest.raises(gar.InputError, match=r"positions=\['b', 'a'\]"):
+        read_log(path, **options | {"positions": None})
 
 
 def test_signals_need_not_be_as_many_as_the_outputs_nor_in_their_units(log):

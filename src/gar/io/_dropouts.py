@@ -6,7 +6,7 @@ import numpy as np
 
 from gar._checks import Array
 
-_PLACEHOLDERS = (0, 99, 999, 9999, 99_999, 999_999, 9_999_999)
+_PLACEHOLDERS = np.array([0.0, 99, 999, 9999, 99_999, 999_999, 9_999_999])
 _NO_POSITION = 1e15  # Optotrak, for one, writes -3.7e28
 # A placeholder is told from a real sample by a leap this many times the largest ordinary step,
 # of which there must be enough to judge by.
@@ -15,8 +15,8 @@ _LEAP, _FEWEST_STEPS = 4, 8
 
 def placeholders(values: Array) -> Array:
     """Which of the (samples, d) values are runs of 0, -999 or the like, reached by a leap."""
-    suspect = np.isin(np.abs(values), _PLACEHOLDERS) | (np.abs(values) > _NO_POSITION)
     found = np.abs(values) > _NO_POSITION
+    suspect = (np.abs(values) == _PLACEHOLDERS[:, None, None]).any(axis=0) | found
     # Even a point at rest does not visit the origin in all its coordinates, and come back.
     whole = suspect.all(axis=1) & (values.shape[1] > 1)
     for at in np.flatnonzero(suspect.any(axis=0)):

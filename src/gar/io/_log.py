@@ -141,7 +141,13 @@ def choose_commands(
         # Two lists that the user wrote go side by side, unless the joints' names say otherwise.
         order = joint_order(table.bare_of(sent), table.bare_of(joints))
         order = order or [listed.index(at) for at in joints if listed]
-        sent = [sent[k] for k in order] or _roles.paired(table, sent, joints) or sent
+        own = [sent[k] for k in order] or _roles.paired(table, sent, joints)
+        if not own and joints != sorted(joints):
+            advice, example = "list the joints beside them, as in {positions}", sorted(joints)
+            raise table.doubt(
+                "does not name each command's joint", advice, positions=table.keys(example)
+            )
+        sent = own or sent
     for at in set(sent) & {*joints, *reader.taken}:
         raise table.error(None, at, "it is used twice", "check {commands} and {positions}")
     unit = unit and known_unit("command_unit", unit.removesuffix("/s"), POSITIONS | RAW)

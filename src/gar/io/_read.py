@@ -245,13 +245,16 @@ def _skipping(skip: bool, one_of_several: bool) -> Iterator[None]:
 
 def _check_single(reader: Reader, rows: Array) -> None:
     """Without times, only a leap where some label changes shows that a new movement began."""
-    table, values = reader.table, reader.positions(rows)
+    table = reader.table
+    if not (labels := sorted(set(range(len(table.names))) - {*reader.taken, *reader.chosen})):
+        return
+    values = reader.positions(rows)
     steps = np.linalg.norm(np.diff(values, axis=0), axis=1)
     around = np.maximum(steps[:-2], steps[2:])
     extent = np.linalg.norm(np.nanmax(values, axis=0) - np.nanmin(values, axis=0))
     for leap in np.flatnonzero(steps[1:-1] > np.maximum(4 * around, extent / 4))[:1]:
         near = rows[leap : leap + 4]
-        for column in sorted(set(range(len(table.names))) - {*reader.taken, *reader.chosen}):
+        for column in labels:
             cells = table.cells(column)
             if cells[near[0]] == cells[near[1]] != cells[near[2]] == cells[near[3]]:
                 advice = "list the columns that tell movements apart in {group}, or give {group:[]}"

@@ -211,20 +211,24 @@ class Reader:
     def recording(self, origin: str, times: Times, window: Window = WHOLE) -> Recording:
         """The positions that cover a window on the file's clock. Only those are judged."""
         (rows, seconds, zero), values = times, self.positions(times.rows)
-        signals = [self.samples(times, *pair) for pair in zip(self.chosen, values.T, strict=True)]
+        # Columns without a blank share their samples, which are then checked just once.
+        width, blank = len(self.chosen), np.isnan(values).any()
+        parts = [slice(k, k + 1) for k in range(width)] if blank else [slice(0, width)]
+        columns = [self.chosen[part.start] for part in parts]
+        signals = [self.samples(times, *pair) for pair in zip(columns, values.T, strict=False)]
         if len(few := min(signals, key=len)) < 2:
             raise InputError(origin, f"has one sample, {self.table.place(rows[few[0]])}, not two")
         steps = [float(np.median(np.diff(seconds[at]))) for at in signals]
         start, stop = _clip(origin, times, window, min(steps))
-        wanted = (start <= seconds) & (seconds <= stop)
         begins, ends = max(seconds[at[0]] for at in signals), min(seconds[at[-1]] for at in signals)
-        for column, at, own, step in zip(self.chosen, signals, values.T, steps, strict=True):
-            self.table.check_blank(column, rows[np.isnan(own) & wanted])
+        for k, (column, at) in enumerate(zip(columns, signals, strict=True) if blank else ()):
+            wanted = (start <= seconds) & (seconds <= stop)
+            self.table.check_blank(column, rows[np.isnan(values[:, k]) & wanted])
             # What is missing before the first sample or after the last can only be left out.
             padded = bool(self.table.splits) and np.isnan(values[at[-1] + 1 :]).all()
             early, late = seconds[at[0]] - start, 0 if padded else stop - seconds[at[-1]]
-            slack = self.options.max_gap or (3 * max(steps) if self.table.sparse else 0.999 * step)
-            if max(early, late) > slack and not self.raw:
+            slack = 3 * max(steps) if self.table.sparse else 0.999 * steps[k]
+            if max(early, late) > (self.options.max_gap or slack) and not self.raw:
                 kept = tuple(float(f"{zero + end:.13g}") for end in (begins, ends))
                 row = rows[0] if early > late else rows[min(at[-1] + 1, len(rows) - 1)]
                 advice = "leave it out with {window} or {max_gap}"
@@ -234,14 +238,16 @@ class Reader:
             raise InputError(origin, "has no time at which all positions are known")
         signals = [covering(seconds, at, start, stop, min(steps)) for at in signals]
         # The times are those of the densest signal, with the rows in which it drops out.
-        own = seconds[signals[lead := int(np.argmax(list(map(len, signals))))]]
-        inner = seconds[(own[0] < seconds) & (seconds < own[-1])]
-        gaps = np.diff(own)[np.searchsorted(own, inner) - 1]
-        grid = np.union1d(own, inner[gaps > _MISSED * steps[lead]])
-        columns = []
-        for k, at in enumerate(signals):
-            self.check_gaps(self.chosen[k], times, at, steps[k])
-            columns.append(interpolate(seconds[at], self._in_si(k, rows[at], values[at, k]), grid))
+        grid = seconds[signals[lead := max(range(len(parts)), key=lambda k: len(signals[k]))]]
+        if blank:
+            inner = seconds[(grid[0] < seconds) & (seconds < grid[-1])]
+            gaps = np.diff(grid)[np.searchsorted(grid, inner) - 1]
+            grid = np.union1d(grid, inner[gaps > _MISSED * steps[lead]])
+        known = np.empty((len(grid), width))
+        for part, column, at, step in zip(parts, columns, signals, steps, strict=True):
+            self.check_gaps(column, times, at, step)
+            own = np.hstack([self._in_si(k, rows[at], values[at, k]) for k in range(width)[part]])
+            known[:, part] = interpolate(seconds[at], own, grid) if blank else own
         weights = None
         if self.weights:
             order = np.argsort(seconds, kind="stable")
@@ -250,7 +256,7 @@ class Reader:
             )
             for row, k in np.argwhere(~(weights >= 0)):
                 raise self.table.error(own[row], self.weights[k], "a weight must be 0 or more")
-        return Recording(origin, grid, np.hstack(columns), (start, stop), weights)
+        return Recording(origin, grid, known, (start, stop), weights)
 
     def check_gaps(self, column: int, times: Times, at: Array, step: float) -> None:
         """Refuse to bridge more than `max_gap` between the samples `at` these places."""

@@ -63,9 +63,9 @@ def positions(
 
 
 def positions_in_doubt(table: Columns, likely: list[int], raw: bool, cause: str) -> ValueError:
-    words = {at: set(words_of(table.bare[at])) for at in likely}
+    words = {at: set(joint_key(table.bare[at])) for at in likely}
     measured = [at for at in likely if raw and words[at] & MEASURED]
-    example = table.keys(measured or [at for at in likely if not words[at] & NO_JOINT] or likely)
+    example = table.keys(measured or [at for at in likely if not words[at] & NO_JOINT])
     if likely and all(meaning(table, at).quantity == "effort" for at in likely):
         cause = "holds forces or torques, but no positions"
     option = "positions" if raw else "columns"
@@ -115,8 +115,9 @@ def _evident(
     """Plain names such as `q1,q2` or `x,y`, or else joints that a unit or a command vouches for."""
     meanings = {at: meaning(table, at) for at in free}
     driven = {joint for quantity, joint in meanings.values() if quantity in _KINDS}
+    possible = [at for at in left if meanings[at].quantity in ("", "position")]
     commanded = [
-        at for at in left if meanings[at].joint in driven and not is_number(meanings[at].joint)
+        at for at in possible if meanings[at].joint in driven and not is_number(meanings[at].joint)
     ]
     named = [at for at in left if meanings[at].quantity == "position"]
     numbered = [at for at in named if is_number(meanings[at].joint)]
@@ -132,7 +133,7 @@ def _evident(
         twice = any(within(a, b) for i, a in enumerate(keys) for b in keys[:i] + keys[i + 1 :])
         numbers = [key[-1] for key in keys if key and key[-1].isdecimal()]
         plain = not (twice or NO_JOINT & set(words) or len(set(numbers)) < len(numbers))
-    plain = plain and all(meanings[at].quantity in ("", "position") for at in found)
+    plain = plain and set(found) <= set(possible)
     if any(meanings[at].quantity in _KINDS for at in left):
         commanded = []  # one more command has a joint somewhere
     if not plain or (found != left and not (raw and found in (numbered, axes, commanded))):
