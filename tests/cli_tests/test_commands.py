@@ -124,7 +124,7 @@ def test_resumed_training_equals_one_run(run):
         (f"{REACH} --learn --save-library arm.npz", "--in-place"),
         (f"{REACH} -o absent/out.csv", "no folder"),
         (f"{REACH} -o out.xlsx", "must end in"),
-        (f"{REACH} --max-trials 0", "--max-trials must be"),
+        (f"{REACH} --max-trials 0", "--max-trials: expected"),
         (f"{REACH} --gravity on", "--urdf"),
         (f"{REACH} --urdf robot.urdf --gravity none", "--any-joint-names"),
         (f"{REACH} --urdf robot.urdf --lock upper", "joint=position"),
@@ -139,6 +139,7 @@ def test_resumed_training_equals_one_run(run):
         ("train -o new.npz --log reach.csv", "--commands"),
         ("train -o new.npz --log reach.csv --commands 1 --positions 2", "--command (torque"),
         (f"{REACH} --urdf robot.urdf --kp 3", "--kd"),
+        (f"{REACH} --periodic", "does not end where it starts; with --periodic"),
         (f"{REACH} --window 1", "two times"),
         ("train --resume arm.npz -o arm.npz", "--in-place"),
         ("train -o arm.npz --tasks 3", "--force"),
@@ -156,6 +157,19 @@ def test_a_mistake_is_named_and_changes_nothing(run, command, said):
     assert said in record["error"]
     assert said in record["stderr"]
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_two_updates_of_one_library_at_once_both_count(run):
+    run("train -o few.npz --tasks 3")
+    command = [
+        sys.executable,
+        "-m",
+        "gar",
+        *shlex.split("train --resume few.npz --in-place --tasks 40"),
+    ]
+    with subprocess.Popen(command) as one, subprocess.Popen(command) as other:
+        assert (one.wait(), other.wait()) == (0, 0)
+    assert gar.Library.load("few.npz").tasks_seen == 83
 
 
 def test_only_results_are_replaced_unasked(run):
@@ -252,7 +266,7 @@ def test_learning_is_saved_only_on_request(run):
     solve = f"{LETTERS} --centre home -l few.npz --method additive --tol 0.01"
     before = Path("few.npz").read_bytes()
     failed = run(f"{solve} -o best.csv", 1)
-    assert re.search("task 0, 1: .*teach it with --learn", failed["stderr"])
+    assert re.search("task 0, 1: .*\\(see --method, --learn\\)", failed["stderr"])
     assert Path("best.csv").exists()
     assert run(f"{solve} --learn")["learned"]["admitted"] == 2
     assert Path("few.npz").read_bytes() == before
@@ -351,6 +365,15 @@ def test_columns_are_matched_to_joints_by_name(run, header):
     run("solve swapped.csv -l arm.npz --unit rad -o out.npz")
     with np.load("out.npz") as written:
         np.testing.assert_array_equal(written["targets"][0], rows[:, 1:])
+
+
+def test_a_files_weights_follow_their_joints_into_the_exports(run):
+    rows = np.loadtxt("reach.csv", delimiter=",", skiprows=1)
+    weights = np.c_[1 + rows[:, 0], 2 - rows[:, 0]]
+    header = ["t", "elbow", "shoulder", "shoulder weight", "elbow weight"]
+    gar.io.write_table("weighed.csv", header, np.c_[rows[:, [0, 2, 1]], weights].tolist())
+    run("solve weighed.csv -l arm.npz --unit rad -o out.csv")
+    np.testing.assert_allclose(gar.io.read_table("out.csv").numbers(header[3:]), weights)
 
 
 def predictions():

@@ -28,6 +28,7 @@ FORMAT_OPTIONS = (
 FILE_OPTIONS = (
     *FORMAT_OPTIONS,
     *("columns", "window", "smooth", "initial", "centre", "scale", "start", "skip_unreadable"),
+    *("weights", "periodic"),
 )
 # gar's default gains and the integrator's stability both have this much to spare.
 _LONGEST_STEP = 1.25
@@ -51,7 +52,7 @@ def add_format_arguments(group: Any) -> None:
     add("--variable", metavar="NAME", help="the array in an .npz, .mat or HDF5 file")
     add("--transpose", action=either_way, help="whether an array is (columns, samples)")
     add("--axes", metavar="A,B,C", help="of an array, as in time,column,movement")
-    add("--topic", metavar="NAME", help="the JointState topic of a bag")
+    add("--topic", metavar="NAME", help="the topic of a bag")
     add_table_arguments(group)
 
 
@@ -60,6 +61,9 @@ def add_movement_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--columns", type=names, metavar="A,B", help="the joint positions or tip coordinates")
     add("--space", choices=list(DEFAULT_TOLERANCE), help="default: cartesian for lengths")
+    add("--weights", type=names, metavar="A,B", help="one column for all errors, or one for each")
+    add("--no-weights", dest="weights", action="store_const", const=[], help="ignore the file's")
+    add("--periodic", action="store_true", default=None, help="a cycle, ending on its first row")
     add("--pick", type=names, metavar="A,B", help="movements by name, pattern or range, as 0:4")
     add("--window", type=_window, metavar="FROM,TO", help="seconds to keep; an end may be empty")
     add("--duration", type=float, metavar="S", help="how long each movement is to take")
@@ -119,8 +123,9 @@ def read_movements(arguments: argparse.Namespace, plant: Any) -> Tasks:
         raise ValueError("--plane is for Cartesian movements, not joint positions")
     try:
         tasks = tasks.for_joints(plant.joint_names or None)
-    except ValueError:
+    except gar.InputError as error:
         if not getattr(arguments, "any_joint_names", False):
+            error.advice = "name each after its joint, or keep their order with {any_joint_names}"
             raise
         tasks.joint_names = None
     if tasks.targets.shape[2] != plant.n_joints:
@@ -153,11 +158,14 @@ def _picked(tasks: Tasks, wanted: list[str]) -> list[int]:
 def _placed(tasks: Tasks, plant: Any, centre: Any, plane: str | None) -> Tasks:
     home = plant.tip(plant.home)
     paths, turns = np.split(tasks.targets, [3], axis=2)
-    width = paths.shape[2]
+    width, weights = paths.shape[2], tasks.weights
     if plane and (width, len(home)) != (2, 3):
         raise ValueError("--plane is for a path of two coordinates on a robot whose tip has three")
     if plane:
-        paths = paths @ np.eye(3)[["xyz".index(axis) for axis in plane]]
+        axes = np.eye(3)[["xyz".index(axis) for axis in plane]]
+        paths = paths @ axes
+        if weights is not None:  # leaving the plane counts wherever the path does
+            weights = weights @ axes + weights.max(axis=2, keepdims=True) * (1 - axes.sum(axis=0))
         centre = "home" if centre is None else centre
     elif width != len(home):
         spans = ", ".join(f"{span:.3g}" for span in np.ptp(paths, axis=1).max(axis=0))
@@ -176,16 +184,24 @@ def _placed(tasks: Tasks, plant: Any, centre: Any, plane: str | None) -> Tasks:
     moved = [path[: steps + 1] for path, steps in zip(paths, tasks.steps, strict=True)]
     labels = np.asarray(tasks.names).tolist()
     moving = False if tasks.moving is None else tasks.moving
-    return Tasks(moved, tasks.dt, space=tasks.space, start=tasks.start, names=labels, moving=moving)
+    return Tasks(
+        moved,
+        tasks.dt,
+        space=tasks.space,
+        start=tasks.start,
+        names=labels,
+        moving=moving,
+        weights=weights,
+    )
 
 
 @contextlib.contextmanager
-def placement_advice(arguments: argparse.Namespace, plant: Any) -> Iterator[None]:
+def placement_advice(arguments: argparse.Namespace, plant: Any, tasks: Tasks) -> Iterator[None]:
     """Add to the error for an unreachable path how to bring it within reach."""
     try:
         yield
     except ValueError as error:
-        if not str(error).startswith("unreachable point"):
+        if tasks.space != "cartesian" or _within_reach(plant, tasks):
             raise
         home = ",".join(f"{x:.3g}" for x in plant.tip(plant.home).round(3) + 0.0)
         if arguments.centre == "home":
@@ -193,3 +209,12 @@ def placement_advice(arguments: argparse.Namespace, plant: Any) -> Iterator[None
         else:
             move = f"Move it into the workspace with --centre home (that is, --centre {home})"
         raise ValueError(f"{error}. {move}, or shrink it with --scale") from None
+
+
+def _within_reach(plant: Any, tasks: Tasks) -> bool:
+    points = tasks.targets[:, :: max(1, tasks.targets.shape[1] // 20)]
+    try:
+        plant.inverse_kinematics(points.reshape(-1, points.shape[2]))
+    except ValueError:
+        return False
+    return True
