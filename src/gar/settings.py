@@ -8,16 +8,12 @@ class Settings:
     """`bench/ablations.py` shows what each mechanism earns, and `docs/method.md` has the sources."""
 
     # Choosing among models
-    loss_memory: float = (
-        0.7  # the weight that earlier trials keep in a model's loss, at each new one
-    )
+    loss_memory: float = 0.7  # the weight that earlier trials keep in a model's loss, at each new one
     worst_loss: float = 2.5  # that one trial adds, so that a single wild miss is soon forgiven
     dormant_loss: float = 3.0  # behind the leader, at which a model sits trials out to save time
     negligible_miss: float = 0.3  # tolerances: predictions that are both this near are equally good
     logged_misses: int = 32  # the newest trials that choice and trust look back on
-    first_inverse: float = (
-        0.5  # of its miss that counts against the inverse model, before any forecast
-    )
+    first_doubts: tuple[float, ...] = (0.5, 1, 2, 3)  # the weight of each fit's error, until then
     batch_lead: float = 1.5  # the loss by which another model must lead to take a batch from it
     founded_movements: int = 24  # after which the inverse model is refitted only between tasks
 
@@ -29,6 +25,9 @@ class Settings:
     forward_rows: int = 2500  # and at most about this many nodes, which bounds the time
     noise_floor: float = 0.03  # tolerances: on exact data a fit would chase effects far below this
     prior_floor: float = 5e-4  # keeps a family that no trial has excited from being ruled out
+    unseen_size: float = 10.0  # of a product at the movement's scale, over what one would expect
+    unseen_slope: float = 0.3  # and of each further difference of it
+    product_range: float = 5.0  # deviations of a signal, beyond which its products level off
     residual_width: float = 2.0  # samples, beyond which a residual counts as slow and not as noise
     anchor_memory: float = 0.6  # the weight that an older trial keeps as a guide, at each new one
 
@@ -38,33 +37,23 @@ class Settings:
     nodes_per_radian: float = 4.0  # of the movement's mean frequency, if it is
     replans: int = 3  # linearisations of a nonlinear model
     interior_steps: int = 30  # of the bounded solver, which usually needs ten
-    roughness_price: float = 0.05  # tolerances, that a command's change by its own size must buy
-    distance_price: float = (
-        1e-3  # of its distance from rest, beside that: it settles spare commands
-    )
-    step_price: float = 0.0  # of a step's roughness, for each squared tolerance that is missed
+    roughness_price: float = 1.0  # tolerances, that a command's change by its own size must buy
+    distance_price: float = 1e-3  # of its distance from rest, beside that: it settles spare commands
+    step_price: float = 0.05  # of a step's roughness, for each squared tolerance that is missed
     caution: float = 1.0  # the weight of the model's uncertainty; 1 gives the expected cost
     first_caution: float = 0.01  # the same in a first guess, which has no trial to fall back on
     free_weight: float = 1e-6  # of the mean weight, which keeps free samples near the path
     joint_trace: float = 0.02  # of the joints' error in a task of the tip, so that none drifts
     feedback_room: float = 0.03  # of a command limit, that is left for the plant's own controller
-    rejoining: float = (
-        0.45  # the share of a trial in which a wrong start is brought back to the path
-    )
+    rejoining: float = 0.45  # the share of a trial in which a wrong start is brought back to the path
     target_smoothing: float = 0.3  # tolerances that a rough target may be smoothed by
-    roughness: float = (
-        0.5  # the power of its fourth differences over its second; white noise has 11.7
-    )
-    target_leap: float = (
-        8.0  # times its largest ordinary change of speed: no machine can follow that
-    )
+    roughness: float = 0.5  # the power of its fourth differences over its second; white noise has 11.7
+    target_leap: float = 8.0  # times its largest ordinary change of speed: no machine can follow that
     cycles: tuple[int, int] = (6, 1000)  # the fewest cycles and steps in which a plant is to settle
 
     # Probes
     first_probe: float = 0.025  # of a command's range
-    gentler_force: float = (
-        0.1  # of that, in a whole trial of forces, which a plant integrates twice
-    )
+    gentler_force: float = 0.1  # of that, in a whole trial of forces, which a plant integrates twice
     first_unbounded: float = 1e-6  # where it has no range: a guess that is wrong on the safe side
     first_steps: int = 10  # too few for an arm to fall far; half as many where a fall is certain
     louder: tuple[float, ...] = (5.0, 30.0, 1000.0)  # growth: within limits, unheard, and heard
@@ -74,21 +63,19 @@ class Settings:
     clear_answer: float = 0.008  # of the wanted travel: less may not have left a dead zone
     clear_signal: float = 8.0  # deviations of the sensor's noise
     rows_per_command: int = 8  # samples of probes, before a model is fitted
+    enough_probes: int = 4  # or this many probes, where each must be short
     most_probes: int = 10
 
     # Trust. The room is the distance that a trial may leave the box around its path.
     risk_allowed: float = 0.5  # of the room, that a trial may be in danger of straying
     drift_allowed: float = 0.2  # of the room, within which a trial has kept near its path
     deviations: float = 2.0  # of the model's uncertainty, that count as risk
-    first_surprise: float = (
-        0.25  # the share of the commands that a model of probes is taken to miss
-    )
+    first_surprise: float = 0.25  # the share of the commands that a model of probes is taken to miss
     changed_load: float = 2.0  # the same, for a library that this plant has not yet borne out
     self_regulating: float = 1.8  # growth of the response to a steady push; an integrator has 2
-    amplitude_growth: tuple[float, float] = (
-        3.0,
-        16.0,
-    )  # of commands, after a poor and an exact forecast
+    amplitude_growth: tuple[float, float] = (3.0, 16.0)  # of commands, after a poor and an exact forecast
+    unheld_growth: float = 4.0  # the most, where the command that holds the plant is not known
+    broken_promise: float = 20.0  # tolerances: if a first plan expects more, others are tried
     longest_leap: float = 4.0  # of a trial's length, over the part that has kept near the path
     least_leap: float = 1.25  # the same, at least
     nearly_all: float = 0.8  # of a movement's steps: stopping short of the rest would waste a trial
@@ -99,9 +86,7 @@ class Settings:
     # Tolerances
     tolerated_share: float = 0.05  # of a movement: the default is never more, whatever the unit
     tolerated_part: float = 0.2  # of one output's own travel, where its unit may be another
-    negligible_travel: float = (
-        0.02  # of the tolerance: an output whose part is less is standing still
-    )
+    negligible_travel: float = 0.02  # of the tolerance: an output whose part is less is standing still
     least_size: float = 20.0  # tolerances: the size of a movement that is smaller than this
     finest_precision: float = 1e-6  # of that size, where the tolerance is zero
     clear_error: float = 3.0  # tolerances, beyond which a travel or an overshoot is real
@@ -146,18 +131,14 @@ class Settings:
     # The inverse model's step
     mixed_trials: int = 8  # of a task
     mixing_windows: int = 16  # in which a movement's samples are averaged
-    mixing_ridge: float = (
-        0.004  # of a trial's squared error: keeps the weights from extrapolating far
-    )
+    mixing_ridge: float = 0.004  # of a trial's squared error: keeps the weights from extrapolating far
     curvature: float = 10.0  # how fast distant trials lose weight,
     doubtful_curvature: float = 150.0  # and how much faster under a poor model
     model_precision: float = 25.0  # where every trial has strayed, the model outweighs them
     linear_range: float = 0.03  # an error beyond which only the start of a trial is good evidence
     falling_growth: float = 2.5  # of the response to a steady push, beyond which mixing is causal
     good_gain: float = 0.36  # of the best cost: a trial that leaves more has that growth tested
-    friction_at_goal: float = (
-        0.5  # the share of friction taken from the goal, since a trial's chatters
-    )
+    friction_at_goal: float = 0.5  # the share of friction taken from the goal, since a trial's chatters
     settled_sharing: float = 0.1  # an error below which spare commands change as little as they can
     correction_priors: tuple[float, ...] = (96.0, 192.0, 0.2, 0.2, 700.0, 4800.0)  # see steps.pyx
     forgetting: float = 0.4  # the weight that earlier trials keep in the correction
@@ -166,9 +147,7 @@ class Settings:
     friction_corner: float = 0.02  # of the typical speed
     quickest_instability: float = 0.05  # of a movement's duration: a quicker one is the fit's error
     batch_nodes: int = 50  # at which the batch path plans
-    replanned_move: float = (
-        0.05  # of the movement's size: a plan that moves its goal more is redone
-    )
+    replanned_move: float = 0.05  # of the movement's size: a plan that moves its goal more is redone
     furthest_plan: float = 1.0  # and beyond this from the target, the model no longer holds
 
     # The inverse fit: samples
@@ -179,36 +158,18 @@ class Settings:
     most_rows: int = 5000  # in all, which bounds the time of a fit
     piece: int = 128  # resolutions in each piece of a long recording
     most_pieces: int = 312
-    mixed_pieces: int = (
-        128  # with spare commands, whose lag and release need finer rows to tell apart
-    )
+    mixed_pieces: int = 128  # with spare commands, whose lag and release need finer rows to tell apart
     noise_share: float = 0.1  # of the accelerations that smoothing may leave as noise
     resolutions_in_a_movement: int = 25  # in the time over which its velocity changes
     end_margin: int = 4  # resolutions left out at the end of a record, whose future is unknown
-    noisier: float = (
-        10.0  # than the others, and moving no more than this many times that: an idle record
-    )
-    least_scale: float = (
-        0.3  # of the liveliest joint's: a joint that kept still is expected to move later
-    )
+    noisier: float = 10.0  # than the others, and moving no more than this many times that: an idle record
+    least_scale: float = 0.3  # of the liveliest joint's: a joint that kept still is expected to move later
 
     # The inverse fit: variables
     direction_corners: tuple[float, ...] = (0.03, 0.15)  # of the typical speed
-    hysteresis_travels: tuple[float, ...] = (
-        0.003,
-        0.03,
-        0.2,
-    )  # of the range: backlash and stiction, seals, materials
+    hysteresis_travels: tuple[float, ...] = (0.003, 0.03, 0.2)  # of the range: backlash and stiction, seals, materials
     memories: tuple[int, ...] = (10, 40)  # slow lags, such as creep and heat
-    narrow_windows: tuple[int, ...] = (
-        -2,
-        -1,
-        1,
-        2,
-        3,
-        4,
-        5,
-    )  # for resonances; later ones for what the delay misses
+    narrow_windows: tuple[int, ...] = (-2, -1, 1, 2, 3, 4, 5)  # for resonances; later ones for what the delay misses
     wide_windows: tuple[int, ...] = (-10, -6, -2, 2, 6, 10)
     wide: int = 4  # for zeros, which reach far back and ahead
 
@@ -220,38 +181,19 @@ class Settings:
     ample_samples: int = 1500  # of the priors; with more samples one update will do
     explained: float = 0.001  # relative error at which the sampling of the movement dominates
     terms_per_joint: int = 60  # the most products that are grown; a seven-joint arm needs them all
-    grown_gain: float = (
-        0.5  # the share of the series' error that grown terms may leave, to be preferred
-    )
-    posture_gain: tuple[float, ...] = (
-        0.2,
-        0.55,
-    )  # and the series, of having none, under a controller: one joint, or more
+    grown_gain: float = 0.5  # the share of the series' error that grown terms may leave, to be preferred
+    posture_gain: tuple[float, ...] = (0.2, 0.55)  # and the series, of having none, under a controller: one joint, or more
     growth_movements: int = 3  # before which none are, on an arm of many joints
     growth_rounds: int = 10
     lightest_inertia: float = 0.02  # of the heaviest: a lighter direction gets no more emphasis
-    slowness_gain: float = (
-        0.6  # the share of the error that a delay and lag may leave, to be chosen
-    )
+    slowness_gain: float = 0.6  # the share of the error that a delay and lag may leave, to be chosen
     holding_share: float = 0.05  # of the efforts, that posture alone must need to count as a hold
-    dead_zones: tuple[float, ...] = (
-        0.1,
-        0.2,
-        0.4,
-        0.7,
-        1.2,
-    )  # that are tried, over the commands' RMS
+    dead_zones: tuple[float, ...] = (0.1, 0.2, 0.4, 0.7, 1.2)  # that are tried, over the commands' RMS
     dead_zone_gain: float = 0.8  # the share of the error that a dead zone may leave, to be believed
     window_doubt: float = 0.003  # the error that a window of unit weight is charged
-    prior_strength: float = (
-        0.005  # in determined weights: it keeps an untried family from being ruled out
-    )
-    quiet: float = (
-        0.05  # of the larger commands: a piece with less says little of how good the fit is
-    )
-    retry_weight: float = (
-        0.3  # a difference of two trials may count as a record with this share of the error
-    )
+    prior_strength: float = 0.005  # in determined weights: it keeps an untried family from being ruled out
+    quiet: float = 0.05  # of the larger commands: a piece with less says little of how good the fit is
+    retry_weight: float = 0.3  # a difference of two trials may count as a record with this share of the error
     given_up: int = 8
     suspect: float = 0.03  # trials of an unsolved movement, and their weight until they fit
     pruning_records: int = 32  # with fewer, a term that earns nothing may only be untried
@@ -265,38 +207,22 @@ class Settings:
     finest_stroke: int = 2000  # in a log, for that count
     short_chain: int = 3  # joints, up to which all of a chain's terms can be tried at once
     term_gain: float = 0.08  # of the squared error, that each term must remove to stay
-    unusual_price: float = (
-        16.0  # and this many times that, if a rigid arm with friction has no such term
-    )
-    sound_error: float = (
-        0.05  # of a fit that needs no more smoothing, which would only blur its friction
-    )
-    smoothing_gain: float = (
-        0.9  # the share of the error that twice the smoothing may leave, to be chosen
-    )
+    unusual_price: float = 16.0  # and this many times that, if a rigid arm with friction has no such term
+    sound_error: float = 0.05  # of a fit that needs no more smoothing, which would only blur its friction
+    smoothing_gain: float = 0.9  # the share of the error that twice the smoothing may leave, to be chosen
     most_smoothing: float = 0.2  # of the time over which a velocity changes
 
     # Changes of the plant
     change_evidence: int = 50  # the F ratio that counts as a change
     fewest_compared: int = 8  # pieces
-    least_scatter: float = (
-        0.03  # of their balance, so that exact records do not make any step a change
-    )
-    movements_per_joint: int = (
-        2  # after the first, that a changed plant needs for a model of its own
-    )
-    old_weight: float = (
-        3e-05  # of what came before it: more would bias a model of twenty new movements
-    )
+    least_scatter: float = 0.03  # of their balance, so that exact records do not make any step a change
+    movements_per_joint: int = 2  # after the first, that a changed plant needs for a model of its own
+    old_weight: float = 3e-05  # of what came before it: more would bias a model of twenty new movements
 
     # The forward fit, as the prior of an arm's inertia
-    coupled_joints: int = (
-        3  # with fewer, plain probes excite every direction, and trials need not creep
-    )
+    coupled_joints: int = 3  # with fewer, plain probes excite every direction, and trials need not creep
     rigid_misfit: float = 0.3  # the share of the accelerations that it may leave unexplained
-    heaviest_inertia: float = (
-        500.0  # over the lightest: it cannot tell heavier directions from immovable
-    )
+    heaviest_inertia: float = 500.0  # over the lightest: it cannot tell heavier directions from immovable
 
 
 SETTINGS = Settings()

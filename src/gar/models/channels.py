@@ -79,17 +79,23 @@ class Channels:
     """
 
     def __init__(
-        self, trials: Sequence[Signals], wanted: Signals, plant: Description, nonlinear: bool
+        self, trials: Sequence[Signals], wanted: Signals, plant: Description, products: str
     ) -> None:
         outputs = np.vstack([trial.outputs for trial in (*trials, wanted)])
         inputs = np.vstack([trial.inputs for trial in trials])
         self._output_centre, self._input_centre = outputs.mean(axis=0), inputs.mean(axis=0)
         self.output_scale, self.input_scale = _spread(outputs), _spread(inputs)
+        # Products are scaled for the commands that the wanted movement is likely to need.
+        seen = np.vstack([trial.outputs - trial.start for trial in trials])
+        further = signals.rms(wanted.outputs - wanted.start, 0) / (signals.rms(seen, 0) + 1e-300)
+        self.input_scale *= np.clip(np.median(further), 1, 1e3)
         speeds = np.vstack([np.diff(trial.outputs, axis=0) for trial in (*trials, wanted)])
         self._speed_scale = np.maximum(signals.rms(speeds, 0) / self.output_scale, 1e-3)
         # A known rest is an exact equilibrium, which the equation is then written about.
         self._balanced = all(trial.rest is not None for trial in trials)
-        self._nonlinear = nonlinear
+        self._nonlinear = products
+        starts = np.mean([trial.start for trial in trials], axis=0)
+        self._usual_start = (starts - self._output_centre) / self.output_scale
         n, k, m = outputs.shape[1], inputs.shape[1], plant.n_commands
         self._coupled = max(n, m) <= _FULLY_COUPLED
         self._paired = n == m and plant.command != "signal" or plant.feedback is not None
@@ -100,7 +106,7 @@ class Channels:
         own, rows = np.eye(n, dtype=bool), []  # each: a channel, its kind, its lags, its equations
         for j in range(n):
             rows.append((j, "output", rich[: SETTINGS.poles], own[j]))
-            if nonlinear:
+            if "y" in products:
                 rows.append((j, "other output", _BRIEF, ~own[j]))
         for j in range(k):
             if self._coupled or not (self._paired or j >= m):
@@ -114,9 +120,9 @@ class Channels:
         for j in range(n):
             users = own[j] | self._coupled
             rows.append((n + k + 1 + j, "start", _BRIEF if self._balanced else rich[:6], users))
-        self.count = 2 * n + k + 1
+        self.step, self.count = n + k, 2 * n + k + 1
         zeros = np.zeros((1, n)), np.zeros((1, n)), np.zeros((1, k))
-        for kind, (values, lags) in self._products(*zeros).items() if nonlinear else ():
+        for kind, (values, lags) in self._products(*zeros).items():
             for j in range(values.shape[1]):
                 users = own[j] if values.shape[1] == n and not self._coupled else own.any(axis=0)
                 rows.append((self.count, kind, lags, users))
@@ -130,6 +136,9 @@ class Channels:
             for _, kind, lags, users in rows
         ]
         self.families = np.hstack(families)
+        # A product that has hardly varied must not be free to take any weight.
+        orders = np.concatenate([np.arange(len(lags)).clip(0, 2) for _, _, lags, _ in rows])
+        self.least = (self.owners > self.step) * SETTINGS.unseen_size * SETTINGS.unseen_slope**orders
 
     def _products(self, y: Array, v: Array, u: Array) -> dict[str, tuple[Array, tuple[int, ...]]]:
         """Static functions of (S, n) outputs, speeds and inputs, by kind, with their lags."""
@@ -141,8 +150,10 @@ class Channels:
             i, j = np.nonzero(np.triu(pairs) if a is b else pairs)
             return a[:, i] * b[:, j]
 
-        v, u = v / self._speed_scale, u[:, : self._m]
-        return {
+        # Far from the trials a power would grow without bound, so each signal levels off there.
+        most = SETTINGS.product_range
+        y, v, u = (most * np.tanh(x / most) for x in (y, v / self._speed_scale, u[:, : self._m]))
+        kinds = {
             "uu": (times(u, u) if self._paired or self._coupled else u * u, _COARSE),
             "uuu": (u**3, _COARSE[:3]),
             "uuuu": (u**4, _COARSE[:2]),
@@ -153,8 +164,9 @@ class Channels:
             "yv": (times(y, v), _BRIEF[:2]),
             "vv": (times(v, v), _BRIEF[:1]),
             "vu": (times(v, u), _BRIEF[:1]),
-            "friction": (np.tanh(v / 0.1), _BRIEF[:2]),
+            "v": (np.tanh(v / 0.1), _BRIEF[:2]),  # friction
         }
+        return {kind: x for kind, x in kinds.items() if {*kind} <= {*self._nonlinear}}
 
     def _scaled(self, trial: Signals) -> tuple[Array, Array, Array]:
         """Outputs, speeds and inputs at each node, after a first row of their values at rest."""
@@ -168,7 +180,7 @@ class Channels:
         """The (S, C) channels less their values at rest, those, and (S, n) second differences."""
         y, v, u = self._scaled(trial)
         step = np.minimum(np.arange(len(u)), 1.0)[:, None]
-        parts = [y[:-1], u, step, step * y[0]]
+        parts = [y[:-1], u, step, step * (y[0] - self._usual_start)]
         if self._nonlinear:
             parts += [values for values, _ in self._products(y[:-1], v[:-1], u).values()]
         z = np.hstack(parts)

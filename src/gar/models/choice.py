@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from gar import signals
-from gar._checks import Array
 from gar.models import forward, inverse
 from gar.models.protocol import Experience, Model
 from gar.settings import SETTINGS
@@ -18,7 +17,8 @@ from gar.trials import Record
 MODELS: dict[str, Callable[[Experience], Model | None]] = {
     "inverse": inverse.fit,
     "linear": forward.fit,
-    "nonlinear": functools.partial(forward.fit, nonlinear=True),
+    "curved": functools.partial(forward.fit, products="u"),
+    "nonlinear": functools.partial(forward.fit, products="uyv"),
     "unhinted": functools.partial(forward.fit, hinted=False),
 }
 INCUMBENT = "inverse"  # of a log whose trials were never foreseen, as after training in blocks
@@ -55,28 +55,20 @@ class Contest:
         most = self._losses[leader] + SETTINGS.dormant_loss
         return [name for name in names if self._losses[name] <= most and self._fit(name)]
 
-    def winner(self) -> Model:
-        names = [name for name in self._last or () if name in MODELS]
-        for name in sorted(names, key=self._losses.__getitem__):
-            if model := self._fit(name):
-                return model
-        # With no trial foreseen yet, only the fit can speak, which flatters a model of many terms.
-        names = self._awake()
-        if len(names) > 1 and self._experience.log:
-            misses = self.misses(self._experience.log[-1])
-            doubt = {"inverse": SETTINGS.first_inverse, "nonlinear": 3.0, "unhinted": 1e6}
-            names.sort(key=lambda k: (misses[k] + SETTINGS.negligible_miss) * doubt.get(k, 1))
-        return self._fit(names[0])
+    def ranked(self) -> Iterator[tuple[str, Model]]:
+        """From the best. Only a model that foresaw the latest trial may lead."""
+        names = sorted((k for k in MODELS if k in (self._last or ())), key=self._losses.__getitem__)
+        if not any(map(self._fit, names)):
+            names = self._awake()
+            if len(names) > 1 and self._experience.log:
+                # With no trial foreseen yet only the fit can speak, which flatters many terms.
+                misses = self.misses(self._experience.log[-1])
+                doubt = dict(zip(MODELS, SETTINGS.first_doubts, strict=False))
+                names.sort(key=lambda k: (misses.get(k, 0) + SETTINGS.negligible_miss) * doubt.get(k, 1e6))
+        return ((name, model) for name in names if (model := self._fit(name)))
 
-    def misses(self, trial: Record, expected: Array | None = None) -> dict[str, float]:
-        """By how many tolerances each model that is in the running misses a trial.
-
-        The winner planned it, so what it `expected` is its prediction.
-        """
+    def misses(self, trial: Record) -> dict[str, float]:
+        """By how many tolerances each model that is in the running misses a trial."""
         errors = {name: self._fit(name).miss(trial) for name in self._awake()}
-        if expected is not None:
-            winner = self.winner()
-            for name in errors:
-                if winner is self._fit(name) and winner.closed_form:
-                    errors[name] = (trial.movement - expected[: len(trial.movement)])[1:]
-        return {k: float(signals.rms(x / self._experience.tolerances)) for k, x in errors.items()}
+        tolerances = self._experience.tolerances
+        return {k: float(signals.rms(x / tolerances)) for k, x in errors.items() if len(x)}

@@ -19,7 +19,7 @@ import numpy as np
 from gar import _core, signals
 from gar._checks import Array
 from gar.models.channels import LAGS, Channels, Signals, sampled
-from gar.models.forward_fit import fit_output
+from gar.models.forward_fit import Terms, filtered_by, fit_output
 from gar.models.protocol import Experience, Linearisation, Point
 from gar.settings import SETTINGS
 from gar.trials import Record, Role
@@ -28,11 +28,12 @@ from gar.trials import Record, Role
 class Fit(NamedTuple):
     channels: Channels
     theta: Array  # (1 + D, n, C, L): the estimate, then departures from it
-    disturbance: Array  # (S, n)
+    poles: list[Array]  # of each output
+    disturbance: Array  # (S, n), of the outputs
     error: float
 
 
-def fit(experience: Experience, nonlinear: bool = False, hinted: bool = True) -> Forward | None:
+def fit(experience: Experience, products: str = "", hinted: bool = True) -> Forward | None:
     """A `hinted` model takes stated gains at their word, and any other learns the controller."""
     plant = experience.plant
     if not (hinted or plant.feedback is not None):
@@ -45,10 +46,10 @@ def fit(experience: Experience, nonlinear: bool = False, hinted: bool = True) ->
         trials = _latest(experience.log, plant, step)
         wanted = sampled(experience.coming[0], plant, step)
         return (
-            _fit(trials, Channels(trials, wanted, plant, nonlinear), experience) if trials else None
+            _fit(trials, Channels(trials, wanted, plant, products), experience) if trials else None
         )
 
-    found = experience.memo(("forward", nonlinear, hinted, step), fitted)
+    found = experience.memo(("forward", products, hinted, step), fitted)
     return None if found is None else Forward(experience, found, plant, step)
 
 
@@ -78,17 +79,20 @@ def _fit(trials: list[Signals], channels: Channels, experience: Experience) -> F
     same = np.equal.outer(*[[trial.movement for trial in trials]] * 2)
     floors = SETTINGS.noise_floor * experience.tolerances / channels.output_scale
     theta = np.zeros((1 + SETTINGS.draws, targets.shape[2], channels.count, len(LAGS)))
-    disturbance, errors = np.zeros(targets[:, 0].shape), []
+    disturbance, errors, poles = np.zeros(targets[:, 0].shape), [], []
     for i, families in enumerate(channels.families):
         used = np.flatnonzero(families >= 0)
         own = channels.basis[used] * (channels.owners[used] == i)[:, None]
-        weights, disturbance[:, i], error = fit_output(
-            design[:, :, used], targets[:, :, i], lengths, same, families[used], own, floors[i]
+        step = int(np.flatnonzero(channels.owners[used] == channels.step)[0])
+        terms = Terms(families[used], own, channels.least[used], step)
+        weights, roots, disturbance[:, i], error = fit_output(
+            design[:, :, used], targets[:, :, i], lengths, same, terms, floors[i]
         )
         each = weights[:, :, None] * channels.basis[used]
         np.add.at(theta[:, i], (slice(None), channels.owners[used]), each)
         errors.append(error)
-    return Fit(channels, theta, disturbance, float(signals.rms(np.array(errors))))
+        poles.append(roots)
+    return Fit(channels, theta, poles, disturbance, float(signals.rms(np.array(errors))))
 
 
 class Forward:
@@ -100,17 +104,31 @@ class Forward:
         self._carried = self._carried_residuals()
 
     def _carried_residuals(self) -> Array:
-        """(1 + D, S, n): what the equation is expected to leave over in this task's next trial."""
-        known, (_, theta, disturbance, _) = self._known, self._fit
-        carried = np.zeros((len(theta), known.nodes, theta.shape[1]))
-        carried[0, : len(disturbance)] = disturbance[: known.nodes]
-        sums, totals = np.zeros(carried.shape), np.zeros((known.nodes, 1))
-        for trial, share in zip(known.trials, known.shares, strict=True):
-            if share > 1e-3 * totals[: max(len(trial.commands) - 1, 1)].min() and share:
-                residuals = self._residuals(sampled(trial, self._plant, self._step))
-                sums[:, : residuals.shape[1]] += share * residuals
-                totals[: residuals.shape[1]] += share
-        return np.where(totals > 0, sums / (totals + 1e-300), carried)
+        """(1 + D, S, n): what the equation is expected to leave over in this task's next trial.
+
+        That is the mean of the task's own trials, and beyond them the repeating disturbance. They
+        are joined as errors of the outputs, since a cut in a noisy residual would act as a kick.
+        """
+        known, (_, theta, poles, disturbance, _) = self._known, self._fit
+        nodes, n = known.nodes, len(poles)
+        errors = np.zeros((nodes, len(theta), n))
+        errors[:, 0] = disturbance[np.minimum(np.arange(nodes), len(disturbance) - 1)]
+        sums, totals = np.zeros(errors.shape), np.zeros(nodes)
+        for k in np.argsort(-known.shares).tolist():
+            trial, share = known.trials[k], known.shares[k]
+            if share > 1e-3 * totals[max(int(len(trial.commands) / known.stride) - 1, 0)]:
+                left = self._residuals(sampled(trial, self._plant, self._step)).swapaxes(0, 1)
+                for i in range(n * bool(len(left))):
+                    sums[: len(left), :, i] += share * filtered_by(left[:, :, i], poles[i])
+                totals[: len(left)] += share
+        if seen := np.count_nonzero(totals):
+            own = sums[:seen] / totals[:seen, None, None]
+            errors[seen:] += own[-1] - errors[seen - 1]
+            errors[:seen] = own
+        for i in range(n):
+            taps = np.atleast_1d(np.poly(poles[i]).real)
+            errors[:, :, i] = np.transpose([np.convolve(x, taps)[:nodes] for x in errors[:, :, i].T])
+        return errors.swapaxes(0, 1)
 
     def _residuals(self, trial: Signals) -> Array:
         channels, theta = self._fit[:2]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gar import _core, signals
@@ -9,21 +11,26 @@ from gar._checks import Array
 from gar.models.channels import LAGS
 from gar.settings import SETTINGS
 
+_MARGINAL = 1.005  # a pole up to this size may be a fitted integrator
+
+
+class Terms(NamedTuple):
+    """The P features of one output's equation."""
+
+    families: Array  # (P,): those of a family share a prior
+    own: Array  # (P, L): their taps on the output itself
+    least: Array  # (P,): the size that each is taken to have at least, over that of a unit step
+    step: int  # which of them is that step
+
 
 def fit_output(
-    design: Array,
-    targets: Array,
-    lengths: Array,
-    same: Array,
-    families: Array,
-    own: Array,
-    floor: float,
-) -> tuple[Array, Array, float]:
-    """The (1 + D, P) weights and draws, the (S,) repeating disturbance, and the relative error.
+    design: Array, targets: Array, lengths: Array, same: Array, terms: Terms, floor: float
+) -> tuple[Array, Array, Array, float]:
+    """The (1 + D, P) weights and draws, the poles, the (S,) repeating disturbance of the output,
+    and the relative error.
 
     `design` is (S, K, P) and `targets` (S, K), for K trials of these `lengths`. `same` marks pairs
-    of trials of one movement, `own` gives each feature's (P, L) taps on the output itself, and
-    `floor` is the least noise that is worth believing.
+    of trials of one movement, and `floor` is the least noise that is worth believing.
 
     A residual has three parts: one that every trial shares at that time, one that the trials of a
     movement share, and noise. Each family of features has a prior variance that follows the
@@ -32,59 +39,72 @@ def fit_output(
     steps, count, width = design.shape
     rows = np.concatenate([design, targets[:, :, None]], axis=2)
     present = np.arange(steps)[:, None] < lengths
-    families = np.unique(families, return_inverse=True)[1]
-    precision, noise = np.ones(families.max() + 1), None
-    covariance, shared, poles = np.eye(count) + same, 0.0, np.array([SETTINGS.first_pole] * 2)
+    families = np.unique(terms.families, return_inverse=True)[1]
+    precision, noise = np.ones(families.max() + 1), 1e-3
+    covariance, poles = np.eye(count) + same, np.full(2, SETTINGS.first_pole)
     for _ in range(SETTINGS.refilterings):
-        filtered = _filtered(rows, poles) * present[:, :, None]
-        sizes = signals.rms(filtered[present], 0)
+        filtered = filtered_by(rows, poles) * present[:, :, None]
+        sizes = np.sqrt(np.einsum("tkp,tkp->p", filtered, filtered) / present.sum())
+        sizes[:-1] = np.maximum(sizes[:-1], terms.least * sizes[terms.step])
         sizes = np.where(sizes > 1e-9 * sizes[-1], sizes, sizes[-1] + 1e-300)
-        white = np.vstack(
-            [(w @ x).reshape(-1, width + 1) for w, x in _parts(covariance, lengths, filtered)]
-        )
-        gram = white.T @ white / np.outer(sizes, sizes)
-        own_gram, pull = gram[:-1, :-1], gram[:-1, -1]
-        least = (floor / sizes[-1]) ** 2 + 1e-12
-        noise = noise or 1e-3
-        excess = 2.0
+        parts = _parts(covariance, lengths, filtered)
+        white = np.vstack([(w @ x).reshape(-1, width + 1) for w, x in parts])
+        gram, units = white.T @ white / np.outer(sizes, sizes), sizes[-1] / sizes[:-1]
         for update in range(SETTINGS.evidence_updates + 1):
-            ridge = precision[families] + 1e-13 * np.diag(own_gram) / noise
-            posterior = np.linalg.inv(own_gram / noise + np.diag(ridge))
-            weights = posterior @ pull / noise
+            ridge = precision[families] + 1e-13 * np.diag(gram)[:-1] / noise
+            posterior = np.linalg.inv(gram[:-1, :-1] / noise + np.diag(ridge))
+            weights = posterior @ gram[:-1, -1] / noise
             used = np.bincount(families, 1 - ridge * np.diag(posterior)).clip(0)
-            left = white @ np.append(-weights / sizes[:-1], 1 / sizes[-1])
-            power = left @ left / max(len(left) - used.sum(), 0.25 * len(left))
+            left = white @ np.append(-weights * units, 1) / sizes[-1]
             if not update:
-                excess = _correlation_time(
-                    filtered @ np.append(-weights / sizes[:-1], 1 / sizes[-1])
-                )
-            noise = max(excess * power, least)
+                excess = _correlation_time(filtered @ np.append(-weights * units, 1))
+            power = left @ left / max(len(left) - used.sum(), 0.25 * len(left))
+            noise = max(excess * power, (floor / sizes[-1]) ** 2 + 1e-12)
             precision = (used + 0.05) / (np.bincount(families, weights**2) + SETTINGS.prior_floor)
-        weights = weights * (sizes[-1] / sizes[:-1])
-        left = filtered @ np.append(-weights, 1)
-        covariance, shared = _covariance(left, present, same, floor)
-        poles = _poles(weights @ own)
-    raw = rows @ np.append(-weights, 1)
-    parts = _parts(covariance, lengths, raw[:, :, None])
+        weights = weights * units
+        covariance, shared = _covariance(filtered @ np.append(-weights, 1), present, same, floor)
+        roots = _roots(weights @ terms.own)
+        poles = np.where(np.abs(roots) > _MARGINAL, roots / (np.abs(roots) ** 2 + 1e-300), roots)
+    if (poles != roots).any():
+        # An unstable pole is one that a zero cancels. Mirroring it keeps the gain, and the other
+        # weights then follow as the posterior has them follow.
+        own = np.flatnonzero(terms.own.any(axis=1))
+        taps = _taps(poles)
+        shift = np.linalg.lstsq(terms.own[own].T, taps, rcond=None)[0] - weights[own]
+        rest = np.flatnonzero(~terms.own.any(axis=1))
+        coupling = gram[np.ix_(rest, own)] @ (shift / units[own])
+        system = gram[np.ix_(rest, rest)] + noise * np.diag(ridge[rest])
+        weights[rest] -= units[rest] * np.linalg.solve(system, coupling)
+        weights[own] += shift
+    left = filtered_by(rows @ np.append(-weights, 1), poles)
+    parts = _parts(covariance, lengths, left[:, :, None])
     disturbance = shared * np.concatenate([(w.T @ w @ x).sum(axis=(1, 2)) for w, x in parts])
     variances, axes = np.linalg.eigh(posterior)
     normal = np.random.default_rng(0).standard_normal((SETTINGS.draws, width))
-    draws = normal @ (axes * np.sqrt(variances.clip(0))).T * (sizes[-1] / sizes[:-1])
+    draws = normal @ (axes * np.sqrt(variances.clip(0))).T * units
     outputs = np.cumsum(np.cumsum(targets, axis=0), axis=0)[present]
-    error = signals.rms(left[present]) / (signals.rms(outputs) + floor + 1e-300)
-    return np.vstack([weights, draws]), disturbance, float(error)
+    error = float(signals.rms(left[present]) / (signals.rms(outputs) + floor))
+    return np.vstack([weights, draws]), poles, disturbance, error
 
 
-def _poles(taps: Array) -> Array:
-    """Of an output's own dynamics. Unstable ones are mirrored, which keeps the filter's gain."""
+def _roots(taps: Array) -> Array:
+    """The poles of an output's own dynamics."""
     polynomial = np.zeros(LAGS[-1] + 2)
     polynomial[:3] = 1, -2, 1
     polynomial[LAGS + 1] -= taps
-    roots = np.roots(np.trim_zeros(polynomial, "b"))
-    return np.where(np.abs(roots) > 1, roots / (np.abs(roots) ** 2 + 1e-300), roots)
+    return np.roots(np.trim_zeros(polynomial, "b"))
 
 
-def _filtered(rows: Array, poles: Array) -> Array:
+def _taps(poles: Array) -> Array:
+    """The inverse of `_roots`."""
+    polynomial = np.zeros(LAGS[-1] + 2)
+    polynomial[: len(poles) + 1] -= np.poly(poles).real
+    polynomial[:3] += 1, -2, 1
+    return polynomial[LAGS + 1]
+
+
+def filtered_by(rows: Array, poles: Array) -> Array:
+    """Along the first axis, by one over the polynomial that has these roots."""
     taps = -np.atleast_1d(np.poly(poles)).real[1:]
     out = rows.reshape(len(rows), 1, -1).copy()
     coefficients = np.broadcast_to(taps[:, None], (len(rows), 1, len(taps), 1))

@@ -12,7 +12,7 @@ import numpy as np
 
 from gar import signals
 from gar._checks import Array
-from gar.models.choice import Contest
+from gar.models.choice import INCUMBENT, Contest
 from gar.models.protocol import Experience, Point
 from gar.settings import SETTINGS
 from gar.solvers import probes, targets, trust
@@ -30,6 +30,7 @@ class Step(NamedTuple):
     role: Role
     shortfall: float = 0.0
     growth: float = 0.0
+    model: str = ""
 
 
 class Learning(Method):
@@ -68,6 +69,7 @@ class Learning(Method):
             np.array([Role.PARTIAL if short and x.role == Role.STEP else x.role for x in steps]),
             np.array([step.shortfall for step in steps]),
             np.array([step.growth for step in steps]),
+            np.array([step.model for step in steps]),
             start,
             rests,
         )
@@ -84,7 +86,10 @@ class Learning(Method):
                 given = (None if x is None else x[row] for x in trial.proposal[-2:])
                 known, contest = self._experience(task, self.log.attempts(task), *given)
                 if known.log and len(record.commands) >= 2 * known.stride:
-                    misses = contest.misses(record, attempt.expected)
+                    misses = contest.misses(record)
+                    # The closed form is surer than its linearisation, where it planned the trial.
+                    if trial.proposal.models is not None and trial.proposal.models[row] == INCUMBENT:
+                        misses[INCUMBENT] = float(signals.rms(trust.miss(attempt) / known.tolerances))
             found.append(misses)
         return tuple(found)
 
@@ -181,24 +186,25 @@ class Learning(Method):
     def _planned(
         self, task: int, known: Experience, contest: Contest, attempts: Sequence[Attempt]
     ) -> Step:
-        options, plant, model = self.options, self.options.plant, contest.winner()
-        point, tasks, dt = model.start(), np.array([task]), self.problem.dt
-        seen = trust.efforts_seen(known, self.envelope.idle[task])
-        before = self.envelope.before(
-            tasks, point.outputs[:1], None if known.wanted.rest is None else known.wanted.rest[None]
-        )
-        found: Plan | None = None
-        if (
-            not model.closed_form
-            or options.effort
-            or options.bounds.exceeded(point.commands[None], dt, before)[0]
-        ):
-            found = plan(model, point, self._aim(task, known, attempts, seen, before[0]))
-            point = found.point
-        else:
-            point = point._replace(commands=targets.as_smooth_as(point.commands, known))
+        options, plant, tasks = self.options, self.options.plant, np.array([task])
+        seen, rest = trust.efforts_seen(known, self.envelope.idle[task]), known.wanted.rest
+        before = self.envelope.before(tasks, known.wanted.movement[:1], None if rest is None else rest[None])
+        plans = []
+        for name, model in contest.ranked():
+            found = Plan(model.start())
+            beyond = options.bounds.exceeded(found.point.commands[None], self.problem.dt, before)[0]
+            if beyond or options.effort or not model.closed_form:
+                found = plan(model, found.point, self._aim(task, known, attempts, seen, before[0]))
+            else:
+                found = Plan(found.point._replace(commands=targets.as_smooth_as(found.point.commands, known)))
+            plans.append((found.error, len(plans), name, model, found))
+            # A young model may predict the trials so far, and yet see no way to the goal.
+            if found.error < SETTINGS.broken_promise or self.best.cost[task] < np.inf or options.effort:
+                break
+        _, _, name, model, found = min(plans)
+        point = found.point
         shortfall = 0.0
-        if found is not None and (found.bound or options.effort):
+        if found.bound or options.effort:
             points = self.problem.points(point.outputs[None], tasks)
             shortfall = self.objective.norm(task, points[0] - self.problem.targets[task])
 
@@ -219,7 +225,7 @@ class Learning(Method):
         bold = plant.closed_loop or plant.simulated or known.wanted.periodic
         if not (bold or (options.trusting and self.library.primitives)):
             scaled = _between(anchor, point, share)
-            linear = found.linearisation if found and share == 1 else model.linearise(scaled)
+            linear = (share == 1 and found.linearisation) or model.linearise(scaled)
             room, unchecked = self.envelope.room[task], options.cautious and bool(self.library.log)
             further, steps, growth = trust.allowance(
                 known, attempts, anchor, scaled, linear, room, unchecked
@@ -228,7 +234,7 @@ class Learning(Method):
         commands, outputs, reference = _between(anchor, point, share)
         role = Role.STEP if share == 1 or self.best.cost[task] < np.inf else Role.PARTIAL
         return Step(
-            Point(commands[:steps], outputs[: steps + 1], reference), role, shortfall, growth
+            Point(commands[:steps], outputs[: steps + 1], reference), role, shortfall, growth, name
         )
 
     def _aim(
@@ -268,7 +274,7 @@ class Learning(Method):
             min(caution, 1e4)
             * (
                 SETTINGS.caution
-                if any(x.role != Role.PROBE for x in known.trials)
+                if any(x.cost < np.inf and x.role == Role.STEP for x in attempts)
                 else SETTINGS.first_caution
             ),
         )

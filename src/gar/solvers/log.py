@@ -26,6 +26,7 @@ class Proposal(NamedTuple):
     roles: Array | None = None  # (A,) names; None if all are steps
     shortfall: Array | None = None  # (A,): the RMSE that its plan gives up to a limit or a price
     growth: Array | None = None  # (A,): how much its model amplifies a disturbance
+    models: Array | None = None  # (A,): the name of the model that planned it, if one did
     start: Array | None = None  # (A, n), if it is not the tasks' own
     rest: Array | None = None  # (A, m): the stated commands in force there
 

@@ -31,30 +31,36 @@ class Aim(NamedTuple):
 
 class Plan(NamedTuple):
     point: Point
-    linearisation: Linearisation
-    bound: bool  # whether a limit shaped it
+    linearisation: Linearisation | None = None
+    bound: bool = False  # whether a limit shaped it
+    error: float = 0.0  # in tolerances, that the model expects of it
 
 
 def plan(model: Model, start: Point, aim: Aim) -> Plan:
     """Gauss-Newton steps, until the model agrees with its own linearisation."""
-    point, (steps, nodes), bound = start, (len(start.commands), len(aim.metric)), False
-    linear = model.linearise(point)
-    for left in reversed(range(SETTINGS.replans)):
+    steps, nodes = len(start.commands), len(aim.metric)
+    linear = model.linearise(start)
+    best = Plan(start, linear, False, np.inf)
+    for _ in range(SETTINGS.replans):
+        point = best.point
         change, bound = _step(linear, point, start, aim)
-        moved = linear.respond(change[:, :, None], forced=True)[0, :, :, 0]
-        first = moved[-1:] if linear.periodic else 0 * moved[:1]
-        outputs = point.outputs + signals.spread(np.vstack([first, moved]), steps)
-        reference = (
-            outputs if model.closed_form and start.reference is not None else start.reference
-        )
-        point = Point(point.commands + signals.spread_held(change, steps), outputs, reference)
-        if not np.abs(moved).max() < 1e12:
-            return Plan(start, model.linearise(start), False)
-        linear = model.linearise(point)
-        error, missed = (_size(aim, x) for x in (_gaps(point, aim, nodes), linear.drift()))
-        if not left or missed < SETTINGS.negligible_miss * max(1, 0.1 * error):
+        for share in 1, 1 / 3:
+            moved = linear.respond(share * change[:, :, None], forced=True)[0, :, :, 0]
+            moved = np.vstack([moved[-1] * linear.periodic, moved]).clip(-1e12, 1e12)
+            outputs = point.outputs + signals.spread(moved, steps)
+            follows = model.closed_form and start.reference is not None
+            commands = point.commands + signals.spread_held(share * change, steps)
+            tried = Point(commands, outputs, outputs if follows else start.reference)
+            about = model.linearise(tried)
+            promised, missed = _size(aim, _gaps(tried, aim, nodes)), _size(aim, about.drift())
+            if promised + missed < best.error:
+                break
+        else:
             break
-    return Plan(point, linear, bound)
+        best, linear = Plan(tried, about, bound, promised + missed), about
+        if share == 1 and missed < SETTINGS.negligible_miss * max(1, 0.1 * promised):
+            break
+    return best
 
 
 def _gaps(point: Point, aim: Aim, nodes: int) -> Array:
@@ -82,18 +88,12 @@ def _step(linear: Linearisation, point: Point, start: Point, aim: Aim) -> tuple[
     for begin in range(0, max(nodes - width // 2, 1), width // 2):
         part = slice(begin, min(begin + width, nodes))
         count, metric = part.stop - begin, aim.metric[part]
-        errors = linear.respond(change[:, :, None], forced=True, draws=True)[:, part]
-        errors[0] += gaps[part, :, None]
+        errors = gaps + linear.respond(change[:, :, None], forced=True)[0, :, :, 0]
         unit = (np.eye(count * m) * np.tile(aim.scale, count)).reshape(count, m, -1)
-        gains = linear.part(part).respond(unit, draws=True)
-        hessian, pull = np.zeros((count * m,) * 2), np.zeros(count * m)
-        for k, (gain, error) in enumerate(zip(gains, errors, strict=False)):
-            rows, weight = (
-                (metric @ gain).reshape(-1, count * m),
-                aim.caution / len(gains) if k else 1,
-            )
-            hessian += weight * (rows.T @ rows)
-            pull -= weight * rows.T @ (metric @ error).ravel()
+        gains = metric @ linear.part(part).respond(unit, draws=True)
+        rows, doubts = gains[0].reshape(-1, count * m), gains[1:].reshape(-1, count * m)
+        hessian, pull = rows.T @ rows, -rows.T @ (metric @ errors[part, :, None]).ravel()
+        doubt = doubts.T @ doubts * (aim.caution / SETTINGS.draws)
 
         # Differences reach back to two commands before the window, which are fixed.
         now = np.vstack([aim.before, sent + change])[begin : part.stop + 2] / aim.scale
@@ -110,7 +110,7 @@ def _step(linear: Linearisation, point: Point, start: Point, aim: Aim) -> tuple[
         damping = price * aim.caution * (1 + SETTINGS.step_price * _size(aim, gaps) ** 2)
         for weights, offsets in (
             (np.kron(price * rough, np.eye(m)), sent + change - idle),
-            (np.kron(damping * rough, np.eye(m)), sent + change - first),
+            (doubt + np.kron(damping * rough, np.eye(m)), sent + change - first),
             (np.diag(np.tile(aim.effort * aim.scale**2, count)), sent + change),
         ):
             hessian += weights

@@ -49,6 +49,7 @@ def unheard(known: Experience) -> Array:
         heard |= _answer(log, k, known.plant) > np.maximum(SETTINGS.clear_signal * noise, least)
         rows += len(log[k].commands)
         enough = min(SETTINGS.rows_per_command * known.plant.n_commands, len(known.wanted.commands))
+        enough *= len(log) - k < SETTINGS.enough_probes
         if rows >= enough and heard[needed].all() and heard.any():
             return ~heard & needed
     return ~heard & needed if (~heard & needed).any() else np.ones(len(heard), bool)

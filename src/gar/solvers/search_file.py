@@ -193,13 +193,13 @@ def _checked_round(parts: dict[str, Array], saved: Saved) -> Round:
         raise ValueError("a trial does not fit the search")
     misses = tuple(json.loads(str(parts.pop("misses", "[]"))))
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys(
-        ["roles", "shortfall", "growth", "doubted"], ()
+        ["roles", "models", "shortfall", "growth", "doubted"], ()
     )
     shapes |= {"start": (plant.n_joints,), "rest": (plant.n_commands,)}
     shapes |= {"commands": (steps, plant.n_commands), "coefficients": (len(saved.library),)}
     for name, values in parts.items():
         if values.shape != (len(tasks), *shapes.get(name, (steps + 1, plant.n_joints))):
             raise ValueError(f"the {name} of a trial do not fit the search")
-        parts[name] = np.ascontiguousarray(values, {"roles": str, "doubted": bool}.get(name, float))
+        parts[name] = np.ascontiguousarray(values, {"roles": str, "models": str, "doubted": bool}.get(name, float))
     positions, doubted = parts.pop("positions", np.empty(0)), parts.pop("doubted", None)
     return Round(tasks, Proposal(**parts), positions, doubted, misses)

@@ -51,9 +51,10 @@ def _tested(attempts: Sequence[Attempt]) -> list[int]:
     ]
 
 
-def _miss(attempt: Attempt) -> Array:
+def miss(attempt: Attempt) -> Array:
+    """Of what was expected, but for the last step: a short trial returns to rest in that."""
     assert attempt.record is not None and attempt.expected is not None
-    return attempt.record.movement - attempt.expected[: attempt.lasted + 1]
+    return attempt.record.movement[:-1] - attempt.expected[: attempt.lasted]
 
 
 def amplitude_share(
@@ -68,8 +69,11 @@ def amplitude_share(
     for k in _tested(attempts)[-1:]:
         expected = attempts[k].expected[: attempts[k].lasted + 1]  # type: ignore[index]
         travel = signals.rms((expected - expected[0]) / known.tolerances) + 1
-        error = signals.rms(_miss(attempts[k]) / known.tolerances) / travel
-    allowed = np.clip(1 / (error + 1e-9), *SETTINGS.amplitude_growth) * np.where(seen, seen, np.inf)
+        error = signals.rms(miss(attempts[k]) / known.tolerances) / travel
+    least, most = SETTINGS.amplitude_growth
+    if not (known.plant.closed_loop or known.plant.unloaded or known.wanted.rest is not None):
+        most = SETTINGS.unheld_growth
+    allowed = np.clip(1 / (error + 1e-9), least, most) * np.where(seen, seen, np.inf)
     change, base = planned.commands - anchor.commands, Point.of(known.wanted).commands
     spare = np.maximum(allowed - np.sign(change) * (anchor.commands - base), 0)
     return float(min((spare / (np.abs(change) + 1e-300)).min(), 1))
@@ -102,12 +106,12 @@ def allowance(
         axis=2,
     )
     moved = linear.respond(pushes)[0].reshape(nodes, len(room), -1, m)
-    reach = np.maximum.accumulate(np.linalg.norm(moved, axis=3) / room[:, None], axis=0)
+    reach = np.maximum.accumulate(np.linalg.norm(moved, axis=3) / room[:, None], axis=0) + 1e-100
     growth = float(reach[-1, :, -1].max() / (reach[nodes // 2, :, -1].max() + 1e-300))
     if tested:
         last = attempts[tested[-1]]
         end = min(int(last.lasted / known.stride), nodes - 1)
-        surprise = (np.abs(_miss(last)) / room).max() / (reach[end, :, 1].max() + 1e-300)
+        surprise = (np.abs(miss(last)) / room).max() / (reach[end, :, 1].max() + 1e-100)
         surprise = min(surprise, SETTINGS.changed_load) if last.lasted == steps else surprise
     elif unchecked:
         loaded = known.plant.command == "torque" or growth > SETTINGS.self_regulating
@@ -116,7 +120,10 @@ def allowance(
         solved = any(record.response is not None for record in known.log)
         surprise = SETTINGS.first_surprise * (not solved)
     doubts = linear.respond(np.zeros((nodes, m, 1)), forced=True, draws=True)[1:, :, :, 0]
-    risk = surprise * reach[:, :, 0] + SETTINGS.deviations * signals.rms(doubts, 0) / room
+    # A plant that settles by itself cannot be further off than its commands could push it.
+    most = SETTINGS.first_surprise * reach[:, :, 0] if growth < SETTINGS.self_regulating else np.inf
+    doubt = np.minimum(SETTINGS.deviations * signals.rms(doubts, 0) / room, most)
+    risk = np.maximum(surprise * reach[:, :, 0], doubt)
 
     low, high = goal.min(axis=0), goal.max(axis=0)
 
@@ -149,4 +156,6 @@ def allowance(
     horizon = int(
         max(horizon, min(SETTINGS.first_steps, *(len(x.commands) for x in attempts), steps))
     )
-    return Allowance(1.0, steps if horizon > SETTINGS.nearly_all * steps else horizon, growth)
+    horizon = steps if horizon > SETTINGS.nearly_all * steps else horizon
+    astray = (outside(planned.outputs) > SETTINGS.risk_allowed).any(axis=1)
+    return Allowance(1.0, max(min(horizon, signals.first_true(astray[None])[0]), min(steps, 4)), growth)
