@@ -14,6 +14,7 @@ class Settings:
     negligible_miss: float = 0.3  # tolerances: predictions that are both this near are equally good
     logged_misses: int = 32  # the newest trials that choice and trust look back on
     first_doubts: tuple[float, ...] = (0.5, 1, 2, 3)  # the weight of each fit's error, until then
+    incumbency: float = 0.5  # taken off its loss, since it need not invert what it predicts
     batch_lead: float = 1.5  # the loss by which another model must lead to take a batch from it
     founded_movements: int = 24  # after which the inverse model is refitted only between tasks
 
@@ -38,7 +39,7 @@ class Settings:
     replans: int = 3  # linearisations of a nonlinear model
     interior_steps: int = 30  # of the bounded solver, which usually needs ten
     roughness_price: float = 1.0  # tolerances, that a command's change by its own size must buy
-    distance_price: float = 1e-3  # of its distance from rest, beside that: it settles spare commands
+    distance_price: tuple[float, float] = (1e-3, 0.1)  # from rest, beside that; with spare commands
     step_price: float = 0.05  # of a step's roughness, for each squared tolerance that is missed
     caution: float = 1.0  # the weight of the model's uncertainty; 1 gives the expected cost
     first_caution: float = 0.01  # the same in a first guess, which has no trial to fall back on
@@ -77,9 +78,12 @@ class Settings:
     unheld_growth: float = 4.0  # the most, where the command that holds the plant is not known
     broken_promise: float = 20.0  # tolerances: if a first plan expects more, others are tried
     longest_leap: float = 4.0  # of a trial's length, over the part that has kept near the path
+    chain_misses: tuple[float, float] = (0.005, 0.12)  # of the room: a tiny miss and a large one
+    chain_strides: tuple[float, float] = (0.03, 0.25)  # of the steps, after a large and a tiny one
     least_leap: float = 1.25  # the same, at least
     nearly_all: float = 0.8  # of a movement's steps: stopping short of the rest would waste a trial
     overspeed: float = 1.5  # times a speed limit, that a trial may be in danger of reaching
+    after_worse: float = 0.6  # of a planned step, after a trial that was worse than the best
     after_abort: float = 0.5  # of the aborted step or movement, that the next attempts
     cautious_reach: float = 0.2  # of the movement, that a first combination of primitives attempts
 

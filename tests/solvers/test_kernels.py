@@ -10,7 +10,7 @@ from scipy.optimize import lsq_linear
 
 import gar
 from gar import _core, signals
-from gar.models.inverse import Kind
+from gar.models.inverse.model import Kind
 
 SEEDS = st.integers(0, 99)
 

@@ -9,7 +9,7 @@ from scipy.optimize import lsq_linear
 
 import gar
 from gar.signals import resample
-from gar.solvers.newton.solver import Newton
+from gar.solvers.batch.solver import ClosedForm
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_finished_chunk_is_freed_without_the_garbage_collector(arm, library, t
     gc.disable()
     try:
         gar.solve(arm.with_payload(0.5), tasks, library)
-        assert not any(type(item) is Newton for item in gc.get_objects())
+        assert not any(type(item) is ClosedForm for item in gc.get_objects())
     finally:
         gc.enable()
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import BlackBox, load_arm
 
 import gar
-from gar.solvers.newton.learning import LearningNewton
+from gar.solvers.learning import Learning
 
 ERRORS = pytest.mark.parametrize("error", [ConnectionError, ValueError, KeyboardInterrupt])
 
@@ -63,7 +63,7 @@ def test_training_in_blocks_keeps_the_trials_of_unfinished_tasks(arm, library, t
     assert len(learner.library.log) - len(library.log) == plant.trials
 
 
-@pytest.mark.parametrize("stage", ["_learn", "_adapt"])
+@pytest.mark.parametrize("stage", ["misses", "observe"])
 def test_ctrl_c_inside_the_solver_spoils_nothing(arm, library, tasks, monkeypatch, stage):
     def interrupt(*given):
         monkeypatch.undo()
@@ -73,14 +73,14 @@ def test_ctrl_c_inside_the_solver_spoils_nothing(arm, library, tasks, monkeypatc
     search, twin = (gar.Search(tasks[0], library, torque_limit=30) for _ in "ab")
     trial, _ = search.ask(), twin.ask()
     q = plant.rollout(trial.q0, trial.commands, trial.dt)
-    monkeypatch.setattr(LearningNewton, stage, interrupt)
+    monkeypatch.setattr(Learning, stage, interrupt)
     with pytest.raises(KeyboardInterrupt):
         search.tell(q)
     for each in search, twin:
         each.tell(q)
     np.testing.assert_array_equal(search.result().errors, twin.result().errors)
     np.testing.assert_array_equal(search.ask().commands, twin.ask().commands)
-    monkeypatch.setattr(LearningNewton, stage, interrupt)
+    monkeypatch.setattr(Learning, stage, interrupt)
     with pytest.raises(KeyboardInterrupt):
         gar.Learner(plant, library=library).solve(tasks[0])
 

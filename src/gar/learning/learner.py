@@ -250,7 +250,7 @@ class Learner:
             threads, first = thread_count(self.workers, runner), 0
             while first < len(tasks):
                 seen = self.library.tasks_seen
-                start, end = self._block_around(seen, teacher)
+                start, end = self._block_around(seen, teacher, options.plant.simulated)
                 if unchecked := self._unchecked(plant):
                     start, end = seen, seen + 1
                 options = dataclasses.replace(
@@ -290,7 +290,7 @@ class Learner:
             )
         return runner, tasks, options, "feedback" if able and self.teacher != "trials" else "trials"
 
-    def _block_around(self, seen: int, teacher: str) -> tuple[int, int]:
+    def _block_around(self, seen: int, teacher: str, simulated: bool) -> tuple[int, int]:
         """Where the block that holds task number `seen` starts and ends.
 
         Blocks follow the task counter, so the outcome does not depend on how tasks are split
@@ -298,14 +298,14 @@ class Learner:
         """
         if self.block is not None:
             size = self.block
-        elif teacher == "trials" and seen < _SINGLE_TASKS:
+        elif teacher == "trials" and seen < _SINGLE_TASKS and not simulated:
             size = 1
         elif self.method != "newton":  # at most a quarter of the tasks so far
             size = min(1 << max(seen.bit_length() - 3, 0), _PAPER_BLOCK)
         elif seen < _NEWTON_BLOCK:  # each block costs a fit of the model, so they grow fast
             start, end = 0, 1
             while end <= seen:
-                start, end = end, end * (2 if teacher == "trials" else 32)
+                start, end = end, end * (32 if teacher != "trials" else 4 if simulated else 2)
             return start, min(end, _NEWTON_BLOCK)
         else:
             size = _NEWTON_BLOCK

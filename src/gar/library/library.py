@@ -162,9 +162,8 @@ class Library:
 
     @property
     def inverse_leads(self) -> bool:
-        """Whether no other model has predicted clearly better than the inverse one."""
-        losses = self.derived("losses", lambda: choice.losses(self.lessons))
-        return losses["inverse"] <= min(losses.values()) + SETTINGS.batch_lead
+        """Whether the inverse model has predicted well, or about as well as any other."""
+        return self.derived("leads", lambda: choice.serves(choice.INCUMBENT, self.lessons))
 
     @property
     def unaided_stray(self) -> Array | float:

@@ -38,7 +38,7 @@ def sampled(record: Record, plant: Description, step: float, most: int = 2**31) 
     if record.start is not None:  # it is free of noise, and so better unless the plant missed it
         near = np.abs(start - record.start) <= 4 * signals.noise_level(outputs[None])[0]
         start = np.where(near | record.periodic, record.start, start)
-    if rest is None and (plant.closed_loop or plant.unloaded):
+    if rest is None and plant.closed_loop:
         rest = start * np.ones(inputs.shape[1]) if plant.command == "position" else 0 * inputs[0]
     if plant.controlled:
         assert rest is not None

@@ -38,7 +38,16 @@ def losses(log: Sequence[Record]) -> dict[str, float]:
         for name, loss in totals.items():
             ratio = (misses[name] + SETTINGS.negligible_miss) / least if name in misses else 1
             totals[name] = SETTINGS.loss_memory * loss + min(np.log(ratio), SETTINGS.worst_loss)
+    totals[INCUMBENT] -= SETTINGS.incumbency
     return totals
+
+
+def serves(name: str, log: Sequence[Record]) -> bool:
+    """Whether a model has lately missed by little, or not by far more than the best."""
+    totals = losses(log)
+    misses = [record.misses[name] for record in log if name in record.misses][-3:]
+    near = totals[name] <= min(totals.values()) + SETTINGS.batch_lead
+    return near or bool(misses and np.median(misses) < SETTINGS.clear_error)
 
 
 class Contest:
@@ -64,6 +73,8 @@ class Contest:
                 # With no trial foreseen yet only the fit can speak, which flatters many terms.
                 misses = self.misses(self._experience.log[-1])
                 doubt = dict(zip(MODELS, SETTINGS.first_doubts, strict=False))
+                if self._experience.plant.command == "torque":  # a mass is what it describes best
+                    doubt[INCUMBENT] *= SETTINGS.first_doubts[0] ** 3
                 names.sort(key=lambda k: (misses.get(k, 0) + SETTINGS.negligible_miss) * doubt.get(k, 1e6))
         return ((name, model) for name in names if (model := self._fit(name)))
 

@@ -119,6 +119,8 @@ class Combiner(Method):
 
     def expected(self, active: Array, proposal: Proposal) -> Array:
         """The best movement so far, plus the responses of what the proposal adds to it."""
+        if proposal.coefficients is None:  # a repeat
+            return super().expected(active, proposal)
         best = self.best
         tried = np.isfinite(best.cost[active])[:, None, None]
         path = np.where(tried, best.trajectories[active], self.problem.path[active, :1])

@@ -14,7 +14,8 @@ from gar.solvers.result import Status
 
 
 def limit_passed(
-    options: Options, dt: float, precision: Array, proposal: Proposal, positions: Array
+    options: Options, dt: float, precision: Array, proposal: Proposal, positions: Array,
+    overspeed: float = 1 + SETTINGS.speed_slack,
 ) -> Array:
     """(A,): the code of the kind of limit that each trial passed, or zero.
 
@@ -31,7 +32,7 @@ def limit_passed(
         past = (low < bounds.position[0] - slack) | (high > bounds.position[1] + slack)
         if np.isfinite(bounds.velocity).any() and positions.shape[1] > 1:
             steps = np.abs(_core.filters.ranges(np.diff(quiet(positions), axis=1))).max(axis=0)
-            past |= steps > (1 + SETTINGS.speed_slack) * bounds.velocity * dt
+            past |= steps > overspeed * bounds.velocity * dt
         codes[past.any(axis=1)] = Status.MOTION_LIMIT.code
     if plant.feedback is not None and bounds.binds_commands:
         totals = proposal.commands + plant.feedback_effort(

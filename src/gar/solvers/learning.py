@@ -222,6 +222,8 @@ class Learning(Method):
                 for x in (sent, point.commands)
             ]
             share = min(share, SETTINGS.after_abort * sizes[0] / (sizes[1] + 1e-300))
+        elif attempts and attempts[-1].role == Role.STEP and name != INCUMBENT:
+            share *= SETTINGS.after_worse ** (attempts[-1].cost > self.best.cost[task])
         bold = plant.closed_loop or plant.simulated or known.wanted.periodic
         if not (bold or (options.trusting and self.library.primitives)):
             scaled = _between(anchor, point, share)
@@ -263,9 +265,13 @@ class Learning(Method):
             if attempt.role == Role.STEP:
                 caution = max(caution / 3, 1) if attempt.cost < least else 4 * caution
             least = min(least, attempt.cost)
+        metric = self.objective.metric(np.array([task]), known.nodes)[0] / unit
+        # A model of short trials knows nothing of the end, so the start must not be traded for it.
+        longest = max(len(x.commands) * x.dt for x in known.log[-SETTINGS.logged_misses :])
+        metric[int(SETTINGS.longest_leap * longest / step) :] *= SETTINGS.free_weight**0.5
         return Aim(
             known.wanted.movement,
-            self.objective.metric(np.array([task]), known.nodes)[0] / unit,
+            metric,
             self.objective.effort_price(known.nodes) / unit**2,
             known.wanted.commands,
             scale,
@@ -274,7 +280,7 @@ class Learning(Method):
             min(caution, 1e4)
             * (
                 SETTINGS.caution
-                if any(x.cost < np.inf and x.role == Role.STEP for x in attempts)
+                if any(x.role != Role.PROBE for x in known.trials)
                 else SETTINGS.first_caution
             ),
         )

@@ -106,7 +106,7 @@ def _step(linear: Linearisation, point: Point, start: Point, aim: Aim) -> tuple[
             for k in range(3)
         ]
         slope = orders[1][0][1 - linear.periodic :]
-        rough = slope.T @ slope + SETTINGS.distance_price * eye
+        rough = slope.T @ slope + SETTINGS.distance_price[int(m > gaps.shape[1])] * eye
         damping = price * aim.caution * (1 + SETTINGS.step_price * _size(aim, gaps) ** 2)
         for weights, offsets in (
             (np.kron(price * rough, np.eye(m)), sent + change - idle),

@@ -46,6 +46,7 @@ def unheard(known: Experience) -> Array:
     for k in reversed(range(len(log))):
         noise = signals.noise_level(log[k].movement[None])[0]
         least = SETTINGS.clear_answer * np.where(needed, travels, known.size)
+        least *= len(log) < SETTINGS.enough_probes or known.plant.closed_loop  # or any will do
         heard |= _answer(log, k, known.plant) > np.maximum(SETTINGS.clear_signal * noise, least)
         rows += len(log[k].commands)
         enough = min(SETTINGS.rows_per_command * known.plant.n_commands, len(known.wanted.commands))
@@ -137,44 +138,41 @@ def _next_size(
     amplitude = offsets / np.where((centre[0] <= low) | (centre[0] >= high), 2, 1)
     if last.record is None:
         return amplitude / SETTINGS.louder[0], steps if whole else max(steps // 2, 2)
-    log = known.trials
-    noise = SETTINGS.clear_signal * signals.noise_level(last.record.movement[None])[0]
-    drift = np.abs(_travel(last.record)).max(axis=0) + 1e-300
+    if whole and last.aborted:
+        return amplitude / SETTINGS.louder[0], steps
+    log, drift = known.trials, np.abs(_travel(last.record)).max(axis=0) + 1e-300
     answer = np.minimum(_answer(log, len(log) - 1, known.plant), drift)
     if not whole:
-        # An uncorrected drift grows as time squared.
-        edge = np.abs(known.bounds.position - last.record.movement[0]).min(axis=0)
-        allowed = np.minimum(SETTINGS.drift_allowed * room, np.maximum(edge / 2, known.tolerances))
-        speed = np.abs(np.diff(last.record.movement, axis=0)).max(axis=0) / last.record.dt
-        longer = min(
-            np.sqrt((allowed / drift).min()), (0.5 * known.bounds.velocity / (speed + 1e-300)).min()
-        )
-        longest = max(len(centre) // (2 if len(room) < SETTINGS.coupled_joints else 4), steps)
-        steps = int(
-            np.clip(min(longer, SETTINGS.longest_leap - 1) * last.lasted, min(steps, 4), longest)
-        )
-        if (
-            len(log) == 1 and longer > 1
-        ):  # it does not fall, so all of its movement may be an answer
+        # Where the commands made the movement, it is they that must be smaller, not the probe.
+        driven = known.plant.unloaded or (answer > drift / 2).all()
+        steps = max(_next_steps(known, last.record, drift, room, steps), steps * driven)
+        if len(log) == 1 and steps > last.lasted:  # it does not fall, so all may be an answer
             answer = drift
-    elif last.aborted:
-        return amplitude / SETTINGS.louder[0], steps
-    stretch = (steps / last.lasted) ** 2
-    louder = np.maximum(SETTINGS.probe_travel * room, 2 * noise) / (
-        np.maximum(answer, noise / 2) * stretch + 1e-300
-    )
-    most = np.where(answer > noise / 2, SETTINGS.louder[2], SETTINGS.louder[1])
-    louder = np.where(
-        answer > noise / 2, np.minimum(louder, most), np.clip(louder, SETTINGS.louder[0], most)
-    )
+    noise = SETTINGS.clear_signal * signals.noise_level(last.record.movement[None])[0]
+    heard, stretch = answer > noise / 2, max(steps / last.lasted, 1) ** 2
+    aim = np.maximum(SETTINGS.probe_travel * room, 2 * noise)
+    louder = aim / (np.maximum(answer, noise / 2) * stretch + 1e-300)
+    bounded, unheard_most, heard_most = SETTINGS.louder
+    louder = np.where(heard, louder.clip(max=heard_most), louder.clip(bounded, unheard_most))
+    if known.plant.command != "torque" or len(louder) != len(amplitude):
+        louder = louder[unheard(known)].max(initial=0) or louder.min()
     # On an arm, a push on any joint moves the lightest ones.
-    overall = max(
-        (SETTINGS.drift_allowed * room / (answer * stretch + 1e-300)).min(), 1 / SETTINGS.louder[0]
-    )
-    paired = known.plant.command == "torque" and len(louder) == len(amplitude)
-    louder = np.minimum(
-        louder if paired else louder[unheard(known)].max(initial=0) or louder.min(), overall
-    )
-    return amplitude * np.where(
-        np.isfinite(high - low), np.minimum(louder, SETTINGS.louder[0]), louder
-    ), steps
+    overall = (SETTINGS.drift_allowed * room / (answer * stretch + 1e-300)).min()
+    speeds = np.abs(np.diff(last.record.movement, axis=0)).max(axis=0) / last.record.dt + 1e-300
+    if len(log) > 1 or steps > last.lasted:
+        overall = min(overall, (SETTINGS.risk_allowed * known.bounds.velocity / speeds).min() / stretch**0.5)
+    louder = np.minimum(louder, max(overall, 1 / bounded))
+    return amplitude * np.where(np.isfinite(high - low), np.minimum(louder, bounded), louder), steps
+
+
+def _next_steps(known: Experience, last: Record, drift: Array, room: Array, steps: int) -> int:
+    """A drift grows as time squared. A fall may go further, or a delay would hide every answer."""
+    edge = np.abs(known.bounds.position - last.movement[0]).min(axis=0)
+    allowed = np.outer([SETTINGS.drift_allowed, SETTINGS.risk_allowed], room)
+    allowed = np.minimum(allowed, np.maximum(edge / 2, known.tolerances))
+    calm, falling = np.sqrt((allowed / drift).min(axis=1)) * len(last.commands)
+    speed = np.abs(np.diff(last.movement, axis=0)).max(axis=0) / last.dt + 1e-300
+    slow = (0.5 * known.bounds.velocity / speed).min() * len(last.commands)
+    most = len(known.wanted.commands) // (2 if len(room) < SETTINGS.coupled_joints else 4)
+    wanted = min(max(calm, min(falling, SETTINGS.first_steps)), slow, (SETTINGS.longest_leap - 1) * steps)
+    return int(np.clip(wanted, min(steps, 4), max(most, steps)))

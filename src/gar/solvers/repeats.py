@@ -27,8 +27,9 @@ class Repeats:
         self._prior_count = 0 if np.isnan(self._prior[1]) else library.repeats
         self._squares = np.zeros((2, batch))  # of the scatter and of the wander
         self.count, self.drifting = np.zeros(batch, int), np.zeros(batch, bool)
+        self._when = np.zeros(batch, int)  # the trial at which the best commands last ran
         self._runs: dict[int, list[tuple[Array, Array, Array]]] = {}  # positions, points, scores
-        self._changes: dict[int, list[Array]] = {}  # from each run to the next
+        self._changes: dict[int, list[Array]] = {}  # in a trial, from each run to the next
 
     def pooled(self, tasks: slice | int = slice(None)) -> tuple[Array, Array, Array]:
         """These tasks' scatter and wander, from their repeats and the library's; and how many."""
@@ -79,6 +80,10 @@ class Repeats:
             if wander <= (SETTINGS.negligible_wander * self._objective.tol[task]) ** 2:
                 self._prior, self._prior_count = np.array([wander + noise**2, wander]), 2
 
+    def note_best(self, tasks: Array) -> None:
+        """These tasks' latest trials are their best."""
+        self._when[tasks] = self._best.trials[tasks]
+
     def add(self, task: int, positions: Array, points: Array, scores: Array) -> Array:
         """Take a repeat of the best trial, and return the excess of each of its runs.
 
@@ -104,7 +109,8 @@ class Repeats:
         self._squares[:, task] += norm(task, departure) ** 2, max(norm(task, slow) ** 2 - white, 0)
         self.count[task] += 1
         changes = self._changes.setdefault(task, [])
-        changes.append(signals.smooth((points - runs[-1][1])[None], width)[0])
+        elapsed, self._when[task] = best.trials[task] - self._when[task], best.trials[task]
+        changes.append(signals.smooth((points - runs[-1][1])[None], width)[0] / max(elapsed, 1))
         runs.append((positions.copy(), points.copy(), scores))
         # Chance undoes its last change as often as not, and a trend keeps it up.
         steady = norm(task, np.mean(changes, axis=0)) ** 2

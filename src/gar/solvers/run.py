@@ -28,7 +28,7 @@ from gar.solvers.objective import COST, PASSED_LIMIT, RMSE, Objective
 from gar.solvers.options import Options
 from gar.solvers.problem import Problem
 from gar.solvers.result import STATUSES, Result, Status
-from gar.solvers.screen import Screen
+from gar.solvers.screen import Screen, likeness
 from gar.solvers.verdict import RUNNING, Verdict
 from gar.trials import Record, Role
 
@@ -146,16 +146,13 @@ class Run:
 
     @property
     def surprised(self) -> bool:
-        """Whether the first planned trial of the first task went grossly otherwise than expected."""
+        """Whether the first planned trial of the first task missed by more than it was to move."""
         for attempt in self.log.attempts(0):
             if attempt.role in (Role.STEP, Role.PARTIAL) and attempt.expected is not None:
                 if attempt.record is None or attempt.aborted:
                     return True
-                strays = np.abs(attempt.record.movement - attempt.expected) / self.envelope.room[0]
-                leap = (
-                    1.0 if self.options.plant.closed_loop else self.problem.steps / attempt.lasted
-                )
-                return bool(strays.max() * leap**2 > SETTINGS.risk_allowed)
+                precision = self.objective.precision[0]
+                return likeness(attempt.expected, attempt.record.movement, precision)[1] > 1
         return not self.log.records(0) or self.verdict.status[0] != Status.SOLVED.code
 
     def refresh(self) -> None:
@@ -240,6 +237,8 @@ class Run:
                 float(signals.rms(x[known])) for x in (scatter, wander)
             )
             library.repeats = round(count.max())
+            if np.isin(self.verdict.status, [Status.NOISE.code, Status.DRIFT.code]).any():
+                library.wander = np.nan  # the machine may be mended, so it is measured afresh
         library.trim()
         return library
 

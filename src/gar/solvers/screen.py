@@ -109,9 +109,9 @@ class Screen:
                 and (noise > np.maximum(SETTINGS.noisier * before, precision)).any()
             )
             if now.role in (Role.STEP, Role.PARTIAL):
-                gain, miss = _likeness(now.expected, now.record.movement, precision)
+                gain, miss = likeness(now.expected, now.record.movement, precision)
                 last = [
-                    _likeness(x.expected, x.record.movement, precision) + (x.lasted,)
+                    likeness(x.expected, x.record.movement, precision) + (x.lasted,)
                     for x in earlier[-1:]
                     if x.record and x.role != Role.PROBE
                 ]
@@ -129,7 +129,7 @@ class Screen:
         return doubted if doubted.any() else None
 
 
-def _likeness(expected: Array | None, measured: Array, precision: Array) -> tuple[float, float]:
+def likeness(expected: Array | None, measured: Array, precision: Array) -> tuple[float, float]:
     """The multiple of the expected movement that is nearest the measured, and the relative miss."""
     assert expected is not None
     meant, made = ((x[: len(measured)] - expected[0]) / precision for x in (expected, measured))

@@ -19,6 +19,9 @@ from gar.solvers.log import Attempt
 from gar.trials import Role
 
 
+_FEWEST_STEPS = 4
+
+
 class Allowance(NamedTuple):
     share: float  # of the change from the anchor
     steps: int
@@ -153,9 +156,27 @@ def allowance(
     if stayed:
         least = SETTINGS.least_leap * stayed[-1] + 2 if tested or known.wanted.rest is None else 0
         horizon = max(min(horizon, SETTINGS.longest_leap * max(stayed)), least)
-    horizon = int(
-        max(horizon, min(SETTINGS.first_steps, *(len(x.commands) for x in attempts), steps))
-    )
+    horizon = int(max(horizon, min(_FEWEST_STEPS, steps)))
     horizon = steps if horizon > SETTINGS.nearly_all * steps else horizon
+    if len(room) >= SETTINGS.coupled_joints and known.plant.command == "torque":
+        horizon = min(horizon, _frontier(known, [attempts[k] for k in tested], room))
     astray = (outside(planned.outputs) > SETTINGS.risk_allowed).any(axis=1)
-    return Allowance(1.0, max(min(horizon, signals.first_true(astray[None])[0]), min(steps, 4)), growth)
+    fastest = known.bounds.velocity * known.wanted.dt * SETTINGS.overspeed
+    astray[1:] |= (np.abs(np.diff(planned.outputs, axis=0)) > fastest).any(axis=1)
+    return Allowance(1.0, max(min(horizon, signals.first_true(astray[None])[0]), min(steps, _FEWEST_STEPS)), growth)
+
+
+def _frontier(known: Experience, tested: Sequence[Attempt], room: Array) -> int:
+    """How far a chain may go beyond the part that has gone as planned, while its model is young.
+
+    Where two of its axes line up it can double an error in three steps, which no earlier step foretells.
+    """
+    steps, solved = len(known.wanted.commands), sum(x.response is not None for x in known.log)
+    (tiny, large), (shortest, longest) = SETTINGS.chain_misses, SETTINGS.chain_strides
+    pace = 1 + solved
+    if not tested:
+        return round(pace * SETTINGS.first_steps + pace * longest * steps * bool(solved))
+    misses = (np.abs(miss(tested[-1])) / room).max(axis=1)
+    end = min(signals.first_true(misses[None] > large)[0], len(misses) - 1)
+    spare = np.log(large / (misses[end] + tiny)) / np.log(large / tiny)
+    return int(end + 1 + pace * steps * max(longest * spare, shortest))

@@ -27,10 +27,12 @@ class Verdict:
         self.status, self.due = np.zeros(batch, np.int8), np.zeros(batch, bool)
         self.culprit = np.full(batch, -1)
         self.repeats = Repeats(self._objective, self._best, library, options.plant.repeatable)
-        # Trials in a row that gained little, that were aborted no later, and that were probes.
-        self._stalls, self._trips, self._probes, self._lasted = np.zeros((4, batch), int)
+        # Trials in a row that gained little, and that were aborted no later; short ones past a limit.
+        self._stalls, self._trips, self._breaches, self._lasted = np.zeros((4, batch), int)
         self._setback = np.zeros(batch, bool)  # whether a trial near the tolerance gained little
         self._shortfall, self._growth = np.zeros((2, batch))
+        plant = options.plant
+        self._unsupported = not (plant.closed_loop or plant.simulated or library.primitives)
         self._moved = np.zeros(self._problem.travels.shape)
 
     def weigh(self, trial: Round, points: Array, scores: Array, before: Array) -> None:
@@ -41,6 +43,8 @@ class Verdict:
         if options.method == "newton" and (options.effort or not passes.all()):
             rows = np.flatnonzero(~passes | bool(options.effort))
             self._review(trial, rows, scores[COST, rows], before[:, rows])
+        if not options.plant.repeatable:
+            self.repeats.note_best(tasks[scores[COST] == best.cost[tasks]])
         if options.effort:  # the search goes on until the cost settles
             passes[:] = False
         elif not options.plant.repeatable:
@@ -130,7 +134,7 @@ class Verdict:
         # Probes move a plant less than its own controller does, and it takes more of them.
         share, patience = SETTINGS.idle_share, 2 * SETTINGS.patience + 1
         if not plant.closed_loop:
-            share, patience = SETTINGS.clear_answer, SETTINGS.most_probes
+            share, patience = SETTINGS.clear_answer / 10, SETTINGS.most_probes
         wanted, stalls = problem.travels[task], self._stalls[task]
         idle = (wanted > 3 * precision) & (self._moved[task] < share * wanted) & (lasted > 0)
         if idle.any() and best.trials[task] >= patience and not self._shortfall[task]:
@@ -138,12 +142,12 @@ class Verdict:
             self.culprit[task] = -1 if idle.all() and len(idle) > 1 else idle.argmax()
         elif self._trips[task] > 2 * SETTINGS.patience + 1:
             self.status[task] = Status.ABORTED.code
-        elif proposal.has(Role.PROBE)[0] and not plant.closed_loop and problem.rest is None:
+        elif proposal.has(Role.PROBE, Role.PARTIAL)[0] and self._unsupported:
             passed = diagnosis.limit_passed(
-                self._options, problem.dt, precision[None], proposal, measured[None]
+                self._options, problem.dt, precision[None], proposal, measured[None], SETTINGS.overspeed
             )
-            self._probes[task] = (self._probes[task] + 1) * bool(passed[0])
-            if self._probes[task] >= SETTINGS.patience and not plant.simulated:
+            self._breaches[task] += bool(passed[0])
+            if self._breaches[task] >= SETTINGS.patience:
                 self.status[task] = Status.NO_SAFE_START.code
         elif stalls >= SETTINGS.patience and not (aborted or self._options.effort):
             self._explain_stall(task, stalls)

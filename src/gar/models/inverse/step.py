@@ -100,6 +100,10 @@ class InverseStep:
         h, impedance = response.dt, response.impedance[0]
         if feedback is not None:
             impedance = impedance + np.append(feedback, 0 * feedback[:1], axis=0)
+        if feedback is not None or self._known.plant.command in ("position", "velocity"):
+            # A controller keeps the plant stable, whatever the fit says.
+            sizes, axes = np.linalg.eigh((impedance + impedance.swapaxes(2, 3)) / 2)
+            impedance = axes * np.abs(sizes)[:, :, None] @ axes.swapaxes(2, 3)
         # The stiffness is weighted a little toward the future, to damp what the fit gets wrong.
         stencil = np.array([[0.3, 0.45, 0.25], [0.5 / h, 0, -0.5 / h], np.array([1, -2, 1]) / h**2])
         new, now, old = np.einsum("kl,tkij->ltij", stencil, impedance)
