@@ -4,7 +4,7 @@ A Gymnasium environment
 
 A Gymnasium vector environment: muscle arms of different builds reach for targets.
 
-One call of `rollout` steps them all.
+One call of `step` advances them all.
 """
 
 from typing import ClassVar
@@ -35,44 +35,31 @@ class Reaching(VectorEnv):
         count, rng = self.num_envs, self.np_random
         strengths = gar.MuscleArm().max_forces * rng.uniform(0.8, 1.2, (count, 6))
         self.arm = gar.MuscleArm(rng.uniform(0, 1, count), max_forces=strengths, noise=0.1)
-        self.q, self.v, self.a, self.target = (np.zeros((count, n)) for n in (2, 2, 6, 2))
+        self.state, self.target = self._draw()
         self.age, self.ended = np.zeros(count, int), np.zeros(count, bool)
-        self._restart(~self.ended)
         return self._observe(), {}
 
     def step(self, actions):
-        outputs = self.arm.rollout(
-            self.q,
-            actions[:, None],
-            self.arm.dt,
-            v0=self.v,
-            a0=self.a,
-            seed=self.np_random,
-            velocities=True,
-            activations=True,
-        )
-        self.q, self.v, self.a = (values[:, -1] for values in outputs)
-        self.age += 1
-        self._restart(self.ended)
-        observations = self._observe()
-        costs = np.linalg.norm(observations[:, -2:], axis=1) + 0.1 * (self.a**2).sum(axis=1)
-        lower, upper = self.arm.joint_limits
-        terminated = ((self.q < lower) | (self.q > upper)).any(axis=1)
-        truncated = self.age >= self.steps
-        # Leaving the joints' range costs what staying half a metre away would have.
-        costs += terminated * 0.5 * (self.steps - self.age)
+        self.state = self.arm.step(self.state, actions, self.arm.dt)
+        self.age = np.where(self.ended, 0, self.age + 1)
+        if self.ended.any():  # the rows of a state are independent, so some can start afresh
+            state, target = self._draw()
+            for old, new in zip((*self.state, self.target), (*state, target), strict=True):
+                old[self.ended] = new[self.ended]
+        observations, effort = self._observe(), (self.state.activations**2).sum(axis=1)
+        costs = np.linalg.norm(observations[:, -2:], axis=1) + 0.1 * effort
         rewards = np.where(self.ended, 0, -costs)
-        self.ended = terminated | truncated
-        return observations, rewards, terminated, truncated, {}
+        self.ended = self.age >= self.steps
+        return observations, rewards, np.zeros_like(self.ended), self.ended, {}
 
-    def _restart(self, rows):
-        start, end = self.arm.home + self.np_random.uniform(-0.5, 0.5, (2, rows.sum(), 2))
-        self.q[rows], self.target[rows] = start, self.arm.tip(end)
-        self.v[rows] = self.a[rows] = self.age[rows] = 0
+    def _draw(self):
+        start, end = self.arm.home + self.np_random.uniform(-0.5, 0.5, (2, self.num_envs, 2))
+        return self.arm.initial_state(start, seed=self.np_random), self.arm.tip(end)
 
     def _observe(self):
-        gap = self.target - self.arm.tip(self.q)
-        return np.hstack([self.q, self.v, self.a, gap], dtype=np.float32)
+        state = self.state
+        parts = state.q, state.v, state.activations, self.target - state.tip
+        return np.hstack(parts, dtype=np.float32)
 
 
 def spring_policy(arm, observations):
@@ -89,10 +76,10 @@ def episode(count=256):
     """The (steps + 1, count, 2) paths of the tips, and their targets."""
     env = Reaching(count)
     observations = env.reset(seed=0)[0]
-    paths = [env.arm.tip(env.q)]
+    paths = [env.state.tip]
     for _ in range(env.steps):
         observations = env.step(spring_policy(env.arm, observations))[0]
-        paths.append(env.arm.tip(env.q))
+        paths.append(env.state.tip)
     return np.array(paths), env.target
 
 

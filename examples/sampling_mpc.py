@@ -25,20 +25,20 @@ def reach(steps=100):
     rng = np.random.default_rng(0)
     plant = gar.TwoLinkArm(payload=0.4)
     model = gar.TwoLinkArm(payload=rng.uniform(0, 0.6, SAMPLES))
-    q, v, plan = plant.inverse_kinematics(START), np.zeros(2), np.zeros((HORIZON, 2))
+    state, plan = plant.initial_state(plant.inverse_kinematics(START)), np.zeros((HORIZON, 2))
     path = [START]
     for _ in range(steps):
         changes = np.repeat(rng.normal(0, 0.4, (SAMPLES, HORIZON // 5, 2)), 5, axis=1)
         samples = np.clip(plan + changes, -LIMIT, LIMIT)
-        tips = model.tip(model.rollout(q, samples, DT, v0=v))
+        tips = model.tip(model.rollout(state.q, samples, DT, v0=state.v))
         intrusion = np.maximum(RADIUS + 0.03 - np.linalg.norm(tips - OBSTACLE, axis=-1), 0)
         costs = (np.linalg.norm(tips - GOAL, axis=-1) + 50 * intrusion).mean(axis=1)
         weights = np.exp((costs.min() - costs) / 0.005)
         plan = np.average(samples, axis=0, weights=weights)
 
-        q, v = (x[-1] for x in plant.rollout(q, plan[:1], DT, v0=v, velocities=True))
+        state = plant.step(state, plan[0], DT)
         plan = np.vstack([plan[1:], [0, 0]])
-        path.append(plant.tip(q))
+        path.append(state.tip)
     return np.array(path)
 
 

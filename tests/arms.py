@@ -1,9 +1,12 @@
 """Random chains, and plain NumPy twins of the simulator's parts."""
 
+import dataclasses
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gar.plants.rigid.links import Body, Link, translation
+import gar
+from gar.plants.rigid.links import Body, Link, Mimic, Tips, translation
 
 
 def random_links(rng, kinds):
@@ -16,6 +19,56 @@ def random_links(rng, kinds):
         joint_type = "prismatic" if kind == "p" else "revolute"
         links.append(Link(f"l{j}", f"j{j}", joint_type, pose, rng.normal(size=3), body))
     return links
+
+
+def random_tree(rng, kinds, parents, mimics=None, **options):
+    """A robot with a tip at the end of each branch, the last first."""
+    links = [
+        dataclasses.replace(link, parent=parent, mimic=(mimics or {}).get(j))
+        for j, (link, parent) in enumerate(zip(random_links(rng, kinds), parents, strict=True))
+    ]
+    ends = tuple(j for j in reversed(range(len(links))) if j not in parents)
+    frames = np.array([link.pose for link in random_links(rng, "r" * len(ends))])
+    return gar.Robot(links, Tips(tuple(f"t{j}" for j in ends), ends, frames), **options)
+
+
+def every_option(name, steps):
+    """An arm with all that it can have, for three rollouts, and inputs that meet its stops."""
+    rng, d = np.random.default_rng(0), 3 if name == "tree" else 2
+    options = {"payload": [0, 0.5, 1], "noise": 0.1, "anchor": rng.normal(0, 0.3, d)}
+    options |= {"field": rng.normal(0, 2, (d, d)), "stiffness": rng.normal(0, 20, (d, d))}
+    control = {"feedback": (20, 1), "feedback_delay": 0.023}
+    if name == "tree":
+        options |= control | {
+            "friction": 0.5,
+            "damping": 0.1,
+            "armature": 0.05,
+            "stops": (-0.2, 0.2),
+        }
+        parents, mimics = [-1, 0, 1, 0, -1, 4, 5, 4, 7], {3: Mimic("j6", -0.6, 0.1)}
+        arm = random_tree(rng, "rrprrprrr", parents, mimics, **options)
+    else:
+        arm = (
+            gar.MuscleArm(**options)
+            if name == "muscles"
+            else gar.TwoLinkArm(stops=True, **options | control)
+        )
+    n = arm.n_joints
+    q0 = arm.joint_limits[1] - rng.uniform(0, 0.03, (3, n))
+    given = {"q0": q0, "v0": rng.normal(0.5, 1, (3, n)), "tip_force": rng.normal(size=(steps, d))}
+    if name == "muscles":
+        return arm, given | {"commands": rng.uniform(0.05, 0.5, (3, steps, 6))}
+    given["reference"] = q0[0] + rng.normal(0, 0.01, (steps + 1, n))
+    return arm, given | {"commands": rng.normal(0, 3, (3, steps, n))}
+
+
+def stepped(arm, step, dt, q0, v0, commands, tip_force, reference=None):
+    """Every state of a rollout that is taken by `step`."""
+    states = [arm.initial_state(q0, v0, seed=3)]
+    for t, force in enumerate(tip_force):
+        rows = None if reference is None else reference[t : t + 2]
+        states.append(step(states[-1], commands[:, t], dt, rows, force))
+    return states
 
 
 def rk4_step(rate, x, dt):

@@ -9,6 +9,7 @@ from gar.learning import Learner, pca_library
 from gar.library import Library
 from gar.limits import Limits
 from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, MuscleArm, Plant, Robot, TwoLinkArm
+from gar.plants.rigid.identification import identify
 from gar.sampling import centre_out_tasks, random_tasks
 from gar.solvers import Result, Search, Status, solve
 from gar.tasks import Tasks
@@ -39,6 +40,7 @@ __all__ = [
     "Trial",
     "TwoLinkArm",
     "centre_out_tasks",
+    "identify",
     "pca_library",
     "random_tasks",
     "read_tasks",

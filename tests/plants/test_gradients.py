@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from arms import random_links
+from arms import every_option, random_links, random_tree
 from helpers import load_arm
 
 import gar
@@ -30,6 +30,9 @@ ARMS = {
     "sliders": lambda: chain("prprr", field=np.arange(9.0).reshape(3, 3) - 5, damping=0.3),
     "mimic": lambda: chain("rrpr", Mimic("j3", -0.6, 0.1), field=-2.0),
     "friction": lambda: chain("rrpr", friction=[3, 1, 2, 0], gravity="none"),
+    "tree": lambda: random_tree(
+        np.random.default_rng(0), "rprrpr", [-1, 0, 1, 1, 0, -1], field=-2.0
+    ),
 }
 
 
@@ -73,6 +76,56 @@ def test_pullbacks_match_central_differences(name, pushed):
             assert abs(np.vdot(ours, direction) - (ahead - behind) / 2e-6) < 1e-6 * np.linalg.norm(
                 ours
             ), key
+
+
+def assert_slope(gradient, value, loss, rng, what):
+    assert gradient.shape == np.shape(value)
+    direction = rng.normal(size=np.shape(value)) * (np.abs(value) + 1e-2 * np.any(value))
+    ahead, behind = (loss(value + h * direction) for h in (1e-6, -1e-6))
+    scale = np.linalg.norm(gradient * direction)
+    assert abs(np.vdot(gradient, direction) - (ahead - behind) / 2e-6) < 1e-5 * scale + 1e-7, what
+
+
+@pytest.mark.parametrize("name", ["two-link", "muscles", "tree"])
+@pytest.mark.parametrize("shared", [False, True])
+def test_gradients_in_gains_and_parameters_through_stops_and_springs(name, shared):
+    (arm, given), rng = every_option(name, steps=20), np.random.default_rng(1)
+    arm = arm.with_payload(0.7 if shared else [0.2, 0.5, 1])
+    if name == "tree":
+        arm = arm.replace(gravity="compensated" if shared else "on")
+    else:
+        arm = arm.replace(damping=0.1, masses=arm.masses * (1 if shared else [[1], [0.9], [1.1]]))
+    m, states = given["commands"].shape[-1], 2 * arm.n_joints + 6 * (name == "muscles")
+    given["gains"] = rng.normal(0, 0.01, (20, m, states) if shared else (3, 20, m, states))
+    given["nominal"] = rng.normal(size=(21, states) if shared else states)
+    names = arm._DIFFERENTIABLE
+    q, pullback = arm.rollout_vjp(dt=0.01, seed=0, parameters=names, **given)
+    assert (q > arm.joint_limits[1]).any()
+    cotangent = rng.normal(size=q.shape)
+    gradients = pullback(cotangent)
+    for key, value in given.items():
+
+        def in_input(x, key=key):
+            return np.vdot(cotangent, run(arm, **given | {key: x}))
+
+        assert_slope(getattr(gradients, key), value, in_input, rng, key)
+    for key in names:
+
+        def in_parameter(x, key=key):
+            return np.vdot(cotangent, run(arm.replace(**{key: x}), **given))
+
+        assert_slope(gradients.parameters[key], getattr(arm, key), in_parameter, rng, key)
+
+
+@pytest.mark.parametrize("name", ["friction", "payload"])
+def test_a_parameter_that_is_zero_has_the_slope_above_it(name):
+    arm, rng = chain("rrpr", gravity="compensated"), np.random.default_rng(0)
+    q0, commands, v0 = arm.home, rng.normal(0, 9, (30, 4)), rng.normal(0, 0.3, 4)
+    q, pullback = arm.rollout_vjp(q0, commands, 0.01, v0=v0, parameters=[name])
+    change = run(arm.replace(**{name: 1e-7}), q0, commands, v0=v0) - q
+    assert pullback(q).parameters[name].sum() == pytest.approx(np.vdot(q, change) / 1e-7, 1e-4)
+    with pytest.raises(ValueError, match="one of 'masses'"):
+        arm.rollout_vjp(q0, commands, 0.01, parameters=["mass"])
 
 
 @pytest.mark.parametrize("name", [name for name in ARMS if name not in ("field", "delay")])

@@ -51,7 +51,7 @@ def random_states(count, speed):
 
 @pytest.mark.parametrize("field", [None, [[-10.1, -11.2], [-11.2, 11.1]]])
 def test_rollouts_match_numpy(field):
-    arm, (q0, v0, a0) = gar.MuscleArm(field=field), random_states(19, 2)
+    arm, (q0, v0, a0) = gar.MuscleArm(field=field, stops=False), random_states(19, 2)
     commands = np.random.default_rng(1).uniform(-0.3, 1.1, (19, 35, 6))
     states = [np.hstack([q0, v0, a0])]
     for u in np.repeat(np.clip(commands, 0, 1), 4, axis=1).swapaxes(0, 1):

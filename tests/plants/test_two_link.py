@@ -262,7 +262,7 @@ def test_bad_input_names_its_cause(arm, change, message):
 
 
 def test_arms_are_immutable_and_pickle(arm):
-    with pytest.raises(AttributeError, match="with_payload"):
+    with pytest.raises(AttributeError, match="replace"):
         arm.payload = 1.0
     q0, torques = peer.make_inputs(3)
     loaded = arm.with_payload(1.0)

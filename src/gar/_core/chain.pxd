@@ -1,20 +1,25 @@
-# Rigid-body dynamics of a serial chain, M(q) a + bias(q, v) = torque, each link in its own frame:
-# Newton-Euler for the bias, composite bodies for the mass matrix, then its factors.
+# Rigid-body dynamics of a chain or a tree of them, M(q) a + bias(q, v) = torque, each link in its
+# own frame: Newton-Euler for the bias, composite bodies for the mass matrix, then its factors.
+#
+# `tree` is passed down as a constant, so that a plain chain's code has nothing of branches in it.
 
 from gar._core.layout cimport (
-    ANY_TWIST, FIELD, FRICTION, MAX_JOINTS, MIMIC, OFFSET_X, OFFSET_Y, OFFSET_Z, QUARTER_TWIST,
-    SLIDES, TIP_FORCE, Layout,
+    ANY_TWIST, BRANCH, CARRIES_TIP, FIELD, FORK, FRICTION, MAX_JOINTS, MIMIC, OFFSET_X, OFFSET_Y,
+    OFFSET_Z, QUARTER_TWIST, SLIDES, SPRING, STOPS, SWIVEL, TIP_FORCE, TREE, Layout, Sparsity,
 )
 from gar._core.series cimport Turn, turn_of
-from gar._core.simd cimport clear, copy, fma, fnma, if_less, out_of_line, splat, vec
+from gar._core.simd cimport clear, fma, fnma, if_less, out_of_line, splat, vec
 from gar._core.spatial cimport (
-    Crossing, Inertia, Link, Spatial, add_body, add_z_cross, along_joint, axes_outward,
-    inertia_inward, total, wrench_inward,
+    Crossing, Inertia, Link, Spatial, acceleration_gradient, add_body, add_z_cross, along_joint,
+    axes_outward, both, inertia_inward, total, wrench_inward,
 )
 from gar._core.stiction cimport Grip, choose_grips, time_reversal
-from gar._core.triangle cimport eliminate, entry, factorise, solve, triangle
+from gar._core.stops cimport stop_torque
+from gar._core.triangle cimport (
+    depth, diagonal, eliminate, eliminate_in_tree, factorise, solve, triangle,
+)
 from gar._core.vectors cimport (
-    Axes, Vector, add, add_cross, add_scaled, combine, cross, dot, scale, subtract, zero,
+    Axes, Spring, Vector, add, add_cross, add_scaled, combine, cross, dot, scale, subtract, zero,
 )
 
 cdef enum:
@@ -38,21 +43,25 @@ cdef struct ChainParameters:
     vec longest_step
     vec noise
     Vector lift  # minus gravity, in the base's axes
-    Vector weight  # a constant force on the tip, in the world's axes
+    Vector weight  # a constant force on the first tip, in the world's axes
     Axes field
+    Spring spring
     Frame base  # in the world
-    Frame tip  # in the last link
-    vec armature[MAX_JOINTS]
-    vec damping[MAX_JOINTS]
-    vec friction[MAX_JOINTS]
     Link links[MAX_JOINTS]
+    Frame room[MAX_JOINTS]  # for the tips' frames in their links, which follow the last link
 
 
 cdef struct Placed:
-    # A link's joint, in the world.
-    Vector axis
-    Vector origin
-    Vector column  # of the tip's Jacobian
+    # A link's frame in the world. Its x and y are kept only where they will be needed.
+    Frame frame
+    Vector column  # of a tip's Jacobian
+
+
+cdef struct Fork:
+    # What a pass keeps at a link that has several children.
+    Spatial first
+    Spatial second
+    Spatial third
 
 
 cdef struct Chain:
@@ -72,15 +81,28 @@ cdef struct Chain:
     vec first_guess[MAX_JOINTS]  # stage 0's acceleration, if no friction reversed
     vec friction_bar[MAX_JOINTS]
     Placed placed[MAX_JOINTS]
+    Vector point  # the tip whose Jacobian `placed` holds
+    Py_ssize_t outermost  # its link
+    ChainParameters* p_bar  # if wanted
+    Fork* forks
     vec* factors[4]  # of each stage's mass matrix; all one, unless a pullback will need them
     vec* scratch  # two squares
     const Layout* layout
 
 
 cdef inline Crossing crossing(
-    const Chain* chain, const ChainStage* s, Py_ssize_t j
+    const Chain* chain, const ChainStage* s, Py_ssize_t j, bint tree
 ) noexcept nogil:
-    return Crossing(&chain.p.links[j], chain.layout.shape[j], &s.sin[j], &s.cos[j], &s.q[j])
+    cdef int shape = chain.layout.shape[j] & (~0 if tree else ~(BRANCH | FORK | SWIVEL))
+    return Crossing(&chain.p.links[j], shape, &s.sin[j], &s.cos[j], &s.q[j])
+
+
+cdef inline Py_ssize_t parent_of(const Chain* chain, Py_ssize_t link) noexcept nogil:
+    return chain.layout.by_link.parent[link]
+
+
+cdef inline const Frame* tip_frame(const Chain* chain, Py_ssize_t tip) noexcept nogil:
+    return <const Frame*>(&chain.p.links[0] + chain.layout.links) + tip
 
 
 cdef inline vec link_angle(const Chain* chain, Py_ssize_t link, vec position) noexcept nogil:
@@ -118,22 +140,34 @@ cdef inline const ChainStage* stage_by_link(Chain* chain, int k) noexcept nogil:
     return s
 
 
-cdef inline Frame place_links(Chain* chain, const ChainStage* s) noexcept nogil:
-    # Fills `placed`, and returns the last link's axes with the tip as their origin.
+cdef inline void place_links(Chain* chain, const ChainStage* s, bint whole) noexcept nogil:
+    # Fills the frames of `placed`; if `whole`, with all their axes.
     cdef Vector x = chain.p.base.axes.x, y = chain.p.base.axes.y, z = chain.p.base.axes.z
     cdef Vector origin = chain.p.base.origin, old
     cdef const Link* link
-    cdef Placed* placed
+    cdef Frame* frame
     cdef Py_ssize_t j
     cdef int shape
     for j in range(chain.layout.links):
         link, shape = &chain.p.links[j], chain.layout.shape[j]
+        if shape & BRANCH:
+            frame = &chain.p.base
+            if parent_of(chain, j) >= 0:
+                frame = &chain.placed[parent_of(chain, j)].frame
+            x = frame.axes.x
+            y = frame.axes.y
+            z = frame.axes.z
+            origin = frame.origin
         if shape & OFFSET_X:
             origin = add_scaled(origin, link.offset.x, x)
         if shape & OFFSET_Y:
             origin = add_scaled(origin, link.offset.y, y)
         if shape & OFFSET_Z:
             origin = add_scaled(origin, link.offset.z, z)
+        if shape & SWIVEL:
+            old = x
+            x = add_scaled(scale(link.swivel.cos, x), link.swivel.sin, y)
+            y = add_scaled(scale(link.swivel.cos, y), -link.swivel.sin, old)
         old = y
         if shape & QUARTER_TWIST:
             y = z
@@ -146,28 +180,63 @@ cdef inline Frame place_links(Chain* chain, const ChainStage* s) noexcept nogil:
         y = add_scaled(scale(s.cos[j], y), -s.sin[j], old)
         if shape & SLIDES:
             origin = add_scaled(origin, s.q[j], z)
-        chain.placed[j].axis = z
-        chain.placed[j].origin = origin
-    origin = add(origin, combine(Axes(x, y, z), chain.p.tip.origin))
-    for j in range(chain.layout.links):
-        placed = &chain.placed[j]
-        if chain.layout.shape[j] & SLIDES:
-            placed.column = placed.axis
-        else:
-            placed.column = cross(placed.axis, subtract(origin, placed.origin))
-    return Frame(Axes(x, y, z), origin)
+        frame = &chain.placed[j].frame
+        frame.axes.z = z
+        frame.origin = origin
+        if whole or shape & (FORK | CARRIES_TIP):
+            frame.axes.x = x
+            frame.axes.y = y
+
+
+cdef inline Vector tip_point(const Chain* chain, Py_ssize_t tip) noexcept nogil:
+    cdef const Frame* frame = &chain.placed[chain.layout.tip_link[tip]].frame
+    return add(frame.origin, combine(frame.axes, tip_frame(chain, tip).origin))
+
+
+cdef inline Vector column_at(const Chain* chain, Py_ssize_t link, Vector point) noexcept nogil:
+    # The velocity of a point beyond a placed link, at a unit rate of that link's joint.
+    cdef const Frame* frame = &chain.placed[link].frame
+    if chain.layout.shape[link] & SLIDES:
+        return frame.axes.z
+    return cross(frame.axes.z, subtract(point, frame.origin))
+
+
+cdef inline void aim_at(Chain* chain, Py_ssize_t tip) noexcept nogil:
+    # Fills the columns of the placed links that carry this tip.
+    cdef Py_ssize_t j = chain.layout.tip_link[tip]
+    cdef Vector point = tip_point(chain, tip)
+    chain.point = point
+    chain.outermost = j
+    while j >= 0:
+        chain.placed[j].column = column_at(chain, j, point)
+        j = parent_of(chain, j)
 
 
 cdef inline Vector tip_velocity(const Chain* chain, const vec* rates) noexcept nogil:
     cdef Vector velocity = zero()
-    cdef Py_ssize_t j
-    for j in range(chain.layout.links):
+    cdef Py_ssize_t j = chain.outermost
+    while j >= 0:
         velocity = add_scaled(velocity, rates[j], chain.placed[j].column)
+        j = parent_of(chain, j)
     return velocity
 
 
+cdef inline void add_tip_torques(const Chain* chain, vec* torques, Vector force) noexcept nogil:
+    cdef Py_ssize_t j = chain.outermost
+    while j >= 0:
+        torques[j] += dot(chain.placed[j].column, force)
+        j = parent_of(chain, j)
+
+
 cdef inline Vector tip_load(const Chain* chain, const ChainStage* s) noexcept nogil:
-    return add(add(chain.force, chain.p.weight), combine(chain.p.field, tip_velocity(chain, s.v)))
+    cdef Vector load = add(chain.force, chain.p.weight)
+    if chain.layout.features & FIELD:
+        load = add(load, combine(chain.p.field, tip_velocity(chain, s.v)))
+    if chain.layout.features & SPRING:
+        load = add(
+            load, combine(chain.p.spring.stiffness, subtract(chain.p.spring.anchor, chain.point))
+        )
+    return load
 
 
 cdef inline Vector _acceleration_at(Crossing at, Vector origin, Axes gradient) noexcept nogil:
@@ -178,17 +247,6 @@ cdef inline Vector _acceleration_at(Crossing at, Vector origin, Axes gradient) n
     if at.shape & OFFSET_Z:
         origin = add_scaled(origin, at.link.offset.z, gradient.z)
     return origin
-
-
-cdef inline Axes _acceleration_gradient(Vector w, Vector rate) noexcept nogil:
-    # The matrix that takes a point r of a body to rate x r + w x (w x r).
-    cdef vec xx = -w.x * w.x, yy = -w.y * w.y, zz = -w.z * w.z
-    cdef vec yz = w.y * w.z, zx = w.z * w.x, xy = w.x * w.y
-    return Axes(
-        Vector(yy + zz, xy + rate.z, zx - rate.y),
-        Vector(xy - rate.z, zz + xx, yz + rate.x),
-        Vector(zx + rate.y, yz - rate.x, xx + yy),
-    )
 
 
 cdef inline Spatial _needed_wrench(
@@ -217,7 +275,7 @@ cdef inline Spatial _needed_wrench(
 
 
 cdef inline void _newton_euler(
-    const Chain* chain, const ChainStage* s, vec* bias, vec* mass
+    const Chain* chain, const ChainStage* s, vec* bias, vec* mass, bint tree
 ) noexcept nogil:
     # A `mass` matrix, if given, is factored on the way, a row at each link. On its own that would
     # take a fifth of the time, nearly all of it waiting for divisions.
@@ -225,9 +283,11 @@ cdef inline void _newton_euler(
     cdef Spatial wrenches[MAX_JOINTS]
     cdef Py_ssize_t j, first = 0, last = chain.layout.links - 1
     cdef Vector spin = zero(), rate = zero(), acceleration = chain.p.lift, slid
-    cdef Crossing at = crossing(chain, s, 0)
+    cdef Crossing at = crossing(chain, s, 0, tree)
     cdef Axes gradient
-    if last and not at.shape & SLIDES:
+    cdef Py_ssize_t parent
+    cdef Fork* fork
+    if last and not tree and not at.shape & SLIDES:
         # A first link that turns has a fixed axis, and only gravity's torque about it counts.
         first = 1
         spin.z = s.v[0]
@@ -237,12 +297,25 @@ cdef inline void _newton_euler(
         gradient = Axes(zero(), zero(), zero())
         gradient.x.x = -spin.z * spin.z
         gradient.y.y = gradient.x.x
-        acceleration = _acceleration_at(crossing(chain, s, 1), acceleration, gradient)
+        acceleration = _acceleration_at(crossing(chain, s, 1, tree), acceleration, gradient)
     for j in range(first, last + 1):
         if rows:
             rows -= 1
-            eliminate(mass, rows)
-        at = crossing(chain, s, j)
+            if tree:
+                eliminate_in_tree(mass, &chain.layout.by_joint, rows)
+            else:
+                eliminate(mass, rows)
+        at = crossing(chain, s, j, tree)
+        if at.shape & BRANCH:
+            spin = zero()
+            rate = zero()
+            acceleration = chain.p.lift
+            if parent_of(chain, j) >= 0:
+                fork = &chain.forks[parent_of(chain, j)]
+                spin = fork.first.angular
+                rate = fork.second.angular
+                gradient = acceleration_gradient(spin, rate)
+                acceleration = _acceleration_at(at, fork.second.linear, gradient)
         spin = axes_outward(at, spin)
         rate = axes_outward(at, rate)
         acceleration = axes_outward(at, acceleration)
@@ -253,71 +326,129 @@ cdef inline void _newton_euler(
         else:
             rate = add_z_cross(rate, -s.v[j], spin)
             spin.z += s.v[j]
-        gradient = _acceleration_gradient(spin, rate)
+        gradient = acceleration_gradient(spin, rate)
         wrenches[j] = _needed_wrench(at, spin, rate, acceleration, gradient)
+        if at.shape & FORK:
+            chain.forks[j].first.angular = spin
+            chain.forks[j].second = Spatial(rate, acceleration)
         if j < last:
-            acceleration = _acceleration_at(crossing(chain, s, j + 1), acceleration, gradient)
+            at = crossing(chain, s, j + 1, tree)
+            acceleration = _acceleration_at(at, acceleration, gradient)
     if rows:
         eliminate(mass, 0)
     cdef Spatial beyond = wrenches[last]
     for j in range(last, 0, -1):
-        at = crossing(chain, s, j)
+        at = crossing(chain, s, j, tree)
         bias[j] = along_joint(at.shape, beyond)
-        beyond = total(wrench_inward(at, beyond), wrenches[j - 1])
+        if at.shape & BRANCH:
+            parent = parent_of(chain, j)
+            if parent >= 0:
+                wrenches[parent] = total(wrench_inward(at, beyond), wrenches[parent])
+            beyond = wrenches[j - 1]
+        else:
+            beyond = total(wrench_inward(at, beyond), wrenches[j - 1])
     bias[0] = along_joint(chain.layout.shape[0], beyond)
 
 
-cdef inline void _composite_bodies(
+cdef inline Spatial _push(int shape, Inertia beyond) noexcept nogil:
+    # The wrench that a unit acceleration of a joint needs.
+    cdef Vector h = beyond.moment
+    if shape & SLIDES:
+        return Spatial(Vector(h.y, -h.x, splat(0)), Vector(splat(0), splat(0), beyond.mass))
+    return Spatial(Vector(beyond.zx, beyond.yz, beyond.zz), Vector(-h.y, h.x, splat(0)))
+
+
+cdef inline void _composite_chain(
     const Chain* chain, const ChainStage* s, vec* mass
 ) noexcept nogil:
     cdef Py_ssize_t j, m, last = chain.layout.links - 1
     cdef Inertia beyond = chain.p.links[last].body
-    cdef Vector h
-    cdef Spatial push  # the wrench that a unit acceleration of joint j needs
+    cdef Crossing second = crossing(chain, s, 1, False)
+    cdef Spatial push
     cdef vec* row
     for j in range(last, -1, -1):
-        h = beyond.moment
-        if chain.layout.shape[j] & SLIDES:
-            push = Spatial(Vector(h.y, -h.x, splat(0)), Vector(splat(0), splat(0), beyond.mass))
-        else:
-            push = Spatial(Vector(beyond.zx, beyond.yz, beyond.zz), Vector(-h.y, h.x, splat(0)))
+        push = _push(chain.layout.shape[j], beyond)
         row = mass + triangle(j)
         row[j] = along_joint(chain.layout.shape[j], push)
         if not j:
             break
         if j == 1 and not chain.layout.shape[0] & SLIDES:
-            mass[0] = inertia_inward(crossing(chain, s, 1), beyond).zz + chain.p.links[0].body.zz
-            row[0] = wrench_inward(crossing(chain, s, 1), push).angular.z
+            mass[0] = inertia_inward(second, beyond).zz + chain.p.links[0].body.zz
+            row[0] = wrench_inward(second, push).angular.z
             break
-        beyond = add_body(inertia_inward(crossing(chain, s, j), beyond), crossing(chain, s, j - 1))
+        beyond = inertia_inward(crossing(chain, s, j, False), beyond)
+        beyond = add_body(beyond, crossing(chain, s, j - 1, False))
         for m in range(j, 1, -1):
-            push = wrench_inward(crossing(chain, s, m), push)
+            push = wrench_inward(crossing(chain, s, m, False), push)
             row[m - 1] = along_joint(chain.layout.shape[m - 1], push)
         # The last crossing stands apart, so that the compiler drops the parts that go unused.
-        row[0] = along_joint(chain.layout.shape[0], wrench_inward(crossing(chain, s, 1), push))
+        row[0] = along_joint(chain.layout.shape[0], wrench_inward(second, push))
+
+
+cdef inline void _composite_tree(const Chain* chain, const ChainStage* s, vec* mass) noexcept nogil:
+    cdef const Sparsity* tree = &chain.layout.by_link
+    cdef Py_ssize_t i, j, k, last = chain.layout.links - 1
+    cdef Inertia beyond = chain.p.links[last].body
+    cdef Inertia* kept
+    cdef Spatial push
+    cdef Crossing at
+    for j in range(last):
+        if chain.layout.shape[j] & FORK:
+            clear(<vec*>&chain.forks[j], sizeof(Inertia) // sizeof(vec))
+    for j in range(last, -1, -1):
+        at = crossing(chain, s, j, True)
+        if at.shape & FORK:
+            beyond = both(beyond, (<Inertia*>&chain.forks[j])[0])
+        push = _push(at.shape, beyond)
+        mass[tree.row[j + 1] - 1] = along_joint(at.shape, push)
+        if not j:
+            break
+        if tree.parent[j] >= 0:
+            beyond = inertia_inward(at, beyond)
+        if not at.shape & BRANCH:
+            beyond = add_body(beyond, crossing(chain, s, j - 1, True))
+        else:
+            if tree.parent[j] >= 0:
+                kept = <Inertia*>&chain.forks[tree.parent[j]]
+                kept[0] = both(kept[0], beyond)
+            beyond = chain.p.links[j - 1].body
+        i = j
+        for k in range(tree.row[j + 1] - 2, tree.row[j] - 1, -1):
+            push = wrench_inward(crossing(chain, s, i, True), push)
+            i = tree.parent[i]
+            mass[k] = along_joint(chain.layout.shape[i], push)
 
 
 cdef inline void _collect_matrix(const Chain* chain, vec* mass, const vec* by_link) noexcept nogil:
     cdef const Link* links = &chain.p.links[0]
-    cdef const int* joint_of = &chain.layout.joint_of[0]
-    cdef Py_ssize_t i, j
-    clear(mass, triangle(chain.layout.joints))
-    for i in range(chain.layout.links):
-        for j in range(chain.layout.links):
-            if joint_of[j] <= joint_of[i]:
-                mass[triangle(joint_of[i]) + joint_of[j]] += (
-                    links[i].multiplier * links[j].multiplier * entry(by_link, i, j)
-                )
+    cdef const Sparsity* tree = &chain.layout.by_link
+    cdef const Sparsity* joints = &chain.layout.by_joint
+    cdef Py_ssize_t i, j, k, a, b
+    cdef vec value
+    clear(mass, joints.row[chain.layout.joints])
+    for j in range(chain.layout.links):
+        i = j
+        for k in range(tree.row[j + 1] - 1, tree.row[j] - 1, -1):
+            a, b = chain.layout.joint_of[i], chain.layout.joint_of[j]
+            value = links[i].multiplier * links[j].multiplier * by_link[k]
+            if a == b and i != j:
+                value += value
+            mass[joints.row[max(a, b)] + depth(joints, min(a, b))] += value
+            i = tree.parent[i]
 
 
 cdef inline void _mass(Chain* chain, int k, vec* mass) noexcept nogil:
     cdef bint mimic = chain.layout.features & MIMIC
+    cdef const ChainStage* s = stage_by_link(chain, k)
     cdef Py_ssize_t j
-    _composite_bodies(chain, stage_by_link(chain, k), chain.scratch if mimic else mass)
+    if chain.layout.features & TREE:
+        _composite_tree(chain, s, chain.scratch if mimic else mass)
+    else:
+        _composite_chain(chain, s, chain.scratch if mimic else mass)
     if mimic:
         _collect_matrix(chain, mass, chain.scratch)
     for j in range(chain.layout.joints):
-        mass[triangle(j) + j] += chain.p.armature[j]
+        mass[diagonal(chain.layout, j)] += chain.p.links[j].armature
 
 
 cdef inline void _bias(Chain* chain, int k, vec* bias, vec* mass) noexcept nogil:
@@ -325,17 +456,21 @@ cdef inline void _bias(Chain* chain, int k, vec* bias, vec* mass) noexcept nogil
     cdef bint mimic = chain.layout.features & MIMIC
     cdef vec* link_bias = &chain.expanded.a[0] if mimic else bias
     cdef Py_ssize_t j
-    cdef Vector load
-    _newton_euler(chain, s, link_bias, mass)
+    if chain.layout.features & TREE:
+        _newton_euler(chain, s, link_bias, mass, True)
+    else:
+        _newton_euler(chain, s, link_bias, mass, False)
     if chain.layout.features & (FIELD | TIP_FORCE):
-        place_links(chain, s)
-        load = tip_load(chain, s)
-        for j in range(chain.layout.links):
-            link_bias[j] -= dot(chain.placed[j].column, load)
+        place_links(chain, s, False)
+        aim_at(chain, 0)
+        add_tip_torques(chain, link_bias, scale(splat(-1), tip_load(chain, s)))
     if mimic:
         collect(chain, bias, link_bias)
+    s = &chain.stage[k]
     for j in range(chain.layout.joints):
-        bias[j] = fma(chain.p.damping[j], chain.stage[k].v[j], bias[j])
+        bias[j] = fma(chain.p.links[j].damping, s.v[j], bias[j])
+    for j in range(chain.layout.joints if chain.layout.features & STOPS else 0):
+        bias[j] -= stop_torque(&chain.p.links[j].stop, s.q[j], s.v[j])
 
 
 ctypedef void (*MassTerm)(Chain*, int, vec*) noexcept nogil
@@ -356,7 +491,7 @@ cdef inline void _solve_gripped(const Chain* chain, int k, const vec* net, vec* 
     cdef Py_ssize_t j, n = chain.layout.joints
     for j in range(n):
         a[j] = fma(grips[j].lock, grips[j].stopping, net[j] + grips[j].force)
-    solve(chain.factors[k], a, n)
+    solve(chain.factors[k], a, chain.layout)
     for j in range(n):
         a[j] = if_less(splat(0), grips[j].lock, grips[j].stopping, a[j])
 
@@ -366,12 +501,15 @@ cdef inline void _accelerate_with_friction(Chain* chain, int k) noexcept nogil:
     cdef vec* mass = chain.factors[k]
     cdef Py_ssize_t j, n = chain.layout.joints
     cdef vec net[MAX_JOINTS]
-    copy(net, s.a, n)
-    if k == 0:
-        choose_grips(chain.grips, chain.p.friction, mass, net, s.v, chain.pace, n, chain.scratch)
+    cdef vec limit[MAX_JOINTS]
     for j in range(n):
-        mass[triangle(j) + j] += chain.grips[j].lock
-    factorise(mass, n)
+        net[j] = s.a[j]
+        limit[j] = chain.p.links[j].friction
+    if k == 0:
+        choose_grips(chain.grips, limit, mass, net, s.v, chain.pace, chain.layout, chain.scratch)
+    for j in range(n):
+        mass[diagonal(chain.layout, j)] += chain.grips[j].lock
+    factorise(mass, chain.layout)
     if k == 0:
         _solve_gripped(chain, 0, net, chain.first_guess)
         for j in range(n):
@@ -389,4 +527,4 @@ cdef inline void accelerate_chain(Chain* chain, int k) noexcept nogil:
     if chain.layout.features & FRICTION:
         _accelerate_with_friction(chain, k)
     else:
-        solve(chain.factors[k], a, n)
+        solve(chain.factors[k], a, chain.layout)

@@ -13,7 +13,7 @@ from gar._core.chain cimport Chain, accelerate_chain, chain_bias, chain_mass, li
 from gar._core.chain_pullback cimport pull_chain
 from gar._core.lanes cimport real
 from gar._core.layout cimport (
-    FRICTION, MAX_JOINTS, MIMIC, MUSCLE_COUNT, MUSCLES, SLIDES, TIP_FORCE, UNEVEN_FIELD,
+    FRICTION, MAX_JOINTS, MIMIC, MUSCLE_COUNT, MUSCLES, SLIDES, STOPS, TIP_FORCE, UNEVEN_FIELD,
 )
 from gar._core.series cimport Turn, is_large_turn, mend_large_turn, turn_further, turn_of
 from gar._core.simd cimport (
@@ -111,7 +111,7 @@ cdef inline void _move_to_stage(Arm* arm, int k, int features) noexcept nogil:
     if Arm is TwoLink:
         first = _travel(arm, k, 0)
         second = _travel(arm, k, 1)
-        if k == 0 or features & MUSCLES:  # nothing else needs more than sines and cosines
+        if k == 0 or features & (MUSCLES | STOPS):  # all else needs only sines and cosines
             arm.stage[k].q[0] = arm.stage[0].q[0] + first
             arm.stage[k].q[1] = arm.stage[0].q[1] + second
         _carry_turn(arm, k, 1, second)

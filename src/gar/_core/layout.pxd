@@ -2,7 +2,7 @@
 # between rollouts is a vector in the model's own parameters.
 
 cdef enum:
-    MAX_JOINTS = 32
+    MAX_JOINTS = 64
     MUSCLE_COUNT = 6
 
 cdef enum:  # features
@@ -12,6 +12,9 @@ cdef enum:  # features
     FRICTION = 8
     MIMIC = 16
     UNEVEN_FIELD = 32  # on the two-link arm, one that depends on where the arm points
+    STOPS = 64
+    SPRING = 128  # on the tip; it comes with TIP_FORCE
+    TREE = 256  # some link hangs from another than the one before it
 
 cdef enum:  # the shape of a link: the terms that are not zero
     SLIDES = 1
@@ -20,14 +23,36 @@ cdef enum:  # the shape of a link: the terms that are not zero
     OFFSET_Z = 8
     QUARTER_TWIST = 16
     ANY_TWIST = 32
-    CARRIES_MASS = 64  # it slides, or a later link does
+    CARRIES_MASS = 64  # it slides, or a link beyond it does
+    CARRIES_TIP = 128
+    # Only a tree has these. Its links are in depth-first order.
+    BRANCH = 256  # its parent is not the link before it
+    FORK = 512  # it has several children
+    SWIVEL = 1024
+
+
+cdef struct Sparsity:
+    # Row j of a mass matrix holds an entry for each ancestor of j, from the root out, then its own.
+    short parent[MAX_JOINTS]  # -1 for the base
+    short row[MAX_JOINTS + 1]  # where each begins
 
 
 cdef struct Layout:
+    bint is_chain
+    bint noisy
     int joints
     int links  # more than the joints, if some mimic others
     int commands
-    int dimensions  # of the tip
+    int muscles
+    int tips
+    int dimensions  # of a tip
     int features
-    int shape[MAX_JOINTS]
-    int joint_of[MAX_JOINTS]  # the joint that moves each link
+    int parameters  # in a row of the model's table, where kp and kd follow them
+    int gains  # in each of those: none, one for each joint, or a square
+    double delay  # of the feedback, s
+    double shortest_step  # the least of the rollouts' longest steps
+    short shape[MAX_JOINTS]
+    short joint_of[MAX_JOINTS]  # the joint that moves each link
+    short tip_link[MAX_JOINTS]
+    Sparsity by_link
+    Sparsity by_joint

@@ -23,6 +23,11 @@ dynamics_args = cc.get_supported_arguments(
   '-Wno-maybe-uninitialized',  # it takes a vector that is filled lane by lane for unset
   '-fno-tree-loop-distribute-patterns',  # it turns copies of a few vectors into calls
 )
+numpy_headers = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true)
+dynamics_args += [
+  '-I' + numpy_headers.stdout().strip(),
+  '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION',
+]
 
 # Name: [bytes in a vector, flags]. `cpu.pyx` tests for the same features.
 instruction_sets = {'portable': [16, []]}
@@ -37,21 +42,28 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 headers = files(
+  'arrays.pxd',
   'chain.pxd',
   'chain_pullback.pxd',
   'control.pxd',
   'dense.pxd',
   'friction.pxd',
   'integrator.pxd',
+  'job.pxd',
   'lanes.pxd',
   'layout.pxd',
   'muscles.pxd',
+  'observation.pxd',
   'pointwise.pxd',
+  'programs.pxd',
+  'pullbacks.pxd',
+  'regressor.pxd',
   'rollouts.pxd',
   'series.pxd',
   'simd.pxd',
   'spatial.pxd',
   'stiction.pxd',
+  'stops.pxd',
   'sums.pxd',
   'tiles.pxd',
   'triangle.pxd',
@@ -59,6 +71,7 @@ headers = files(
   'two_link.pxd',
   'vectors.pxd',
   'workspace.pxd',
+  'xla.pxd',
 )
 
 # Module: [source, C type, its bytes, flags]

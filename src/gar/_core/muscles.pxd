@@ -16,6 +16,7 @@ cdef struct Muscle:
     vec elbow
     vec curve
     vec strength  # the greatest isometric force, times the optimal length
+    vec optimal  # that length, m
 
 
 cdef struct Fibre:
@@ -111,26 +112,32 @@ cdef inline vec _pull_activation(
     return gap_bar * (if_less(splat(0), gap, -slope, slope) - splat(1))
 
 
-cdef inline vec _pull_fibre(
-    const Muscle* muscle, const Fibre* f, const vec* v, vec activation, const vec* torque_bar,
-    vec* q_bar, vec* v_bar,
+cdef struct FibreBar:
+    # The cotangents of a fibre's values, from whatever used them directly.
+    vec tension
+    vec stretch
+    vec speed
+    vec elbow
+
+
+cdef inline vec pull_fibre(
+    const Muscle* muscle, const Fibre* f, FibreBar bar, const vec* v, vec activation, vec* q_bar,
+    vec* v_bar,
 ) noexcept nogil:
     # Adds to the cotangents of q and v, and returns the activation's.
-    cdef vec tension_bar = -muscle.strength * fma(
-        muscle.shoulder, torque_bar[0], f.elbow * torque_bar[1]
-    )
+    cdef vec tension_bar = bar.tension
     cdef vec below = fma(if_less(splat(0), f.speed, splat(25), splat(-4)), f.speed, f.top_speed)
     cdef vec slope = if_less(splat(0), f.speed, splat(10), splat(5)) / (below * below)
     slope = if_less(splat(0), f.speed_gain, slope * tension_bar * activation * f.length_gain,
                     splat(0))
-    cdef vec speed_bar = slope * f.top_speed
+    cdef vec speed_bar = fma(slope, f.top_speed, bar.speed)
     cdef vec active_bar = tension_bar * f.length_gain * f.speed_gain
-    cdef vec stretch_bar = fma(
+    cdef vec stretch_bar = bar.stretch + fma(
         splat(-2 / 0.45) * f.stretch, active_bar * activation,
         if_less(splat(0), f.stretch, tension_bar * splat(5 / 0.6) * (f.passive + _passive_scale()),
                 splat(0)),
     )
-    cdef vec elbow_bar = fnma(muscle.strength * f.tension, torque_bar[1], speed_bar * v[1])
+    cdef vec elbow_bar = fma(speed_bar, v[1], bar.elbow)
     q_bar[0] = fma(muscle.shoulder, stretch_bar, q_bar[0])
     q_bar[1] = fma(f.elbow, stretch_bar, fma(muscle.curve + muscle.curve, elbow_bar, q_bar[1]))
     v_bar[0] = fma(muscle.shoulder, speed_bar, v_bar[0])
@@ -158,19 +165,28 @@ cdef inline void _drive(
 
 cdef inline void _pull_drive(
     const Muscle* muscles, const vec* q, const vec* v, const vec* commands, const vec* rates_bar,
-    vec* q_bar, vec* v_bar, vec* commands_bar,
+    vec* q_bar, vec* v_bar, vec* commands_bar, Muscle* muscles_bar,
 ) noexcept nogil:
     cdef Fibre fibres[MUSCLE_COUNT]
+    cdef const Fibre* f
+    cdef FibreBar bar = FibreBar(splat(0), splat(0), splat(0), splat(0))
+    cdef vec pull_bar
     cdef int i
     contract(fibres, muscles, q, v, v + 2)
     for i in range(MUSCLE_COUNT):
-        v_bar[2 + i] = _pull_fibre(&muscles[i], &fibres[i], v, v[2 + i], rates_bar, q_bar, v_bar)
+        f = &fibres[i]
+        pull_bar = -fma(muscles[i].shoulder, rates_bar[0], f.elbow * rates_bar[1])
+        bar.tension = muscles[i].strength * pull_bar
+        bar.elbow = -muscles[i].strength * f.tension * rates_bar[1]
+        if muscles_bar:
+            muscles_bar[i].strength = fma(f.tension, pull_bar, muscles_bar[i].strength)
+        v_bar[2 + i] = pull_fibre(&muscles[i], f, bar, v, v[2 + i], q_bar, v_bar)
         v_bar[2 + i] += _pull_activation(commands[i], v[2 + i], rates_bar[2 + i], &commands_bar[i])
 
 
 ctypedef void (*Drive)(const Muscle*, const vec*, const vec*, const vec*, vec*) noexcept nogil
 ctypedef void (*PullDrive)(
-    const Muscle*, const vec*, const vec*, const vec*, const vec*, vec*, vec*, vec*
+    const Muscle*, const vec*, const vec*, const vec*, const vec*, vec*, vec*, vec*, Muscle*
 ) noexcept nogil
 
 

@@ -2,21 +2,24 @@
 
 from libc.math cimport sqrt
 
-from gar._core.chain cimport Chain, Frame, Placed, place_links, stage_by_link
+from gar._core.chain cimport (
+    Chain, Frame, aim_at, chain_mass, parent_of, place_links, stage_by_link, tip_frame, tip_point,
+)
 from gar._core.integrator cimport (
     Arm, State, accelerate, actuate, command_count, divide_interval, joint_count, mass_and_bias,
     rate_count, refresh_turns,
 )
 from gar._core.lanes cimport real
-from gar._core.layout cimport FRICTION, MAX_JOINTS, MUSCLE_COUNT
+from gar._core.layout cimport FRICTION, MAX_JOINTS, MUSCLE_COUNT, STOPS
 from gar._core.muscles cimport Fibre, contract
-from gar._core.rollouts cimport pull_interval, state_size
+from gar._core.pullbacks cimport pull_interval, state_size
+from gar._core.regressor cimport fill_regressor
 from gar._core.series cimport Turn, turn_of
 from gar._core.simd cimport (
     WIDTH, clear, copy, fma, if_less, lanes_of, larger, magnitude, sign, splat, vec,
 )
 from gar._core.tiles cimport TILE, Block, View, gather, scatter
-from gar._core.triangle cimport entry, triangle
+from gar._core.triangle cimport add_product, entry, expand
 from gar._core.two_link cimport TwoLink
 from gar._core.vectors cimport Axes, Vector, add_scaled, combine
 from gar._core.workspace cimport (
@@ -34,6 +37,7 @@ cdef enum Quantity:
     TENSION
     DECAY_RATE
     STEP_JACOBIAN
+    REGRESSOR
 
 cdef enum:
     POWER_ITERATIONS = 12
@@ -50,6 +54,7 @@ cdef struct Query:
     View v
     View activations
     View given  # commands, or accelerations
+    View frames  # for the regressor, each link's own frame in the kernel's
     View out
 
 
@@ -103,49 +108,58 @@ cdef inline void _quaternion(Axes r, vec* out) noexcept nogil:
 
 
 cdef inline void _locate_chain(Chain* chain, Quantity quantity, vec* out) noexcept nogil:
-    cdef Frame tip = place_links(chain, stage_by_link(chain, 0))
-    cdef Py_ssize_t i, j, n = chain.layout.joints, d = chain.layout.dimensions
-    cdef const Axes* own = &chain.p.tip.axes
-    cdef const Placed* placed
+    cdef Py_ssize_t i, j, tip, n = chain.layout.joints, d = chain.layout.dimensions
+    cdef const Frame* frame
+    cdef const Axes* own
     cdef Vector point
-    if quantity == POSE:
-        copy(out, <vec*>&tip.origin, 3)
-        _quaternion(
-            Axes(combine(tip.axes, own.x), combine(tip.axes, own.y), combine(tip.axes, own.z)),
-            out + 3,
-        )
-    elif quantity == JACOBIAN:
-        clear(out, d * n)
-        for j in range(chain.layout.links):
-            for i in range(d):
-                out[i * n + chain.layout.joint_of[j]] += (
-                    chain.p.links[j].multiplier * (<vec*>&chain.placed[j].column)[i]
-                )
-    else:
-        for j in range(chain.layout.links if quantity == SKELETON else 0):
-            placed = &chain.placed[j]
-            point = add_scaled(placed.origin, chain.p.links[j].anchor, placed.axis)
-            copy(out, <vec*>&point, d)
-            out += d
-        copy(out, <vec*>&tip.origin, d)
+    place_links(chain, stage_by_link(chain, 0), False)
+    for j in range(chain.layout.links if quantity == SKELETON else 0):
+        frame = &chain.placed[j].frame
+        point = add_scaled(frame.origin, chain.p.links[j].anchor, frame.axes.z)
+        copy(out, <vec*>&point, d)
+        out += d
+    for tip in range(1 if quantity == SKELETON else chain.layout.tips):
+        j = chain.layout.tip_link[tip]
+        if quantity == JACOBIAN:
+            aim_at(chain, tip)
+            clear(out, d * n)
+            while j >= 0:
+                for i in range(d):
+                    out[i * n + chain.layout.joint_of[j]] += (
+                        chain.p.links[j].multiplier * (<vec*>&chain.placed[j].column)[i]
+                    )
+                j = parent_of(chain, j)
+            out += d * n
+            continue
+        point = tip_point(chain, tip)
+        copy(out, <vec*>&point, 3 if quantity == POSE else d)
+        if quantity == POSE:
+            frame, own = &chain.placed[j].frame, &tip_frame(chain, tip).axes
+            _quaternion(Axes(
+                combine(frame.axes, own.x), combine(frame.axes, own.y), combine(frame.axes, own.z)
+            ), out + 3)
+        out += 7 if quantity == POSE else d
 
 
 cdef inline void _inverse_dynamics(
     Arm* arm, Quantity quantity, vec* mass, vec* out, int features
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, n = joint_count(arm)
+    cdef Py_ssize_t i
     cdef vec v, heading
+    if quantity == MASS_MATRIX:
+        if Arm is Chain:
+            chain_mass(arm, 0, mass)
+        else:
+            mass_and_bias(arm, mass, out, features)
+        expand(out, mass, arm.layout)
+        return
     mass_and_bias(arm, mass, out, features)
-    for i in range(n):
-        for j in range(n):
-            if quantity == MASS_MATRIX:
-                out[i * n + j] = entry(mass, i, j)
-            else:
-                out[i] = fma(entry(mass, i, j), arm.command[j], out[i])
-        if Arm is Chain and quantity == TORQUE:
+    add_product(out, mass, arm.command, arm.layout)
+    if Arm is Chain:
+        for i in range(joint_count(arm)):
             v = arm.stage[0].v[i]
             heading = sign(if_less(splat(0), magnitude(v), v, arm.command[i]))
-            out[i] = fma(arm.p.friction[i], heading, out[i])
+            out[i] = fma(arm.p.links[i].friction, heading, out[i])
 
 
 cdef inline vec _decay_rate(Arm* arm, int features) noexcept nogil:
@@ -178,6 +192,7 @@ cdef inline vec _decay_rate(Arm* arm, int features) noexcept nogil:
 
 cdef struct Scratch:
     vec* mass
+    vec* frames
     vec* trail
     vec* command_bars
     State* bars
@@ -227,7 +242,10 @@ cdef inline int _answer(
     elif quantity == DECAY_RATE:
         out[0] = _decay_rate(arm, features)
     elif Arm is Chain:
-        _locate_chain(arm, quantity, out)
+        if quantity == REGRESSOR:
+            fill_regressor(arm, <Frame*>scratch.frames, out)
+        else:
+            _locate_chain(arm, quantity, out)
     else:
         contract(fibres, arm.p.muscles, arm.stage[0].q, arm.stage[0].v, arm.stage[0].v + 2)
         for i in range(MUSCLE_COUNT):
@@ -246,15 +264,16 @@ cdef inline int evaluate(Workspace* w, const Query* query, Arm* arm) except -1 n
     cdef vec *activations = NULL
     cdef vec *given = NULL
     cdef vec *out = NULL
-    cdef Scratch scratch = Scratch(NULL, NULL, NULL, NULL)
+    cdef Scratch scratch = Scratch(NULL, NULL, NULL, NULL, NULL)
     cdef Block block
     if query.quantity == DECAY_RATE:
-        w.layout.features &= ~FRICTION
+        w.layout.features &= ~(FRICTION | STOPS)
     for _ in range(2):
         arm = claim_arms(w, arm, 1, linearising)
         q, v, activations = claim(w, tile * n), claim(w, tile * n), claim(w, tile * muscles)
         given, out = claim(w, tile * m), claim(w, tile * width)
-        scratch.mass = claim(w, triangle(n))
+        scratch.mass = claim(w, w.layout.by_joint.row[n])
+        scratch.frames = claim(w, query.frames.width)
         if linearising:
             scratch.trail = claim(w, query.most_substeps * size)
             scratch.command_bars = claim(w, size * m)
@@ -267,6 +286,7 @@ cdef inline int evaluate(Workspace* w, const Query* query, Arm* arm) except -1 n
         block = Block(first, min(<Py_ssize_t>WIDTH, query.last - first))
         if first == query.first or w.parameters.strides[0]:
             load_parameters(w, arm, block)
+            gather(scratch.frames, &query.frames, block, 0, 1)
             if linearising:
                 substeps = divide_interval(arm, query.dt)
         start = 0

@@ -3,13 +3,15 @@
 # A link's frame follows from its parent's by an offset, a twist about x, and the joint's own turn
 # about z or slide along it. Most offsets of a real arm are zero and most twists are right angles,
 # so each step is skipped or shortened as the link's shape allows. Skipping changes no bit.
+# Where a tree branches, a swivel about the parent's z comes between the offset and the twist.
 
 from gar._core.layout cimport (
-    ANY_TWIST, CARRIES_MASS, OFFSET_X, OFFSET_Y, OFFSET_Z, QUARTER_TWIST, SLIDES,
+    ANY_TWIST, CARRIES_MASS, OFFSET_X, OFFSET_Y, OFFSET_Z, QUARTER_TWIST, SLIDES, SWIVEL,
 )
 from gar._core.series cimport Turn
 from gar._core.simd cimport fma, fnma, vec
-from gar._core.vectors cimport Vector, add, add_cross, add_scaled, cross
+from gar._core.stops cimport Stop
+from gar._core.vectors cimport Axes, Vector, add, add_cross, add_scaled, cross, dot
 
 
 cdef struct Spatial:
@@ -38,6 +40,12 @@ cdef struct Link:
     vec phase  # the turn about z at zero position
     vec anchor  # where on z the joint is drawn
     vec multiplier  # of its joint's position
+    Turn swivel
+    # These belong to the joint of the same number, whichever link that moves.
+    vec armature
+    vec damping
+    vec friction
+    Stop stop
 
 
 cdef struct Crossing:
@@ -49,8 +57,14 @@ cdef struct Crossing:
     const vec* slide
 
 
+cdef inline Vector _about_z(Vector v, vec sin, vec cos) noexcept nogil:
+    return Vector(fnma(sin, v.y, cos * v.x), fma(sin, v.x, cos * v.y), v.z)
+
+
 cdef inline Vector axes_outward(Crossing at, Vector v) noexcept nogil:
     cdef const Turn* twist = &at.link.twist
+    if at.shape & SWIVEL:
+        v = _about_z(v, -at.link.swivel.sin, at.link.swivel.cos)
     if at.shape & QUARTER_TWIST:
         v = Vector(v.x, v.z, -v.y)
     elif at.shape & ANY_TWIST:
@@ -61,7 +75,7 @@ cdef inline Vector axes_outward(Crossing at, Vector v) noexcept nogil:
 
 
 cdef inline Vector _unturn(Crossing at, Vector v) noexcept nogil:
-    return Vector(fnma(at.sin[0], v.y, at.cos[0] * v.x), fma(at.sin[0], v.x, at.cos[0] * v.y), v.z)
+    return _about_z(v, at.sin[0], at.cos[0])
 
 
 cdef inline Vector _untwist(Crossing at, Vector v) noexcept nogil:
@@ -106,6 +120,9 @@ cdef inline Spatial wrench_inward(Crossing at, Spatial w) noexcept nogil:
     cdef Vector force = _unturn(at, w.linear)
     torque = _untwist(at, torque)
     force = _untwist(at, force)
+    if at.shape & SWIVEL:
+        torque = _about_z(torque, at.link.swivel.sin, at.link.swivel.cos)
+        force = _about_z(force, at.link.swivel.sin, at.link.swivel.cos)
     return Spatial(_add_offset_cross(at, torque, force), force)
 
 
@@ -127,18 +144,22 @@ cdef inline Inertia _shift_z(Inertia b, vec distance, bint has_mass) noexcept no
     return b
 
 
+cdef inline Inertia _inertia_about_z(Inertia b, vec sin, vec cos) noexcept nogil:
+    cdef vec gap = b.xx - b.yy, twice = b.xy + b.xy
+    cdef vec moved = sin * fma(sin, gap, cos * twice)
+    cdef Vector products = _about_z(Vector(b.zx, b.yz, b.zz), sin, cos)
+    return Inertia(
+        b.mass, _about_z(b.moment, sin, cos), b.xx - moved, b.yy + moved, b.zz,
+        products.y, products.x, fma(sin, fnma(sin, twice, cos * gap), b.xy),
+    )
+
+
 cdef inline Inertia inertia_inward(Crossing at, Inertia b) noexcept nogil:
     cdef bint has_mass = at.shape & CARRIES_MASS
     if at.shape & SLIDES:
         b = _shift_z(b, at.slide[0], True)
-
-    cdef vec sin = at.sin[0], cos = at.cos[0], gap = b.xx - b.yy, twice = b.xy + b.xy
-    cdef vec moved = sin * fma(sin, gap, cos * twice)
-    cdef Vector products = _unturn(at, Vector(b.zx, b.yz, b.zz))
-    b = Inertia(
-        b.mass, _untwist(at, _unturn(at, b.moment)), b.xx - moved, b.yy + moved, b.zz,
-        products.y, products.x, fma(sin, fnma(sin, twice, cos * gap), b.xy),
-    )
+    b = _inertia_about_z(b, at.sin[0], at.cos[0])
+    b.moment = _untwist(at, b.moment)
 
     cdef Vector x, y, z
     if at.shape & (QUARTER_TWIST | ANY_TWIST):
@@ -151,6 +172,8 @@ cdef inline Inertia inertia_inward(Crossing at, Inertia b) noexcept nogil:
         y = _untwist(at, Vector(x.y, y.y, z.y))
         b.yy = y.y
         b.yz = y.z
+    if at.shape & SWIVEL:
+        b = _inertia_about_z(b, at.link.swivel.sin, at.link.swivel.cos)
 
     if at.shape & OFFSET_X:
         b = _relabel(_relabel(_shift_z(_relabel(b), at.link.offset.x, has_mass)))
@@ -170,6 +193,13 @@ cdef inline Inertia add_body(Inertia b, Crossing at) noexcept nogil:
     return Inertia(
         b.mass, Vector(b.moment.x + own.moment.x, b.moment.y + own.moment.y, b.moment.z),
         b.xx + own.xx, b.yy, b.zz + own.zz, b.yz + own.yz, b.zx + own.zx, b.xy + own.xy,
+    )
+
+
+cdef inline Inertia both(Inertia a, Inertia b) noexcept nogil:
+    return Inertia(
+        a.mass + b.mass, add(a.moment, b.moment), a.xx + b.xx, a.yy + b.yy, a.zz + b.zz,
+        a.yz + b.yz, a.zx + b.zx, a.xy + b.xy,
     )
 
 
@@ -212,3 +242,47 @@ cdef inline vec along_joint(int shape, Spatial w) noexcept nogil:
     if shape & SLIDES:
         return w.linear.z
     return w.angular.z
+
+
+cdef inline Spatial add_joint(int shape, Spatial m, vec rate) noexcept nogil:
+    if shape & SLIDES:
+        m.linear.z += rate
+    else:
+        m.angular.z += rate
+    return m
+
+
+cdef inline Spatial add_drift(int shape, Spatial a, Spatial v, vec rate) noexcept nogil:
+    # a + v x (the joint's axis times its rate)
+    if shape & SLIDES:
+        return Spatial(a.angular, add_z_cross(a.linear, -rate, v.angular))
+    return Spatial(add_z_cross(a.angular, -rate, v.angular), add_z_cross(a.linear, -rate, v.linear))
+
+
+cdef inline Axes acceleration_gradient(Vector w, Vector rate) noexcept nogil:
+    # The matrix that takes a point r of a body to rate x r + w x (w x r).
+    cdef vec xx = -w.x * w.x, yy = -w.y * w.y, zz = -w.z * w.z
+    cdef vec yz = w.y * w.z, zx = w.z * w.x, xy = w.x * w.y
+    return Axes(
+        Vector(yy + zz, xy + rate.z, zx - rate.y),
+        Vector(xy - rate.z, zz + xx, yz + rate.x),
+        Vector(zx + rate.y, yz - rate.x, xx + yy),
+    )
+
+
+cdef inline Inertia power_by_parameter(
+    Spatial virtual, Vector spin, Vector rate, Vector acceleration, Axes g
+) noexcept nogil:
+    # The derivative, in each of a body's ten parameters, of the power that the wrench which moves
+    # it would have at the `virtual` velocity. `acceleration` is the origin's, and `g` its gradient.
+    cdef Vector w = virtual.angular, v = virtual.linear, c = cross(w, spin)
+    return Inertia(
+        dot(v, acceleration),
+        add_cross(Vector(dot(v, g.x), dot(v, g.y), dot(v, g.z)), acceleration, w),
+        fma(w.x, rate.x, c.x * spin.x),
+        fma(w.y, rate.y, c.y * spin.y),
+        fma(w.z, rate.z, c.z * spin.z),
+        fma(w.y, rate.z, fma(w.z, rate.y, fma(c.y, spin.z, c.z * spin.y))),
+        fma(w.z, rate.x, fma(w.x, rate.z, fma(c.z, spin.x, c.x * spin.z))),
+        fma(w.x, rate.y, fma(w.y, rate.x, fma(c.x, spin.y, c.y * spin.x))),
+    )

@@ -2,11 +2,11 @@
 # held, and then comes to rest over the step and stays there, or to slide under a constant force.
 # One that reverses within the step gets the mean of the forces before and after.
 
-from gar._core.layout cimport MAX_JOINTS
+from gar._core.layout cimport MAX_JOINTS, Layout
 from gar._core.simd cimport (
     any_less, clamp, clear, copy, fma, fnma, if_less, larger, magnitude, sign, splat, vec,
 )
-from gar._core.triangle cimport factorise, solve, triangle
+from gar._core.triangle cimport factorise, solve
 
 cdef enum:
     MAX_SWEEPS = 60
@@ -18,31 +18,33 @@ cdef struct Grip:
     vec stopping  # that acceleration
     vec force
     vec reversal  # the force before it reverses, less the force after
+    vec heading  # `force` and `reversal` at the step's start, for each unit of the limit
+    vec turn
     vec share  # of the step that passes before it reverses
 
 
 cdef inline void choose_grips(
     Grip* grips, const vec* limit, const vec* mass, const vec* net, const vec* v, vec pace,
-    Py_ssize_t n, vec* scratch,
+    const Layout* layout, vec* scratch,
 ) noexcept nogil:
     # The forces within their limits that leave the least kinetic energy after an Euler step of
     # 1 / pace, by projected Gauss-Seidel. `scratch` holds a triangle and a square.
-    cdef vec* mobility = scratch + triangle(n)
+    cdef Py_ssize_t j, m, n = layout.joints, size = layout.by_joint.row[n]
+    cdef vec* mobility = scratch + size
     cdef vec force[MAX_JOINTS]
     cdef vec ending[MAX_JOINTS]  # the velocity after the step, times the pace
     cdef vec inertia[MAX_JOINTS]
     cdef vec wanted, change, unsettled, staying, after, before, going = splat(1)
-    cdef Py_ssize_t j, m
-    copy(scratch, mass, triangle(n))
-    factorise(scratch, n)
+    copy(scratch, mass, size)
+    factorise(scratch, layout)
     clear(mobility, n * n)
     for j in range(n):
         mobility[j * n + j] = splat(1)
-        solve(scratch, mobility + j * n, n)
+        solve(scratch, mobility + j * n, layout)
         inertia[j] = splat(1) / mobility[j * n + j]
         force[j] = clamp(fnma(v[j] * pace, inertia[j], -net[j]), -limit[j], limit[j])
         ending[j] = net[j] + force[j]
-    solve(scratch, ending, n)
+    solve(scratch, ending, layout)
     for j in range(n):
         ending[j] = fma(v[j], pace, ending[j])
 
@@ -65,12 +67,14 @@ cdef inline void choose_grips(
         # A joint that friction can stop is held only if friction can then keep it still.
         staying = fma(v[j] * pace, inertia[j], wanted)
         wanted = if_less(magnitude(wanted), limit[j], staying, wanted)
-        after = if_less(magnitude(wanted), limit[j], splat(0), sign(wanted) * limit[j])
-        before = if_less(splat(0), magnitude(v[j] * after), -sign(v[j]) * limit[j], after)
+        after = if_less(magnitude(wanted), limit[j], splat(0), sign(wanted))
+        before = if_less(splat(0), magnitude(v[j] * after), -sign(v[j]), after)
         grips[j].lock = if_less(magnitude(wanted), limit[j], splat(1e24), splat(0))
         grips[j].stopping = -v[j] * pace
-        grips[j].force = before
-        grips[j].reversal = before - after
+        grips[j].heading = before
+        grips[j].turn = before - after
+        grips[j].force = before * limit[j]
+        grips[j].reversal = grips[j].turn * limit[j]
 
 
 cdef inline void time_reversal(Grip* grip, vec acceleration) noexcept nogil:

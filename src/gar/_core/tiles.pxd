@@ -1,7 +1,5 @@
 # Moves users' (rollout, time, value) arrays into lanes and back, a tile of steps at a time.
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-
 from gar._core.lanes cimport real
 from gar._core.simd cimport (
     WIDTH, clear, lanes_of, load, out_of_line, splat, store, transpose, vec,
@@ -27,37 +25,6 @@ cdef struct Block:
     Py_ssize_t count
 
 
-cdef inline View view_of(
-    object array, Py_ssize_t rows, Py_ssize_t steps, Py_ssize_t width
-) except *:
-    # The array must outlive its view. It broadcasts to that shape; with no steps, to (rows, width).
-    cdef View view
-    cdef Py_buffer buffer
-    cdef Py_ssize_t shape[3]
-    cdef int axis, place
-    view.data, view.width = NULL, width
-    view.strides[0] = view.strides[1] = view.strides[2] = 0
-    if array is None:
-        return view
-    shape[0], shape[1], shape[2] = rows, steps, width
-    PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES)
-    cdef bint fits = buffer.itemsize == sizeof(real) and buffer.ndim <= (3 if steps else 2)
-    for axis in range(buffer.ndim if fits else 0):
-        place = 3 - buffer.ndim + axis
-        if place == 1 and not steps:
-            place = 0
-        if buffer.shape[axis] != 1:
-            view.strides[place] = buffer.strides[axis]
-            fits &= buffer.shape[axis] == shape[place]
-    view.data = <char*>buffer.buf
-    if width == 1:
-        view.strides[2] = sizeof(real)
-    PyBuffer_Release(&buffer)
-    if not fits:
-        raise ValueError("a kernel was given an array of the wrong shape or type")
-    return view
-
-
 cdef inline void _move(
     vec* tile, const View* view, Block block, Py_ssize_t start, Py_ssize_t steps, bint inward
 ) noexcept nogil:
@@ -68,8 +35,12 @@ cdef inline void _move(
     cdef real* value
     cdef vec square[WIDTH]
     if gap == sizeof(real) and (steps == 1 or pace == width * gap):
+        if inward and (block.count == 1 or not between):
+            for j in range(size):
+                tile[j] = splat((<real*>origin)[j])
+            return
         squares = size // WIDTH
-        if block.count == WIDTH or (inward and block.count > 1):
+        if block.count == WIDTH or inward:
             for _ in range(squares):
                 if inward:
                     for i in range(WIDTH):
@@ -123,7 +94,7 @@ cdef inline void gather(
     vec* tile, const View* view, Block block, Py_ssize_t start, Py_ssize_t steps
 ) noexcept nogil:
     # An array that was not given reads as zeros.
-    if view.width:
+    if view.width and steps:
         (<Mover>out_of_line(<void*>_gather))(tile, view, block, start, steps)
 
 

@@ -1,6 +1,8 @@
-# Symmetric matrices, stored as the rows of their lower triangle, and their factors L' D L.
+# Mass matrices, stored as the rows of their lower triangle, and their factors L' D L. A tree's rows
+# hold only each joint's ancestors, which factoring never fills in (Featherstone 2005).
 
-from gar._core.simd cimport copy, fnma, out_of_line, splat, vec
+from gar._core.layout cimport TREE, Layout, Sparsity
+from gar._core.simd cimport clear, copy, fma, fnma, out_of_line, splat, vec
 
 
 cdef inline Py_ssize_t triangle(Py_ssize_t rows) noexcept nogil:
@@ -10,6 +12,75 @@ cdef inline Py_ssize_t triangle(Py_ssize_t rows) noexcept nogil:
 
 cdef inline vec entry(const vec* matrix, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     return matrix[triangle(max(i, j)) + min(i, j)]
+
+
+cdef inline Py_ssize_t depth(const Sparsity* tree, Py_ssize_t j) noexcept nogil:
+    return tree.row[j + 1] - tree.row[j] - 1
+
+
+cdef inline Py_ssize_t diagonal(const Layout* layout, Py_ssize_t j) noexcept nogil:
+    return layout.by_joint.row[j + 1] - 1
+
+
+cdef inline void add_product(
+    vec* total, const vec* matrix, const vec* x, const Layout* layout
+) noexcept nogil:
+    cdef const Sparsity* tree = &layout.by_joint
+    cdef Py_ssize_t i, j, k
+    for j in range(layout.joints):
+        i = j
+        for k in range(tree.row[j + 1] - 1, tree.row[j] - 1, -1):
+            total[j] = fma(matrix[k], x[i], total[j])
+            if i != j:
+                total[i] = fma(matrix[k], x[j], total[i])
+            i = tree.parent[i]
+
+
+cdef inline void expand(vec* square, const vec* matrix, const Layout* layout) noexcept nogil:
+    cdef const Sparsity* tree = &layout.by_joint
+    cdef Py_ssize_t i, j, k, n = layout.joints
+    clear(square, n * n if layout.features & TREE else 0)
+    for j in range(n):
+        i = j
+        for k in range(tree.row[j + 1] - 1, tree.row[j] - 1, -1):
+            square[i * n + j] = matrix[k]
+            square[j * n + i] = matrix[k]
+            i = tree.parent[i]
+
+
+cdef inline void eliminate_in_tree(vec* matrix, const Sparsity* tree, Py_ssize_t j) noexcept nogil:
+    cdef Py_ssize_t m, k, i = j, last = depth(tree, j)
+    cdef vec* row = matrix + tree.row[j]
+    cdef vec* above
+    cdef vec factor, inverse = splat(1) / row[last]
+    row[last] = inverse
+    for m in range(last - 1, -1, -1):
+        i = tree.parent[i]
+        above = matrix + tree.row[i]
+        factor = row[m] * inverse
+        for k in range(m + 1):
+            above[k] = fnma(factor, row[k], above[k])
+        row[m] = factor
+
+
+cdef inline void _solve_in_tree(
+    const vec* factors, vec* x, const Sparsity* tree, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t i, j, k
+    cdef vec value
+    for j in range(n - 1, 0, -1):
+        i = j
+        value = x[j]
+        for k in range(tree.row[j + 1] - 2, tree.row[j] - 1, -1):
+            i = tree.parent[i]
+            x[i] = fnma(factors[k], value, x[i])
+    for j in range(n):
+        i = j
+        value = x[j] * factors[tree.row[j + 1] - 1]
+        for k in range(tree.row[j + 1] - 2, tree.row[j] - 1, -1):
+            i = tree.parent[i]
+            value = fnma(factors[k], x[i], value)
+        x[j] = value
 
 
 cdef inline void _eliminate(vec* matrix, Py_ssize_t j) noexcept nogil:
@@ -45,10 +116,13 @@ cdef inline void eliminate(vec* matrix, Py_ssize_t j) noexcept nogil:
         _eliminate(matrix, j)
 
 
-cdef inline void _factorise(vec* matrix, Py_ssize_t n) noexcept nogil:
+cdef inline void _factorise(vec* matrix, const Layout* layout) noexcept nogil:
     cdef Py_ssize_t j
-    for j in range(n - 1, -1, -1):
-        eliminate(matrix, j)
+    for j in range(layout.joints - 1, -1, -1):
+        if layout.features & TREE:
+            eliminate_in_tree(matrix, &layout.by_joint, j)
+        else:
+            eliminate(matrix, j)
 
 
 cdef inline void _solve(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil:
@@ -73,9 +147,12 @@ cdef inline void _solve_sized(const vec* factors, vec* x, Py_ssize_t n) noexcept
     copy(x, local, n)
 
 
-cdef inline void _solve_any(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil:
+cdef inline void _solve_any(const vec* factors, vec* x, const Layout* layout) noexcept nogil:
     # With the size known, x stays in registers. Most arms have six or seven joints.
-    if n == 7:
+    cdef Py_ssize_t n = layout.joints
+    if layout.features & TREE:
+        _solve_in_tree(factors, x, &layout.by_joint, n)
+    elif n == 7:
         _solve_sized(factors, x, 7)
     elif n == 6:
         _solve_sized(factors, x, 6)
@@ -83,13 +160,13 @@ cdef inline void _solve_any(const vec* factors, vec* x, Py_ssize_t n) noexcept n
         _solve(factors, x, n)
 
 
-ctypedef void (*Factoriser)(vec*, Py_ssize_t) noexcept nogil
-ctypedef void (*Solver)(const vec*, vec*, Py_ssize_t) noexcept nogil
+ctypedef void (*Factoriser)(vec*, const Layout*) noexcept nogil
+ctypedef void (*Solver)(const vec*, vec*, const Layout*) noexcept nogil
 
 
-cdef inline void factorise(vec* matrix, Py_ssize_t n) noexcept nogil:
-    (<Factoriser>out_of_line(<void*>_factorise))(matrix, n)
+cdef inline void factorise(vec* matrix, const Layout* layout) noexcept nogil:
+    (<Factoriser>out_of_line(<void*>_factorise))(matrix, layout)
 
 
-cdef inline void solve(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil:
-    (<Solver>out_of_line(<void*>_solve_any))(factors, x, n)
+cdef inline void solve(const vec* factors, vec* x, const Layout* layout) noexcept nogil:
+    (<Solver>out_of_line(<void*>_solve_any))(factors, x, layout)

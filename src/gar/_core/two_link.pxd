@@ -4,11 +4,14 @@
 # [[upper, g], [g, lower]], where g = coupling * cos q2. Damping and a field together give the
 # torques `viscosity` times w. A name ending in _bar is that value's cotangent.
 
-from gar._core.layout cimport FIELD, MUSCLE_COUNT, MUSCLES, TIP_FORCE, UNEVEN_FIELD, Layout
+from gar._core.layout cimport (
+    FIELD, MUSCLE_COUNT, MUSCLES, SPRING, STOPS, TIP_FORCE, UNEVEN_FIELD, Layout,
+)
 from gar._core.muscles cimport Muscle, drive, pull_drive
 from gar._core.series cimport Turn, turn_of
 from gar._core.simd cimport copy, fma, fnma, larger, splat, vec
-from gar._core.vectors cimport Vector
+from gar._core.stops cimport Stop, pull_stop, stop_torque
+from gar._core.vectors cimport Spring, Vector, add, combine, pull_spring, subtract
 
 
 cdef struct Pair:
@@ -41,6 +44,8 @@ cdef struct TwoLinkParameters:
     vec coupling
     Square viscosity
     Field field
+    Stop stops[2]
+    Spring spring
     Muscle muscles[MUSCLE_COUNT]
 
 
@@ -68,6 +73,7 @@ cdef struct TwoLink:
     vec pace
     vec substeps
     const Layout* layout
+    TwoLinkParameters* p_bar  # if wanted
 
 
 cdef inline void prepare_two_link(TwoLink* arm, int features) noexcept nogil:
@@ -104,6 +110,50 @@ cdef inline Turn _forearm_turn(const TwoLink* arm, const TwoLinkStage* s) noexce
     )
 
 
+cdef struct Reach:
+    # Each link, from its joint to its far end.
+    Vector upper
+    Vector lower
+
+
+cdef inline Reach reach_of(const TwoLink* arm, Turn upper, Turn lower) noexcept nogil:
+    return Reach(
+        Vector(arm.p.lengths.upper * upper.cos, arm.p.lengths.upper * upper.sin, splat(0)),
+        Vector(arm.p.lengths.lower * lower.cos, arm.p.lengths.lower * lower.sin, splat(0)),
+    )
+
+
+cdef inline vec moment_of(Vector link, Vector force) noexcept nogil:
+    return fnma(link.y, force.x, link.x * force.y)
+
+
+cdef inline Vector swept(Reach r, vec upper, vec lower) noexcept nogil:
+    # The tip's velocity, at these spins of the links.
+    return Vector(
+        -fma(r.upper.y, upper, r.lower.y * lower), fma(r.upper.x, upper, r.lower.x * lower),
+        splat(0),
+    )
+
+
+cdef inline void pull_tip(Reach r, Vector tip_bar, vec* q_bar) noexcept nogil:
+    cdef vec outer = moment_of(r.lower, tip_bar)
+    q_bar[0] += moment_of(r.upper, tip_bar) + outer
+    q_bar[1] += outer
+
+
+cdef inline void pull_swept(Reach r, vec upper, vec lower, Vector bar, vec* q_bar) noexcept nogil:
+    cdef vec outer = lower * fma(r.lower.x, bar.x, r.lower.y * bar.y)
+    q_bar[0] -= fma(upper, fma(r.upper.x, bar.x, r.upper.y * bar.y), outer)
+    q_bar[1] -= outer
+
+
+cdef inline Vector _tip_load(const TwoLink* arm, Reach r, int features) noexcept nogil:
+    if not features & SPRING:
+        return arm.force
+    cdef Vector gap = subtract(arm.p.spring.anchor, add(r.upper, r.lower))
+    return add(arm.force, combine(arm.p.spring.stiffness, gap))
+
+
 cdef inline Square _viscosity(
     const TwoLink* arm, const TwoLinkStage* s, int features
 ) noexcept nogil:
@@ -129,14 +179,18 @@ cdef inline Pair _link_torques(
     # All that accelerates each link, under these joint torques.
     cdef Square b = _viscosity(arm, s, features)
     cdef vec w1 = s.v[0], w2 = s.v[0] + s.v[1], swing = s.sin[1]
+    if features & STOPS:
+        shoulder += stop_torque(&arm.p.stops[0], s.q[0], s.v[0])
+        elbow += stop_torque(&arm.p.stops[1], s.q[1], s.v[1])
     cdef Pair f = Pair(shoulder - elbow, elbow)
-    cdef Turn forearm
+    cdef Reach r
+    cdef Vector load
     if features & TIP_FORCE:
-        forearm = _forearm_turn(arm, s)
+        r = reach_of(arm, Turn(s.sin[0], s.cos[0]), _forearm_turn(arm, s))
+        load = _tip_load(arm, r, features)
         f = Pair(
-            fma(arm.p.lengths.upper, fnma(s.sin[0], arm.force.x, s.cos[0] * arm.force.y), f.upper),
-            fma(arm.p.lengths.lower, fnma(forearm.sin, arm.force.x, forearm.cos * arm.force.y),
-                f.lower),
+            fma(r.upper.x, load.y, fnma(r.upper.y, load.x, f.upper)),
+            fma(r.lower.x, load.y, fnma(r.lower.y, load.x, f.lower)),
         )
     return Pair(
         fma(fma(swing, w2, b.upper.lower), w2, fma(b.upper.upper, w1, f.upper)),
@@ -195,16 +249,32 @@ cdef inline void _pull_field(
     q_bar[1] += angle_bar + (upper - lower)
 
 
-cdef inline void _pull_tip_force(
-    TwoLink* arm, const TwoLinkStage* s, Pair f_bar, vec* q_bar
+cdef inline void _pull_tip_load(
+    TwoLink* arm, const TwoLinkStage* s, Pair f_bar, vec* q_bar, int features
 ) noexcept nogil:
-    cdef Turn forearm = _forearm_turn(arm, s)
-    cdef vec upper = arm.p.lengths.upper * f_bar.upper, lower = arm.p.lengths.lower * f_bar.lower
-    cdef vec outer = lower * fma(forearm.cos, arm.force.x, forearm.sin * arm.force.y)
-    q_bar[0] -= fma(upper, fma(s.cos[0], arm.force.x, s.sin[0] * arm.force.y), outer)
-    q_bar[1] -= outer
-    arm.force_bar.x -= fma(upper, s.sin[0], lower * forearm.sin)
-    arm.force_bar.y += fma(upper, s.cos[0], lower * forearm.cos)
+    cdef Reach r = reach_of(arm, Turn(s.sin[0], s.cos[0]), _forearm_turn(arm, s))
+    cdef Vector load_bar = swept(r, f_bar.upper, f_bar.lower)
+    pull_swept(r, f_bar.upper, f_bar.lower, _tip_load(arm, r, features), q_bar)
+    arm.force_bar = add(arm.force_bar, load_bar)
+    if features & SPRING:
+        pull_tip(r, pull_spring(
+            &arm.p.spring, &arm.p_bar.spring if arm.p_bar else NULL, add(r.upper, r.lower), load_bar
+        ), q_bar)
+
+
+cdef inline void _pull_skeleton(TwoLink* arm, const TwoLinkStage* s, Pair f_bar) noexcept nogil:
+    cdef TwoLinkParameters* bar = arm.p_bar
+    cdef vec w1 = s.v[0], w2 = s.v[0] + s.v[1], a1 = s.a[0], a2 = s.a[0] + s.a[1]
+    bar.inertia.upper -= f_bar.upper * a1
+    bar.inertia.lower -= f_bar.lower * a2
+    bar.coupling += arm.inverse_coupling * (
+        f_bar.upper * fnma(s.cos[1], a2, s.sin[1] * w2 * w2)
+        - f_bar.lower * fma(s.cos[1], a1, s.sin[1] * w1 * w1)
+    )
+    bar.viscosity.upper.upper += f_bar.upper * w1
+    bar.viscosity.upper.lower += f_bar.upper * w2
+    bar.viscosity.lower.upper += f_bar.lower * w1
+    bar.viscosity.lower.lower += f_bar.lower * w2
 
 
 cdef inline void pull_two_link(
@@ -227,7 +297,12 @@ cdef inline void pull_two_link(
     if features & FIELD:
         _pull_field(arm, s, f_bar, q_bar, features)
     if features & TIP_FORCE:
-        _pull_tip_force(arm, s, f_bar, q_bar)
+        _pull_tip_load(arm, s, f_bar, q_bar, features)
+    if features & STOPS:
+        pull_stop(&arm.p.stops[0], s.q[0], s.v[0], rates.upper, &q_bar[0], &v_bar[0])
+        pull_stop(&arm.p.stops[1], s.q[1], s.v[1], rates.lower, &q_bar[1], &v_bar[1])
+    if arm.p_bar:
+        _pull_skeleton(arm, s, f_bar)
     if not features & MUSCLES:
         arm.command_bar[0] += rates.upper
         arm.command_bar[1] += rates.lower
@@ -236,4 +311,7 @@ cdef inline void pull_two_link(
     copy(rates_bar, a_bar, 2 + MUSCLE_COUNT)
     rates_bar[0] = rates.upper
     rates_bar[1] = rates.lower
-    pull_drive()(arm.p.muscles, s.q, s.v, arm.command, rates_bar, q_bar, v_bar, arm.command_bar)
+    pull_drive()(
+        arm.p.muscles, s.q, s.v, arm.command, rates_bar, q_bar, v_bar, arm.command_bar,
+        &arm.p_bar.muscles[0] if arm.p_bar else NULL,
+    )

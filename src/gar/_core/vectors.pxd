@@ -16,6 +16,12 @@ cdef struct Axes:
     Vector z
 
 
+cdef struct Spring:
+    # Puts the force stiffness (anchor - tip) on a tip.
+    Axes stiffness
+    Vector anchor
+
+
 cdef inline Vector zero() noexcept nogil:
     return Vector(splat(0), splat(0), splat(0))
 
@@ -60,3 +66,16 @@ cdef inline Vector combine(Axes axes, Vector v) noexcept nogil:
 
 cdef inline Vector project(Axes axes, Vector v) noexcept nogil:
     return Vector(dot(axes.x, v), dot(axes.y, v), dot(axes.z, v))
+
+
+cdef inline Vector pull_spring(
+    const Spring* spring, Spring* spring_bar, Vector tip, Vector force_bar
+) noexcept nogil:
+    # Returns the tip's cotangent, and adds to the spring's unless that is null.
+    cdef Vector gap = subtract(spring.anchor, tip), gap_bar = project(spring.stiffness, force_bar)
+    if spring_bar:
+        spring_bar.anchor = add(spring_bar.anchor, gap_bar)
+        spring_bar.stiffness.x = add_scaled(spring_bar.stiffness.x, gap.x, force_bar)
+        spring_bar.stiffness.y = add_scaled(spring_bar.stiffness.y, gap.y, force_bar)
+        spring_bar.stiffness.z = add_scaled(spring_bar.stiffness.z, gap.z, force_bar)
+    return scale(splat(-1), gap_bar)

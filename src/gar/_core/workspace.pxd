@@ -3,11 +3,11 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
+from gar._core.chain cimport Fork
 from gar._core.integrator cimport Arm
-from gar._core.layout cimport Layout
+from gar._core.layout cimport TREE, Layout
 from gar._core.simd cimport vec
 from gar._core.tiles cimport CACHE_LINE, Block, View, gather
-from gar._core.triangle cimport triangle
 from gar._core.two_link cimport TwoLink, prepare_two_link
 from gar._core.vectors cimport zero
 
@@ -20,8 +20,17 @@ cdef struct Workspace:
     void* memory
     size_t next
     Py_ssize_t work
+    bint interruptible
     Layout layout
     View parameters  # one row, or one for each rollout
+
+
+cdef inline void open_workspace(
+    Workspace* w, const Layout* layout, View parameters
+) noexcept nogil:
+    w.memory, w.next, w.work, w.interruptible = NULL, 0, 0, True
+    w.layout = layout[0]
+    w.parameters = parameters
 
 
 cdef inline vec* claim(Workspace* w, size_t vectors) noexcept nogil:
@@ -45,7 +54,7 @@ cdef inline void release(Workspace* w) noexcept nogil:
 cdef inline int count_work(Workspace* w, Py_ssize_t steps) except -1 nogil:
     # Lets Ctrl-C through now and then.
     w.work += steps * w.layout.links
-    if w.work > WORK_BETWEEN_SIGNALS:
+    if w.work > WORK_BETWEEN_SIGNALS and w.interruptible:
         w.work = 0
         with gil:
             PyErr_CheckSignals()
@@ -55,20 +64,23 @@ cdef inline int count_work(Workspace* w, Py_ssize_t steps) except -1 nogil:
 cdef inline Arm* claim_arms(Workspace* w, Arm* kind, int count, bint for_pullback) noexcept nogil:
     # `kind` only selects the type.
     cdef Arm* arms = <Arm*>claim(w, count * sizeof(kind[0]) // sizeof(vec))
-    cdef Py_ssize_t links = w.layout.links, size = triangle(w.layout.joints)
+    cdef Py_ssize_t links = w.layout.links, size = w.layout.by_joint.row[w.layout.joints]
+    cdef Py_ssize_t forks = links * sizeof(Fork) // sizeof(vec) if w.layout.features & TREE else 0
     cdef vec* matrices = NULL
     cdef int i, k
     for i in range(count):
         if Arm is not TwoLink:
-            matrices = claim(w, 4 * size + 2 * links * links + links)
+            matrices = claim(w, 4 * size + forks + 2 * links * links + links)
         if not w.memory:
             continue
         arms[i].layout = &w.layout
         arms[i].force = zero()
+        arms[i].p_bar = NULL
         if Arm is not TwoLink:
             for k in range(4):
                 arms[i].factors[k] = matrices + (k * size if for_pullback else 0)
-            arms[i].scratch = matrices + 4 * size
+            arms[i].forks = <Fork*>(matrices + 4 * size)
+            arms[i].scratch = matrices + 4 * size + forks
     return arms
 
 

@@ -39,6 +39,11 @@ def poses(kinematics: Any, q: Array) -> Array:
 def _call(method: Callable[[Array], Any], name: str, q: Array) -> Array:
     batch = q if q.ndim == 3 else q.reshape(1, -1, q.shape[-1])
     points = _checks.real_array(f"what {name}() returned", method(batch))
+    if points.ndim == 4 and points.shape[2] > 1:
+        raise ValueError(
+            f"this robot has {points.shape[2]} tips, and a path or inverse kinematics is for one; "
+            "load it with that tip alone, or give joint positions"
+        )
     return np.ascontiguousarray(points.reshape(*q.shape[:-1], points.shape[-1]))
 
 

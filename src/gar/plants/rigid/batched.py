@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
-from collections.abc import Mapping
+import uuid
+import weakref
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from gar import _checks, _core
 from gar._checks import FLOAT32, FLOAT64, Array
-from gar.plants.rigid import calls, parameters
-from gar.plants.rigid.calls import Call
+from gar.plants.rigid import calls, parameters, stiffness
+from gar.plants.rigid.calls import Call, Sizes
 from gar.plants.rigid.gradients import Pullback
+from gar.plants.rigid.states import FINEST_DEFAULT_STEP, State, blame_step
+from gar.plants.rigid.untraced import untraced
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -26,6 +31,9 @@ MAX_SUBSTEPS = 100_000
 _DECAY_PER_STEP = 1.5  # time constants in one RK4 step: it errs by 5% there, and fails at 2.78
 _RUN = 16  # consecutive samples that a lane takes, which lets whole vectors be moved
 
+# Every living arm, for the operators of PyTorch, which take only plain values.
+ARMS: weakref.WeakValueDictionary[str, BatchedArm] = weakref.WeakValueDictionary()
+
 
 class BatchedArm:
     """Base of the arms that gar's kernels simulate. They are immutable, so safe to share."""
@@ -35,14 +43,26 @@ class BatchedArm:
     gravity: str
     payload: float | Array
     field: Array | None
+    stiffness: Array | None
+    anchor: Array | None
+    stops: bool
     noise: float | Array
+    feedback_delay: float = 0.0
     home: Array
     dt: float
     batch_size: int | None  # the number of rollouts, if a parameter differs between them
     thread_safe = True
 
     # The attributes that may have an axis of rollouts, and how many axes each has without it.
-    _RANKS: ClassVar[Mapping[str, int]] = {"payload": 0, "field": 2, "noise": 0}
+    _RANKS: ClassVar[Mapping[str, int]] = {
+        "payload": 0,
+        "field": 2,
+        "stiffness": 2,
+        "anchor": 1,
+        "noise": 0,
+    }
+    _DIFFERENTIABLE: ClassVar[tuple[str, ...]]  # the parameters that have gradients
+    _STATE: ClassVar[type[Any]] = State
     _GEOMETRY: ClassVar[tuple[str, ...]]  # the parameters that kinematics uses
     _LONGEST_STEP = 0.02  # s; RK4 then errs by well under a milliradian at an arm's speeds
 
@@ -50,20 +70,27 @@ class BatchedArm:
     _dimensions = 2
     _muscles = 0
     _step_work = 1  # in two-link steps
-    _structure: Mapping[str, Any] = {}
+    _structure: Any = None
+    _tip_axes: tuple[int, ...] = ()
     # The kernel's parameters without the payload, and what each kilogram adds. Each has a leading
     # axis of 1 or `batch_size`.
     _parameters: dict[str, Array]
     _per_kilogram: dict[str, Array]
     _models: dict[tuple[int, bool], Model]
-    _plain_models: dict[Any, Model]  # by dtype, those that `Model.small_rollout` suits
     _noisy: bool
+    _has_feedback = False
+    _shape: Sizes
+    _key: str  # in `ARMS`
 
     def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"{name} is read-only: build a new arm, or use with_payload()")
+        raise AttributeError(f"{name} is read-only: use replace({name}=...) for another arm")
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_models": {}, "_plain_models": {}}
+        return {name: x for name, x in vars(self).items() if name not in ("_models", "_double")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state)
+        self._count_rollouts()
 
     def _set(self, **attributes: object) -> None:
         self.__dict__.update(attributes)
@@ -72,32 +99,53 @@ class BatchedArm:
     def n_joints(self) -> int:
         return len(self.joint_names)
 
-    def _set_surroundings(self, field: ArrayLike | None, noise: ArrayLike) -> None:
+    def _set_surroundings(self, field: Any, spring: Any, anchor: Any, noise: ArrayLike) -> None:
+        d, n = self._dimensions, self.n_joints
         if field is not None:
-            field = parameters.matrix("field", field, self._dimensions, signed=True)
+            field = parameters.matrix("field", field, d, signed=True)
+        if (spring is None) != (anchor is None):
+            raise ValueError("give stiffness= and anchor= together")
+        if spring is not None:
+            spring = parameters.matrix("stiffness", spring, d, signed=True)
+            anchor = parameters.parameter("anchor", anchor, (d,), signed=True)
         level = parameters.parameter("noise", noise, ())
         self._set(
             field=field,
+            stiffness=spring,
+            anchor=anchor,
             noise=level if level.ndim else float(level),
             payload=0.0,
             _noisy=bool(level.any()),
+            _shape=Sizes(n, self._muscles or n, self._muscles, d),
         )
         self._count_rollouts()
 
     def _set_parameters(self, unloaded: dict[str, Array], per_kilogram: dict[str, Array]) -> None:
         common = {"noise": np.reshape(self.noise, -1), "longest_step": np.ones(1)}
+        if self.stiffness is not None and self.anchor is not None:
+            common["stiffness"] = parameters.spatial_columns(self.stiffness)
+            common["anchor"] = parameters.by_rollout(self.anchor, 1)
         self._set(_parameters=unloaded | common, _per_kilogram=per_kilogram)
         self._count_rollouts()
 
-    def _set_longest_step(self, postures: Array) -> None:
-        """Keep RK4 steps short beside the fastest decay at these postures, with no payload."""
+    def _set_steps_and_stops(self, postures: Array, stops: Any, limits: Array) -> None:
+        """Keep RK4 steps short beside the fastest motion at these postures, with no payload."""
         states = {"q": postures[None], "activations": np.ones(self._muscles)}
         rate = self._evaluate("decay_rate", states, ()).max(axis=1)
         with np.errstate(divide="ignore"):
             longest = np.fmin(_DECAY_PER_STEP / rate, self._LONGEST_STEP)
-        shared = (rate == rate[0]).all()
-        for name, value in ("decay_rate", rate), ("longest_step", longest):
-            self._parameters[name] = value[:1] if shared else value
+        if self.stiffness is not None:
+            longest = np.fmin(longest, stiffness.step_for_spring(self, postures))
+        found = {"decay_rate": rate}
+        if not isinstance(stops, bool | np.bool_):
+            stops, limits = True, parameters.joint_range("stops", stops, self.n_joints)
+        if stops:
+            longest = np.fmin(longest, stiffness.STOP_STEP)
+            found["stops"] = stiffness.stops(self, postures, limits)
+            self._set(joint_limits=limits)
+        for name, value in (found | {"longest_step": longest}).items():
+            self._parameters[name] = value[:1] if (value == value[0]).all() else value
+        self._set(stops=bool(stops))
         self._count_rollouts()
 
     def _set_payload(self, payload: ArrayLike) -> None:
@@ -117,8 +165,35 @@ class BatchedArm:
 
     def _count_rollouts(self) -> None:
         rows = parameters.batch_size(self._sizes())
-        self._set(batch_size=rows if rows > 1 else None, _models={}, _plain_models={})
+        self._set(batch_size=rows if rows > 1 else None, _models={}, _key=uuid.uuid4().hex)
+        self.__dict__.pop("_double", None)
+        ARMS[self._key] = self
 
+    def _options(self) -> dict[str, Any]:
+        """The keywords that would build this arm again."""
+        options = {name: getattr(self, name) for name in self._RANKS if name[0] != "_"}
+        return options | {"stops": self.stops and getattr(self, "joint_limits", False)}
+
+    def _build(self, options: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    @untraced
+    def replace(self, **changes: Any) -> Self:
+        """The same arm, with other values of some parameters. Joint gains stay as they are.
+
+        Parameters
+        ----------
+        **changes
+            Keywords of the arm's class, such as ``masses=``.
+        """
+        options = self._options()
+        for name in sorted(changes.keys() - options.keys()):
+            raise TypeError(f"{name!r} is not a parameter; those are {', '.join(sorted(options))}")
+        arm = object.__new__(type(self))
+        arm._build(options | changes)
+        return arm
+
+    @untraced
     def with_payload(self, payload: ArrayLike) -> Self:
         """The same arm with another point mass at its tip.
 
@@ -131,6 +206,7 @@ class BatchedArm:
         arm._set_payload(payload)
         return arm
 
+    @untraced
     def select(self, indices: Any) -> Self:
         """The arm that some rollouts of a batch see.
 
@@ -171,11 +247,15 @@ class BatchedArm:
         kernel = _core.dynamics32 if real == FLOAT32 else _core.dynamics64
         rows = max(map(len, values.values()))
         with np.errstate(over="ignore"):
-            model = kernel.Model(self._kind, values, rows, self._dimensions, **self._structure)
+            model = kernel.Model(
+                self._kind, values, rows, self._dimensions, self._structure, self.feedback_delay
+            )
         self._models[real.itemsize, geometry_only] = model
-        if not (geometry_only or self.batch_size or self._noisy or "gains" in values):
-            self._plain_models[real] = model
         return model
+
+    @functools.cached_property
+    def _double(self) -> Model:
+        return self._model(FLOAT64)
 
     def _work(self, model: Model, dt: float) -> int:
         """The cost of one command, in two-link steps. Refuses one that needs too many RK4 steps."""
@@ -203,47 +283,33 @@ class BatchedArm:
             dt = max(_checks.positive("dt", dt), 1e-30)
         real = FLOAT32 if getattr(commands, "dtype", None) == FLOAT32 else FLOAT64
         commands = _checks.real_array(name, commands, real)
-        q0 = _checks.real_array("q0", q0, real)
-        shape, n = commands.shape, len(self.joint_names)
-        m = self._muscles or n
-        if not 2 <= len(shape) <= 3 or shape[-1] != m or not shape[-2]:
-            raise ValueError(
-                f"{name} must have shape (batch, steps, {m}) or (steps, {m}) with at least one "
-                f"step, got {shape}"
-            )
-        steps, batched = shape[-2], len(shape) == 3
-        if steps > _checks.MAX_STEPS:
-            raise ValueError(f"{steps} steps is past the limit of {_checks.MAX_STEPS}")
-        rows, arrays = shape[0] if batched else 1, {"q0": q0, "commands": commands}
-        if optional or self.batch_size or q0.shape != ((rows, n) if batched else (n,)):
-            tails = {"q0": (n,), "v0": (n,), "a0": (m,), "reference": (steps + 1, n)}
-            tails["tip_force"] = (steps, self._dimensions)
-            sizes = {name: rows} if batched else {}
-            for key, value in ({"q0": q0} | optional).items():
-                arrays[key] = array = _checks.real_array(key, value, real)
-                tail = tails[key]
-                held = len(tail) == 2 and array.shape[-2:-1] in ((), (1,))  # the same at each step
-                fits = array.shape[-1:] == tail[-1:] if held else array.shape[-len(tail) :] == tail
-                if not fits or array.ndim > len(tail) + 1:
-                    each = ", ".join(map(str, tail))
-                    raise ValueError(
-                        f"{key} must have shape (batch, {each}) or {tail}, got {array.shape}"
-                    )
-                if array.ndim > len(tail):
-                    sizes[key] = len(array)
-            if self.batch_size:
-                sizes |= self._sizes()
-            rows, batched = parameters.batch_size(sizes), bool(sizes)
+        steps, m = self._shape.steps_in(name, commands.shape), self._shape.commands
+        self._require_controller(optional.get("reference"))
+        given = {"q0": q0} | {key: x for key, x in optional.items() if x is not None}
+        given = {key: _checks.real_array(key, x, real) for key, x in given.items()}
+        arrays, tails = self._shape.arranged(given, steps), self._shape.of_inputs(steps)
+        sizes = {name: len(commands)} if commands.ndim == 3 else {}
+        sizes |= {key: len(x) for key, x in arrays.items() if x.ndim > len(tails[key])}
+        if self.batch_size:
+            sizes |= self._sizes()
+        rows, batched = parameters.batch_size(sizes), bool(sizes)
+        if "a0" in arrays:
+            parameters.activations("a0", arrays["a0"])
+        arrays["commands"] = commands
         if rows * steps * m > _checks.MAX_VALUES:
             _checks.size_within_limit("the rollout", (rows, steps, m))
         return Call(rows, steps, dt, arrays), batched
+
+    def _require_controller(self, reference: Any) -> None:
+        if reference is not None and not self._has_feedback:
+            raise ValueError("reference= needs an arm with joint feedback (feedback=)")
 
     def _run(self, call: Call, outputs: tuple[str, ...], seed: Any, workers: int | None) -> bool:
         """Add these outputs to the call's arrays, and say whether any rollout diverged.
 
         A `seed` of False leaves the noise out.
         """
-        rows, steps, dt, arrays, _ = call
+        rows, steps, dt, arrays = call
         real = arrays["commands"].dtype
         model = self._model(real)
         each = steps * self._work(model, dt)
@@ -254,7 +320,7 @@ class BatchedArm:
                 width = self._muscles if name == "activations" else len(self.joint_names)
                 arrays[name] = np.empty((rows, steps + 1, width), real)
         if self._noisy and seed is not False:
-            arrays["seeds"] = calls.seeds(seed, rows)
+            arrays["counter0"] = calls.counters(seed, rows, real)
         return any(
             calls.in_chunks(
                 lambda first, last: model.rollout(call, first, last), rows, each, workers
@@ -271,25 +337,194 @@ class BatchedArm:
         return tuple(call.arrays[name] if batched else call.arrays[name][0] for name in outputs)
 
     def _rollout_vjp(
-        self, call: Call, batched: bool, outputs: tuple[str, ...], seed: Any, workers: int | None
+        self,
+        given: dict[str, Any],
+        dt: float,
+        outputs: tuple[str, ...],
+        seed: Any,
+        wanted: Iterable[str],
+        workers: int | None,
     ) -> tuple[Any, Pullback]:
-        arrays = call.arrays
-        start = arrays["q0"].shape
-        shapes = {"v0": start} | ({"a0": (*start[:-1], self._muscles)} if self._muscles else {})
-        shapes |= {name: array.shape for name, array in arrays.items()}
+        wanted = (wanted,) if isinstance(wanted, str) else tuple(wanted)
+        for name in wanted:
+            _checks.choice("each of parameters", name, self._DIFFERENTIABLE)
+            if getattr(self, name) is None:
+                raise ValueError(f"parameters= names {name}, which this arm does not have")
+        shapes = {name: np.shape(x) for name, x in given.items() if x is not None}
+        call, batched = self._call(given.pop("q0"), given.pop("commands"), dt, given, "commands")
+        arrays, start = call.arrays, shapes["q0"]
+        shapes.setdefault("v0", start)
+        if self._muscles:
+            shapes.setdefault("a0", (*start[:-1], self._muscles))
         record = ("positions", "velocities", "applied", "activations")[: 4 if self._muscles else 3]
         if self._run(call, record, seed, workers):
             calls.blame_inputs(call, "commands")
         # The caller may change its own arrays before it calls the pullback.
-        if "tip_force" in arrays:
-            arrays["tip_force"] = arrays["tip_force"].copy()
+        for name in arrays.keys() & {"tip_force", "gains", "nominal"}:
+            arrays[name] = arrays[name].copy()
         results = tuple(
             arrays[name].copy() if batched else arrays[name][0].copy() for name in outputs
         )
-        model = self._model(arrays["commands"].dtype)
-        work = 3 * call.steps * self._work(model, call.dt)
-        pullback = Pullback(model, call, outputs, shapes, batched, work, workers)
+        pullback = Pullback(self, call, outputs, shapes, wanted, batched, workers)
         return results if len(results) > 1 else results[0], pullback
+
+    def _terms_of(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The kernel's terms that gradients in these parameters need, even where they are zero."""
+        return ()
+
+    def _pull_parameters(self, bars: dict[str, Array]) -> dict[str, Array]:
+        """(R, ...) gradients in the arm's parameters, from those in the kernel's."""
+        if "stiffness" not in bars:
+            return {}
+        d = self._dimensions
+        return {"stiffness": bars["stiffness"][:, :d, :d].swapaxes(1, 2), "anchor": bars["anchor"]}
+
+    @untraced
+    def initial_state(
+        self, q0: ArrayLike, v0: ArrayLike | None = None, seed: Any = None, *, dt: Any = None
+    ) -> Any:
+        """The state from which `step` starts: a named tuple of arrays. Muscles are relaxed.
+
+        Parameters
+        ----------
+        q0, v0 : (B, n) or (n,) arrays
+            Positions and velocities (default: rest). float32 positions give a float32 state.
+        seed : int, Generator or (B,) integers, optional
+            Of the arm's `noise`, as for `rollout`. The default is fresh noise.
+        dt : float, optional
+            The steps' length. With a `feedback_delay`, it is needed for steps under 1 ms.
+        """
+        real = FLOAT32 if str(getattr(q0, "dtype", "")).endswith("float32") else FLOAT64
+        n, given = self.n_joints, {"q0": q0} | ({} if v0 is None else {"v0": v0})
+        given = {k: _checks.finite(k, _checks.real_array(k, x, real)) for k, x in given.items()}
+        sizes = {k: len(x) for k, x in self._shape.arranged(given, 1).items() if x.ndim == 2}
+        sizes |= self._sizes() if self.batch_size else {}
+        lead = (parameters.batch_size(sizes),) if sizes else ()
+        q, v = (np.broadcast_to(given.get(name, real.type(0)), (*lead, n)) for name in ("q0", "v0"))
+        counter = calls.counters(seed if self._noisy else 0, math.prod(lead), real)
+        dt = min(FINEST_DEFAULT_STEP, self.dt) if dt is None else _checks.time_step(dt)
+        held = (self._muscles,) if self._muscles else (self._model(real).memory_rows(dt), n)
+        _checks.size_within_limit("the controller's memory", (*lead, *held))
+        fields = [q, v, None, None, counter.reshape(*lead, -1), np.zeros((*lead, *held), real)]
+        state = self._STATE(*fields, *[None] * (len(self._STATE._fields) - len(fields)))
+        return self._step(state, None, 1e-9, None, None)
+
+    def step(
+        self,
+        state: Any,
+        commands: ArrayLike,
+        dt: float,
+        reference: ArrayLike | None = None,
+        tip_force: ArrayLike | None = None,
+    ) -> Any:
+        """The state after one command. Steps equal one `rollout`, with any feedback and noise.
+
+        Parameters
+        ----------
+        state : named tuple
+            From `initial_state` or `step`. It is left as it is, and sets the precision.
+        commands : (B, m) or (m,) array
+        dt : float
+            The time for which they are held (s).
+        reference : (B, 2, n) or (2, n) array, optional
+            For an arm with joint feedback, its path at the step's start and end. The default is
+            to hold the first posture.
+        tip_force : (B, d) or (d,) array, optional
+            As for `rollout`.
+
+        Examples
+        --------
+        >>> import gar
+        >>> arm = gar.TwoLinkArm()
+        >>> state = arm.initial_state(arm.home)
+        >>> for _ in range(300):
+        ...     state = arm.step(state, 10 * ([1.0, 1.0] - state.q) - 2 * state.v, 0.01)
+        >>> state.q.round(3)
+        array([1., 1.])
+        """
+        if type(state) is self._STATE and type(dt) is float and commands is not None:
+            single = getattr(state[0], "dtype", None) is FLOAT32
+            after = (self._model(FLOAT32) if single else self._double).small_step(
+                self._STATE,
+                state,
+                commands,
+                dt,
+                reference,
+                tip_force,
+                MAX_STIFF_SUBSTEPS,
+                blame_step,
+            )
+            if after is not None:
+                return after
+        self._require_state(state)
+        real = FLOAT32 if getattr(state.q, "dtype", None) == FLOAT32 else FLOAT64
+        state = state._make(_checks.real_array("the state", x, real) for x in state)
+        given = {"commands": commands, "reference": reference, "tip_force": tip_force}
+        given = {
+            name: _checks.real_array(name, x, real)
+            for name, x in given.items()
+            if x is not None or name == "commands"
+        }
+        dt = _checks.time_step(dt)
+        self._step_inputs(state, given, 1)
+        return self._step(
+            state, given["commands"], dt, given.get("reference"), given.get("tip_force")
+        )
+
+    def _step(self, state: Any, commands: Any, dt: float, reference: Any, tip_force: Any) -> Any:
+        model = self._model(state.q.dtype)
+        self._work(model, dt)
+        if commands is not None and self._has_feedback:
+            self._require_memory(model, state.memory.shape[-2], dt)
+        after = model.small_step(
+            self._STATE, state, commands, dt, reference, tip_force, MAX_SUBSTEPS, blame_step
+        )
+        if after is None:
+            raise ValueError(f"a state needs at least one rollout, but q has shape {state.q.shape}")
+        return after
+
+    def _require_state(self, state: Any) -> None:
+        if type(state) is not self._STATE:
+            raise TypeError(
+                f"state must come from this arm's initial_state or step, got {type(state).__name__}"
+            )
+
+    def _require_memory(self, model: Model, rows: int, dt: float) -> None:
+        if rows < model.memory_rows(dt):
+            raise ValueError(
+                f"this state remembers too few steps of {dt:g} s for the arm's feedback, whose "
+                f"delay is {self.feedback_delay:g} s; make it with initial_state(..., dt={dt:g})"
+            )
+
+    def _step_inputs(
+        self, state: Any, given: dict[str, Any], batch_axes: int
+    ) -> dict[str, tuple[Any, tuple[int, ...]]]:
+        """A step's inputs, of any array library, each checked and with one rollout's shape."""
+        self._require_controller(given.get("reference"))
+        n, m, muscles, d = self._shape
+        lead = tuple(state.q.shape[:-1])
+        if len(lead) > batch_axes or (self.batch_size and lead[-1:] != (self.batch_size,)):
+            rows = self.batch_size or "batch"
+            raise ValueError(f"the state's q must have shape ({rows}, {n}), got {(*lead, n)}")
+        inputs: dict[str, tuple[Any, tuple[int, ...]]] = {
+            "q0": (state.q, (n,)),
+            "v0": (state.v, (n,)),
+        }
+        if muscles:
+            inputs["a0"] = state.activations, (muscles,)
+        if self._has_feedback:
+            inputs["memory0"] = state.memory, (*state.memory.shape[-2:-1], n)
+        if self._has_feedback or self._noisy:
+            inputs["counter0"] = state.counter, (calls.COUNTER_DIGITS,)
+        tails = {"commands": (m,), "reference": (2, n), "tip_force": (d,)}
+        inputs |= {name: (array, tails[name]) for name, array in given.items()}
+        for name, (array, tail) in inputs.items():
+            shape = tuple(array.shape)
+            if shape != (*lead, *tail) and shape != tail and shape != (*[1] * len(lead), *tail):
+                what = name if name in given else f"the state's {name[:-1]}"
+                either = f"{(*lead, *tail)} or " if lead else ""
+                raise ValueError(f"{what} must have shape {either}{tail}, got {shape}")
+        return inputs
 
     def _linearise(
         self, states: dict[str, Array], dt: float, workers: int | None
@@ -313,6 +548,7 @@ class BatchedArm:
         dt: float = 0.0,
         work: int = 1,
         workers: int | None = 1,
+        constants: dict[str, Array] | None = None,
     ) -> Array:
         """A quantity of this `shape` at each state. Rollouts that differ are the first axis."""
         real = states["q"].dtype
@@ -339,6 +575,7 @@ class BatchedArm:
 
         def fill(part: slice, samples: int) -> None:
             arrays = {k: x[part].reshape(-1, samples, x.shape[-1]) for k, x in flat.items()}
+            arrays |= constants or {}
             result = out[part].reshape(-1, samples, out.shape[-1])
             calls.in_chunks(
                 lambda first, last: model.evaluate(quantity, arrays, result, dt, first, last),
@@ -364,12 +601,17 @@ class BatchedArm:
     def tip(self, q: ArrayLike) -> Array:
         """The (..., d) position of the tip (m), where d is 2 for a planar arm and otherwise 3.
 
+        A robot with several tips gives (..., tips, 3), here and in `jacobian` and `pose`.
+
         Parameters
         ----------
         q : (..., n) array
             float32 positions select float32 arithmetic.
         """
-        return self._locate("tip", q, (self._dimensions,))
+        found = None if self.batch_size else self._double.small_evaluation("tip", q)
+        if found is None:
+            return self._locate("tip", q, (*self._tip_axes, self._dimensions))
+        return found
 
     def jacobian(self, q: ArrayLike) -> Array:
         """The (..., d, n) derivative of `tip`: the tip's velocity is ``jacobian(q) @ v``.
@@ -378,14 +620,17 @@ class BatchedArm:
         ----------
         q : (..., n) array
         """
-        return self._locate("jacobian", q, (self._dimensions, self.n_joints))
+        found = None if self.batch_size else self._double.small_evaluation("jacobian", q)
+        if found is None:
+            return self._locate("jacobian", q, (*self._tip_axes, self._dimensions, self.n_joints))
+        return found
 
     def joint_positions(self, q: ArrayLike) -> Array:
-        """The (..., links + 1, d) positions of each joint and of the tip (m), for drawing.
+        """The (..., links + 1, d) positions of each joint and of the first tip (m), for drawing.
 
         Parameters
         ----------
         q : (..., n) array
         """
-        links = len(self._structure.get("slides", self.joint_names))
+        links = len(self._structure.parents) if self._structure else self.n_joints
         return self._locate("skeleton", q, (links + 1, self._dimensions))

@@ -1,53 +1,99 @@
-"""A chain in the frames and parameters that make its dynamics cheapest.
+"""A robot in the frames and parameters that make its dynamics cheapest.
 
 Each link gets a modified Denavit-Hartenberg frame: z is its joint's axis, and x is square to that
-and the next. A link then follows from its parent by an offset, a twist about x and a turn about
-z, and on a real arm most offsets are zero and most twists are right angles. Arrays here have a
-leading axis of rollouts, which may be 1.
+and its first child's. A link then follows from its parent by an offset, a twist about x and a turn
+about z, and on a real arm most offsets are zero and most twists are right angles. A later child
+needs a swivel about its parent's z too. Arrays here have a leading axis of 1 or of rollouts.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gar._checks import Array
-from gar.plants.rigid.links import Body, Link, translation
+from gar.plants.rigid.links import Body, Link, joint_motion, translation
 
 _ROUNDING = 1e-14  # a sine, or a share of the chain's size, that is zero but for rounding
 _SKEW = 0.3  # the least sine between two axes whose common normal lies near the arm
+_TENSOR = [0, 1, 2, 1, 2, 0], [0, 1, 2, 2, 0, 1]  # the kernel's order of an inertia's entries
+
+
+class Structure(NamedTuple):
+    """What is joined to what. Links are in depth-first order, and a parent of -1 is the base."""
+
+    parents: tuple[int, ...]
+    slides: tuple[bool, ...]
+    joint_of: tuple[int, ...]  # the joint that moves each link
+    joint_parents: tuple[int, ...]  # a joint couples with its ancestors in this tree, and no other
+    tips: tuple[int, ...]  # the link of each
+
+    @classmethod
+    def of(cls, links: Sequence[Link], joint_of: Sequence[int], tips: Sequence[int]) -> Structure:
+        parents = [j - 1 if link.parent is None else link.parent for j, link in enumerate(links)]
+        coupled: list[set[int]] = [set() for _ in range(max(joint_of) + 1)]
+        path = [-1]
+        for j, parent in enumerate(parents):
+            if parent not in path:
+                raise ValueError(
+                    f"link {links[j].name!r} is out of order: list each link after its parent, "
+                    "and finish one branch before the next"
+                )
+            path = [*path[: path.index(parent) + 1], j]
+            for i in path[1:]:
+                lower, upper = sorted((joint_of[i], joint_of[j]))
+                coupled[upper] |= {lower} - {upper}
+        # A mimic joint couples its branch with its leader's, and factoring spreads that inward.
+        joint_parents = [-1] * len(coupled)
+        for j in reversed(range(len(coupled))):
+            if coupled[j]:
+                joint_parents[j] = nearest = max(coupled[j])
+                coupled[nearest] |= coupled[j] - {nearest}
+        slides = tuple(link.joint_type == "prismatic" for link in links)
+        return cls(tuple(parents), slides, tuple(joint_of), tuple(joint_parents), tuple(tips))
 
 
 class Frames:
     """The kernel's frames for `links`, whose joints lie at (R, links, 3) `origins`."""
 
-    def __init__(self, links: Sequence[Link], origins: Array, tip: Array) -> None:
-        self._slides = [link.joint_type == "prismatic" for link in links]
+    def __init__(
+        self, links: Sequence[Link], structure: Structure, origins: Array, tips: Array
+    ) -> None:
+        self._structure, parents = structure, structure.parents
         own = np.empty((len(origins), len(links), 4, 4))
-        world = np.eye(4)
         for j, link in enumerate(links):
-            pose = np.array(np.broadcast_to(link.pose, (len(origins), 4, 4)))
+            pose = np.tile(link.pose.reshape(-1, 4, 4)[0], (len(origins), 1, 1))
             pose[:, :3, 3] = origins[:, j]
-            own[:, j] = world = world @ pose @ _moved(link, link.mimic.offset if link.mimic else 0)
+            if link.mimic:
+                pose = pose @ joint_motion(link.joint_type, link.axis, link.mimic.offset)
+            own[:, j] = pose if parents[j] < 0 else own[:, parents[j]] @ pose
         axes = _unit(np.array([link.axis for link in links], float))
         points = own[..., :3, 3]
         size = np.abs(points).max(axis=(1, 2))[:, None]
-        frames = _aligned(points, (own[..., :3, :3] @ axes[..., None])[..., 0], size)
+        frames = _aligned(points, (own[..., :3, :3] @ axes[..., None])[..., 0], parents, size)
 
         self._to_frame = _inverse(frames) @ own
-        self._in_parent = _inverse(np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)) @ frames
-        self._tip = self._to_frame[:, -1] @ tip
+        # The base's frame is the first link's, at zero.
+        self._in_parent = _inverse(frames[:, np.maximum(parents, 0)]) @ frames
+        self._tips = self._to_frame[:, list(structure.tips)] @ tips
         self.base_rotation = frames[:, 0, :3, :3]
-        step = self._in_parent
-        twist = _snapped(np.stack([-step[..., 1, 2], step[..., 2, 2]], axis=-1), 1.0)
+        x, y, z = np.moveaxis(self._in_parent[..., :3, :3], -2, 0)
+        branches = np.not_equal(parents, np.arange(len(links)) - 1)
+        swivel = _snapped(np.stack([x[..., 2], -y[..., 2]], axis=-1), 1.0)
+        swivel = _unit(np.where((branches & swivel.any(axis=-1))[..., None], swivel, [0, 1]))
+        sin, cos = swivel[..., :1], swivel[..., 1:]
+        x, y = cos * x + sin * y, cos * y - sin * x
         self.geometry = {
-            "base": frames[:, 0, :3].swapaxes(-1, -2),
-            "tip": self._tip[:, :3].swapaxes(-1, -2),
-            "offset": _snapped(step[..., :3, 3], size[..., None]),
-            "twist": _unit(twist),
-            "phase": np.arctan2(-step[..., 0, 1], step[..., 0, 0]),
-            "anchor": self._to_frame[..., 2, 3],
+            "base": _columns(frames[:, 0]),
+            "tips": _columns(self._tips),
+            "own": _columns(self._to_frame),
+            "offset": _snapped(self._in_parent[..., :3, 3], size[..., None]),
+            "swivel": swivel,
+            "twist": _unit(_snapped(np.stack([-y[..., 2], z[..., 2]], axis=-1), 1.0)),
+            "phase": np.arctan2(-x[..., 1], x[..., 0]),
+            "drawn_at": self._to_frame[..., 2, 3],
         }
 
     def bodies(self, own: Body) -> dict[str, Array]:
@@ -56,16 +102,16 @@ class Frames:
 
     def kilogram_at_tip(self) -> dict[str, Array]:
         """What each kilogram of payload adds to those parameters."""
-        last = np.eye(len(self._slides))[-1:]
-        return self._regrouped(Body(last).placed(translation(self._tip[:, None, :3, 3])))
+        carrier = np.eye(len(self._structure.parents))[None, self._structure.tips[0]]
+        return self._regrouped(Body(carrier).placed(translation(self._tips[:, :1, :3, 3])))
 
     def _regrouped(self, body: Body) -> dict[str, Array]:
         # Whatever is symmetric about a turning joint's axis may as well belong to the parent
         # (Gautier and Khalil 1990), which leaves three of the link's ten parameters zero.
         moment, inertia = np.array(body.moment), np.array(body.inertia)
         mass = np.array(np.broadcast_to(body.mass, moment.shape[:-1]))
-        for j in reversed(range(len(self._slides))):
-            if self._slides[j]:
+        for j, parent in reversed(list(enumerate(self._structure.parents))):
+            if self._structure.slides[j]:
                 continue
             symmetric = Body(
                 mass[:, j].copy(),
@@ -74,22 +120,42 @@ class Frames:
             )
             mass[:, j] = moment[:, j, 2] = 0
             inertia[:, j] -= symmetric.inertia
-            if j:
+            if parent >= 0:
                 moved = symmetric.placed(self._in_parent[:, j])
-                mass[:, j - 1] += moved.mass
-                moment[:, j - 1] += moved.moment
-                inertia[:, j - 1] += moved.inertia
-        tensor = inertia[..., [0, 1, 2, 1, 2, 0], [0, 1, 2, 2, 0, 1]]
-        return {"mass": mass, "moment": moment, "inertia": tensor}
+                mass[:, parent] += moved.mass
+                moment[:, parent] += moved.moment
+                inertia[:, parent] += moved.inertia
+        return {"mass": mass, "moment": moment, "inertia": inertia[..., *_TENSOR]}
 
 
-def _aligned(points: Array, z: Array, size: Array) -> Array:
+def pull_bodies(
+    bars: dict[str, Array], own: Array, masses: Array | float, centres: Array
+) -> tuple[Array, Array, Array]:
+    """Gradients in bodies' masses, centres and central inertias, from those in the kernel's.
+
+    The bodies are given in frames whose (..., 4, 3) columns in the kernel's are `own`. Regrouping
+    changes no torque, so it has no part in this.
+    """
+    tensor = np.zeros((*bars["mass"].shape, 3, 3))
+    tensor[..., *_TENSOR] = bars["inertia"]
+    tensor = (tensor + tensor.swapaxes(-1, -2)) / 2
+    back = own[..., :3, :]
+    centre = (centres[..., None, :] @ back)[..., 0, :] + own[..., 3, :]
+    trace = np.trace(tensor, axis1=-2, axis2=-1)[..., None]
+    spread = trace * centre - (tensor @ centre[..., None])[..., 0]
+    mass_bar = bars["mass"] + _dot(centre, bars["moment"] + spread)[..., 0]
+    centre_bar = np.asarray(masses)[..., None] * (bars["moment"] + 2 * spread)
+    return mass_bar, (back @ centre_bar[..., None])[..., 0], back @ tensor @ back.swapaxes(-1, -2)
+
+
+def _aligned(points: Array, z: Array, parents: Sequence[int], size: Array) -> Array:
     """(R, links, 4, 4) frames in the world, for axes `z` through `points`."""
     frames = np.tile(np.eye(4), (*points.shape[:2], 1, 1))
-    x = np.cross(z[:, 0], np.eye(3)[np.abs(z[:, 0]).argmin(axis=-1)])
-    origin = points[:, 0]
-    for j in range(points.shape[1]):
-        axis, following = z[:, j], min(j + 1, points.shape[1] - 1)
+    for j, parent in enumerate(parents):
+        axis, following = z[:, j], j + (parents[j + 1 : j + 2] == (j,))
+        x, origin = np.cross(axis, np.eye(3)[np.abs(axis).argmin(axis=-1)]), points[:, j]
+        if parent == j - 1 >= 0:  # the parent's x is then square to this axis too
+            x, origin = frames[:, parent, :3, 0], frames[:, parent, :3, 3]
         normal, gap = np.cross(axis, z[:, following]), points[:, following] - points[:, j]
         sine = np.sqrt(_dot(normal, normal))
         across = gap - _dot(gap, axis) * axis
@@ -105,14 +171,8 @@ def _aligned(points: Array, z: Array, size: Array) -> Array:
     return frames
 
 
-def _moved(link: Link, position: float) -> Array:
-    """The pose that this position of its joint gives a link."""
-    axis = _unit(np.asarray(link.axis, float))
-    if link.joint_type == "prismatic":
-        return translation(position * axis)
-    pose, cross = np.eye(4), np.cross(np.eye(3), axis)
-    pose[:3, :3] += np.sin(position) * cross + (1 - np.cos(position)) * cross @ cross
-    return pose
+def _columns(pose: Array) -> Array:
+    return pose[..., :3, :].swapaxes(-1, -2)
 
 
 def _inverse(pose: Array) -> Array:

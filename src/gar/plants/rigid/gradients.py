@@ -9,10 +9,10 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
-from gar.plants.rigid.calls import Call, Feedback, in_chunks
+from gar.plants.rigid.calls import Call, in_chunks
 
 if TYPE_CHECKING:
-    from gar._core.dynamics import Model
+    from gar.plants.rigid.batched import BatchedArm
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,10 +26,12 @@ class Gradients:
     ----------
     q0, v0, commands : arrays
         If `v0` was not given, its gradient has the shape of `q0`.
-    tip_force, reference : array or None
+    tip_force, reference, gains, nominal : array or None
         None, unless they were given.
     a0 : array or None
         For the starting activations of a `MuscleArm`.
+    parameters : dict of arrays
+        For the arm's parameters that were asked for, each shaped as its attribute is.
     """
 
     q0: Array
@@ -38,18 +40,21 @@ class Gradients:
     tip_force: Array | None = None
     reference: Array | None = None
     a0: Array | None = None
+    gains: Array | None = None
+    nominal: Array | None = None
+    parameters: dict[str, Array] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
 class Pullback:
     """Maps the cotangents of a rollout's outputs to `Gradients`. It may be called many times."""
 
-    model: Model
+    arm: BatchedArm
     call: Call
     outputs: tuple[str, ...]
-    shapes: dict[str, tuple[int, ...]]  # of the inputs
+    shapes: dict[str, tuple[int, ...]]  # of the inputs, as they were given
+    parameters: tuple[str, ...]
     batched: bool
-    work: int
     workers: int | None
 
     def __call__(self, cotangent: Any) -> Gradients:
@@ -66,39 +71,46 @@ class Pullback:
                 raise ValueError(
                     f"the cotangent of {name} must have shape {shape}, got {arrays[name].shape}"
                 )
-        for name in self.shapes.keys() - {"reference"}:
-            steps = (call.steps,) if name in ("commands", "tip_force") else ()
-            arrays[name] = np.empty((call.rows, *steps, self.shapes[name][-1]), real)
+        arm, tails = self.arm, self.arm._shape.of_inputs(call.steps)
+        model = arm._model(real)
+        wanted = {name: np.empty((call.rows, *tails[name]), real) for name in self.shapes}
+        if self.parameters:
+            wanted["parameters"] = np.empty((call.rows, model.parameter_count), real)
+        terms = arm._terms_of(self.parameters)
         in_chunks(
-            lambda first, last: self.model.pull(call, arrays, first, last),
+            lambda first, last: model.pull(call, arrays | wanted, terms, first, last),
             call.rows,
-            self.work,
+            3 * call.steps * arm._work(model, call.dt),
             self.workers,
         )
-        if call.feedback is not None:
-            arrays["reference"] = _pull_reference(arrays["commands"], call.feedback, call.dt)
-            if "reference" not in self.shapes:  # the controller then holds the start
-                arrays["q0"] += arrays["reference"].sum(axis=1)
         diverged = np.isnan(call.arrays["positions"][:, -1, 0])
-        for name in self.shapes:
-            arrays[name][diverged] = np.nan
-        return Gradients(**{name: _summed(arrays[name], self.shapes[name]) for name in self.shapes})
+        for gradient in wanted.values():
+            gradient[diverged] = np.nan
+        found = {name: _as_given(name, wanted[name], shape) for name, shape in self.shapes.items()}
+        return Gradients(**found, parameters=self._in_parameters(wanted.get("parameters")))
+
+    def _in_parameters(self, table: Array | None) -> dict[str, Array]:
+        if table is None:
+            return {}
+        arm, real = self.arm, table.dtype
+        if not arm.batch_size:
+            table = table.sum(axis=0, keepdims=True)
+        columns = arm._model(real).columns
+        found = arm._pull_parameters(
+            {name: table[:, at] for name, at in columns.items() if name != "feedback"}
+        )
+        return {
+            name: _summed(found[name], np.shape(getattr(arm, name))).astype(real)
+            for name in self.parameters
+        }
 
 
-def _pull_reference(commands: Array, feedback: Feedback, dt: float) -> Array:
-    """The reference's gradient. It enters beside the commands, through the gains and the delay."""
-    (rows, steps, n), (delay, lag) = commands.shape, divmod(feedback.delay, 1)
-    later = np.pad(commands[:, int(delay) :], [(0, 0), (0, int(delay) + 1), (0, 0)])
-    torque = (1 - lag) * later[:, :-1] + lag * later[:, 1:]
-    position, speed = (
-        torque * gain[:, None] if gain.shape[1] == n else torque @ gain.reshape(-1, n, n)
-        for gain in (feedback.kp, feedback.kd)
-    )
-    gradient = np.zeros((rows, steps + 1, n), commands.dtype)
-    gradient[:, :-1] = position
-    gradient[:, 2:] += speed[:, 1:] / (2 * dt)
-    gradient[:, :-2] -= speed[:, 1:] / (2 * dt)
-    return gradient
+def _as_given(name: str, gradient: Array, shape: tuple[int, ...]) -> Array:
+    if name == "gains":
+        gradient = gradient.reshape(*gradient.shape[:2], *shape[-2:])
+    elif name == "nominal" and shape[-2:-1] == (gradient.shape[1] + 1,):
+        gradient = np.pad(gradient, [(0, 0), (0, 1), (0, 0)])
+    return _summed(gradient, shape)
 
 
 def _summed(gradient: Array, shape: tuple[int, ...]) -> Array:

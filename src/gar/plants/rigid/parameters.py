@@ -64,6 +64,30 @@ def gains(name: str, value: Any, n: int) -> Array:
     return _checks.frozen(np.stack(np.broadcast_arrays(*pair), axis=1))
 
 
+def joint_range(name: str, value: Any, n: int) -> Array:
+    """A (2, n) array of lower and upper limits, which may be infinite."""
+    limits = _checks.real_array(name, value)
+    if limits.shape not in ((2,), (2, n)) or not np.all(limits[0] < limits[1]):
+        raise ValueError(
+            f"{name} must be True, False, or (lower, upper) of shape (2, {n}) with each lower "
+            f"limit below its upper; got {value!r}"
+        )
+    return _checks.frozen(np.broadcast_to(limits.reshape(2, -1), (2, n)))
+
+
+def activations(name: str, levels: Array) -> Array:
+    outside = np.abs(levels - 0.5) > 0.5 + 1e-4  # room for rounding, and for finite differences
+    if outside.any():
+        raise ValueError(f"{name} must lie between 0 and 1, but holds {levels[outside][0]:g}")
+    return levels
+
+
+def spatial_columns(value: Array) -> Array:
+    """The (R, 3, 3) columns of a matrix that acts on a tip, as the kernel has them."""
+    spare = (0, 3 - value.shape[-1])
+    return np.pad(by_rollout(value, 2).swapaxes(1, 2), [(0, 0), spare, spare])
+
+
 def by_rollout(value: Array | float, rank: int) -> Array:
     """A parameter of this many axes when shared, with a leading axis of 1 or B."""
     array = np.asarray(value)

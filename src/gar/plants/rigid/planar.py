@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # Damping is stiffest where the arm is straight or folded; a field depends on the shoulder too.
 _POSTURES = np.pi / 4 * np.array([(i, j) for i in range(4) for j in (0, 2, 4)])
+_TO_JOINTS = np.array([[1.0, 0], [-1, 1]])  # from the links' spins
+HUMAN_RANGE = _checks.frozen(np.deg2rad([[0, 0], [135, 155]]))
 
 
 class TwoLinkSkeleton(BatchedArm):
@@ -40,19 +42,25 @@ class TwoLinkSkeleton(BatchedArm):
         "damping": 2,
     }
     _GEOMETRY = ("lengths",)
+    _DIFFERENTIABLE: ClassVar[tuple[str, ...]] = (
+        *("masses", "centres", "inertias", "damping", "payload", "stiffness", "anchor"),
+    )
 
     def _set_skeleton(
         self,
         links: dict[str, ArrayLike],
         damping: ArrayLike,
-        field: ArrayLike | None,
-        noise: ArrayLike,
+        surroundings: tuple[Any, Any, Any, Any],
+        stops: Any,
         muscles: dict[str, Array],
     ) -> None:
-        """`links` holds the lengths, masses, centres and inertias."""
+        """`links` holds the lengths, masses, centres and inertias.
+
+        `surroundings` are the field, stiffness, anchor and noise.
+        """
         self._set(**{name: parameter(name, value, (2,)) for name, value in links.items()})
         self._set(damping=matrix("damping", damping, 2))
-        self._set_surroundings(field, noise)
+        self._set_surroundings(*surroundings)
         lengths, masses, centres, inertias = (
             by_rollout(x, 1) for x in (self.lengths, self.masses, self.centres, self.inertias)
         )
@@ -64,18 +72,32 @@ class TwoLinkSkeleton(BatchedArm):
                 "these inertias make the mass matrix singular: each is about its joint, so it "
                 "must exceed mass * centre**2"
             )
-        to_joints = np.array([[1.0, 0], [-1, 1]])  # from the links' spins
         values = {
             "lengths": lengths,
             "inertia": np.column_stack(np.broadcast_arrays(upper, inertias[:, 1])),
             "coupling": coupling,
-            "viscosity": -to_joints.T @ by_rollout(self.damping, 2) @ to_joints,
+            "viscosity": -_TO_JOINTS.T @ by_rollout(self.damping, 2) @ _TO_JOINTS,
         }
         if self.field is not None:
             values |= _field_terms(by_rollout(self.field, 2), lengths, values["viscosity"])
         per_kilogram = {"inertia": lengths**2, "coupling": lengths.prod(axis=1)}
         self._set_parameters(values | muscles, per_kilogram)
-        self._set_longest_step(_POSTURES[:3] if self.field is None else _POSTURES)
+        even = self.field is None and self.stiffness is None
+        self._set_steps_and_stops(_POSTURES[:3] if even else _POSTURES, stops, HUMAN_RANGE)
+
+    def _pull_parameters(self, bars: dict[str, Array]) -> dict[str, Array]:
+        lengths, masses, centres = (
+            by_rollout(x, 1) for x in (self.lengths, self.masses, self.centres)
+        )
+        inertia, coupling, upper = bars["inertia"], bars["coupling"], lengths[:, 0]
+        forearm = np.array([0, 1])  # the upper arm's mass and centre count only in its inertia
+        return super()._pull_parameters(bars) | {
+            "masses": np.outer(upper * (inertia[:, 0] * upper + coupling * centres[:, 1]), forearm),
+            "centres": np.outer(coupling * masses[:, 1] * upper, forearm),
+            "inertias": inertia,
+            "damping": -_TO_JOINTS @ bars["viscosity"] @ _TO_JOINTS.T,
+            "payload": (inertia * lengths**2).sum(axis=1) + coupling * lengths.prod(axis=1),
+        }
 
     def inverse_kinematics(self, points: ArrayLike) -> Array:
         """The (..., 2) joint angles, with the elbow positive, that put the tip at `points`.

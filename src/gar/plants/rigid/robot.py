@@ -1,4 +1,4 @@
-"""Serial robots of revolute and prismatic joints."""
+"""Robots of revolute and prismatic joints on a fixed base."""
 
 from __future__ import annotations
 
@@ -11,36 +11,39 @@ from gar import _checks
 from gar._checks import Array
 from gar._files import PathLike
 from gar.plants import kinematics
-from gar.plants.rigid.frames import Frames
-from gar.plants.rigid.links import MAX_JOINTS, Body, Link, translation
-from gar.plants.rigid.parameters import batch_size, by_rollout, parameter
+from gar.plants.rigid import stiffness as springs
+from gar.plants.rigid.frames import Frames, Structure, pull_bodies
+from gar.plants.rigid.links import MAX_JOINTS, Body, Link, Tips, translation
+from gar.plants.rigid.parameters import batch_size, by_rollout, parameter, spatial_columns
 from gar.plants.rigid.simulated import DAMPING_AS_INERTIA, SimulatedArm
+from gar.plants.rigid.untraced import untraced
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_GAIN_ROWS = 256  # rollouts whose mass matrices are sampled at a time
+    from gar.plants.rigid.identification import Identification
 
 
 class Robot(SimulatedArm):
-    """A serial chain of rigid bodies. Build one with `from_urdf` or `planar`.
+    """A chain or a tree of rigid bodies. Build one with `from_urdf`, `from_mjcf` or `planar`.
 
-    Contacts and joint stops are not simulated. Every parameter from `masses` to `noise`, but for
-    `gravity`, may have a leading axis, which gives each rollout its own.
+    Contacts are not simulated. Every parameter from `masses` to `noise`, but for `gravity`, may
+    have a leading axis, which gives each rollout its own. Of several tips, the first takes the
+    payload and every force.
 
     Parameters
     ----------
     links : sequence of Link
-    tip : point or (4, 4) array
+    tip : point, (4, 4) array or Tips
         The tip, or its frame, in the last link's frame. A point of two coordinates makes the arm
         planar.
     masses, centres, inertias, origins : (links,), (links, 3), (links, 3, 3), (links, 3) arrays
         These replace the links' own, which the attributes of the same names show: mass (kg),
         centre of mass (m) and inertia about it (kg m^2) in each link's frame, and where each
-        joint lies in the previous link's frame (m).
+        joint lies in its parent's frame (m).
     armature, damping, friction : float or (n,) array
         Rotor inertia (kg m^2), viscous friction (N m s/rad) and Coulomb friction (N m), which
-        holds a joint still against any smaller load. The last two default to the links' own.
+        holds a joint still against any smaller load. They default to the links' own.
     gravity : "on", "compensated" or "none"
         Under "compensated" the robot carries its own weight, but not a payload's.
     gravity_vector : (3,) array
@@ -49,6 +52,8 @@ class Robot(SimulatedArm):
         Point mass at the tip (kg).
     field : (d, d) array, optional
         Puts the force ``field @ (tip velocity)`` on the tip (N s/m).
+    stiffness, anchor : (d, d) array and point, optional
+        Put the force ``stiffness @ (anchor - tip)`` on the tip (N/m, m).
     feedback : True or (kp, kd), optional
         A joint PD controller that runs once a step, as part of the plant. It pulls toward the
         `reference` of `rollout`. Each gain is a float, n of them, or an (n, n) matrix. True
@@ -57,6 +62,8 @@ class Robot(SimulatedArm):
         The standard deviation of each step's torque, feedback included, as a share of its size.
     feedback_delay : float
         The controller acts on the errors of this long ago (s).
+    stops : bool or (lower, upper)
+        Joint stops, at `joint_limits` or at these positions.
     home : (n,) array, optional
         The posture around which tasks are drawn. The default is the middle of the joint limits.
     dt : float
@@ -78,6 +85,11 @@ class Robot(SimulatedArm):
     gravity_vector: Array
     joint_limits: Array
     velocity_limit: Array
+    link_names: tuple[str, ...]
+    tip_names: tuple[str, ...]
+    identification: Identification | None = None  # of a robot that `gar.identify` made
+    _links: tuple[Link, ...]
+    _tip_frames: Array
 
     _RANKS = SimulatedArm._RANKS | {  # type: ignore[operator]
         "masses": 1,
@@ -88,42 +100,53 @@ class Robot(SimulatedArm):
         "damping": 1,
         "friction": 1,
         "gravity_vector": 1,
-        "_tip": 2,
+        "_tip_frames": 3,
     }
-    _GEOMETRY = ("base", "tip", "offset", "twist", "phase", "anchor")
+    _GEOMETRY = ("base", "tips", "offset", "swivel", "twist", "phase", "drawn_at")
+    _DIFFERENTIABLE = (
+        *("masses", "centres", "inertias", "armature", "damping", "friction"),
+        *("payload", "stiffness", "anchor"),
+    )
     _kind = "chain"
 
+    @untraced
     def __init__(
         self,
         links: Sequence[Link],
-        tip: ArrayLike,
+        tip: ArrayLike | Tips,
         *,
         masses: ArrayLike | None = None,
         centres: ArrayLike | None = None,
         inertias: ArrayLike | None = None,
         origins: ArrayLike | None = None,
-        armature: ArrayLike = 0.0,
+        armature: ArrayLike | None = None,
         damping: ArrayLike | None = None,
         friction: ArrayLike | None = None,
         gravity: str = "on",
         gravity_vector: ArrayLike = (0.0, 0.0, -9.81),
         payload: ArrayLike = 0.0,
         field: ArrayLike | None = None,
+        stiffness: ArrayLike | None = None,
+        anchor: ArrayLike | None = None,
         feedback: bool | tuple[ArrayLike, ArrayLike] | None = None,
         noise: ArrayLike = 0.0,
         feedback_delay: float = 0.0,
+        stops: bool | ArrayLike = False,
         home: ArrayLike | None = None,
         dt: float = 0.01,
     ) -> None:
         _checks.count("the number of moving joints", len(links), most=MAX_JOINTS)
         joints = [link for link in links if link.mimic is None]
-        gearing = self._set_joints(links, joints, home)
+        tips = tip if isinstance(tip, Tips) else _last_tip(tip, len(links))
+        _checks.count("the number of tips", len(tips.names), most=MAX_JOINTS)
+        gearing = self._set_joints(links, joints, tips, home)
         self._set_bodies(links, masses, centres, inertias, origins)
+        if armature is None:
+            armature = [link.armature for link in links] @ gearing**2
         if damping is None:
             damping = [link.damping for link in links] @ gearing**2
         if friction is None:
             friction = [link.friction for link in links] @ np.abs(gearing)
-        frame, dimensions = _tip_frame(tip)
         self._set(
             armature=parameter("armature", armature, (len(joints),)),
             damping=parameter("damping", damping, (len(joints),)),
@@ -131,13 +154,13 @@ class Robot(SimulatedArm):
             gravity=_checks.choice("gravity", gravity, ("on", "compensated", "none")),
             gravity_vector=parameter("gravity_vector", gravity_vector, (3,), signed=True),
             dt=_checks.time_step(dt),
-            _dimensions=dimensions,
+            _dimensions=tips.dimensions,
             _step_work=5 * len(links),
         )
-        self._set_surroundings(field, noise)
-        self._set_chain(links, frame, gearing)
+        self._set_surroundings(field, stiffness, anchor, noise)
+        self._set_chain(links, by_rollout(tips.frames, 3), gearing)
         self._require_inertia(joints)
-        self._set_longest_step(self._postures(32))
+        self._set_steps_and_stops(self._postures(32), stops, self.joint_limits)
         if feedback is True:
             feedback = self._derived_gains(
                 _checks.positive("feedback_delay", feedback_delay, zero=True)
@@ -145,7 +168,9 @@ class Robot(SimulatedArm):
         self._set_feedback(feedback, feedback_delay)
         self._set_payload(payload)
 
-    def _set_joints(self, links: Sequence[Link], joints: Sequence[Link], home: Any) -> Array:
+    def _set_joints(
+        self, links: Sequence[Link], joints: Sequence[Link], tips: Tips, home: Any
+    ) -> Array:
         """Returns the (links, n) speed of each link's joint, per unit speed of each coordinate."""
         names = [link.joint_name for link in joints]
         gearing, joint_of = np.zeros((len(links), len(joints))), []
@@ -154,7 +179,7 @@ class Robot(SimulatedArm):
             if leader not in names:
                 raise ValueError(
                     f"joint {link.joint_name!r} mimics {leader!r}, which is not an independent "
-                    "joint of the chain"
+                    "joint of the robot"
                 )
             before = sum(other.mimic is None for other in links[:j])
             joint_of.append(names.index(leader) if link.mimic else before)
@@ -165,7 +190,6 @@ class Robot(SimulatedArm):
                 np.where(np.isfinite(limits).all(axis=0), limits, 0).mean(axis=0), *limits
             )
         home = _checks.broadcast("home", _checks.finite_array("home", home), (len(joints),))
-        slides = tuple(link.joint_type == "prismatic" for link in links)
         self._set(
             joint_names=tuple(names),
             joint_types=tuple(link.joint_type for link in joints),
@@ -173,7 +197,11 @@ class Robot(SimulatedArm):
             torque_limit=_checks.frozen(np.array([link.effort for link in joints])),
             velocity_limit=_checks.frozen(np.array([link.velocity for link in joints])),
             home=_checks.frozen(home),
-            _structure={"slides": slides, "joint_of": tuple(joint_of)},
+            link_names=tuple(link.name for link in links),
+            tip_names=tips.names,
+            _links=tuple(links),
+            _tip_axes=(len(tips.names),) if len(tips.names) > 1 else (),
+            _structure=Structure.of(links, joint_of, tips.links),
         )
         return gearing
 
@@ -202,32 +230,62 @@ class Robot(SimulatedArm):
     def _set_chain(self, links: Sequence[Link], tip: Array, gearing: Array) -> None:
         origins = by_rollout(self.origins, 2)
         rows = batch_size({"origins": len(origins), "tip": len(tip)})
-        frames = Frames(links, np.broadcast_to(origins, (rows, *origins.shape[1:])), tip)
-        central = Body(by_rollout(self.masses, 1), inertia=by_rollout(self.inertias, 3))
+        frames = Frames(
+            links, self._structure, np.broadcast_to(origins, (rows, *origins.shape[1:])), tip
+        )
         gravity = by_rollout(self.gravity_vector, 1)
-        field = np.zeros((1, 3, 3)) if self.field is None else by_rollout(self.field, 2)
-        spare = (0, 3 - field.shape[-1])
         values = {
             "lift": -((self.gravity == "on") * gravity[:, None] @ frames.base_rotation)[:, 0],
             "weight": np.zeros((1, 3)),
-            "field": np.pad(field.swapaxes(1, 2), [(0, 0), spare, spare]),
+            "field": np.zeros((1, 3, 3)) if self.field is None else spatial_columns(self.field),
             "multiplier": gearing.sum(axis=1)[None],
             **{
                 name: by_rollout(vars(self)[name], 1)
                 for name in ("armature", "damping", "friction")
             },
             **frames.geometry,
-            **frames.bodies(central.placed(translation(by_rollout(self.centres, 2)))),
+            **frames.bodies(self._bodies()),
         }
         weight = (self.gravity == "compensated") * gravity
-        self._set(_tip=_checks.frozen(tip if len(tip) > 1 else tip[0]))
+        self._set(_tip_frames=_checks.frozen(tip if len(tip) > 1 else tip[0]))
         self._set_parameters(values, frames.kilogram_at_tip() | {"weight": weight})
 
+    def _bodies(self) -> Body:
+        """The (R, links) bodies, each about its own frame."""
+        inertias = by_rollout(self.inertias, 3)
+        central = Body(by_rollout(self.masses, 1), inertia=(inertias + inertias.swapaxes(2, 3)) / 2)
+        return central.placed(translation(by_rollout(self.centres, 2)))
+
+    def _options(self) -> dict[str, Any]:
+        tips = Tips(self.tip_names, self._structure.tips, self._tip_frames, self._dimensions)
+        fixed = {"gravity": self.gravity, "home": self.home, "dt": self.dt}
+        return super()._options() | fixed | {"links": self._links, "tip": tips}
+
+    def _build(self, options: dict[str, Any]) -> None:
+        Robot.__init__(self, **options)
+
+    def _terms_of(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return names + ("weight",) * ("payload" in names and self.gravity == "compensated")
+
+    def _pull_parameters(self, bars: dict[str, Array]) -> dict[str, Array]:
+        own, link = self._parameters["own"], self._structure.tips[0]
+        masses, centres, inertias = pull_bodies(bars, own, self.masses, self.centres)
+        carrier = {name: bars[name][:, link] for name in ("mass", "moment", "inertia")}
+        payload = pull_bodies(carrier, self._parameters["tips"][:, 0], 0.0, np.zeros(3))[0]
+        return super()._pull_parameters(bars) | {
+            "masses": masses,
+            "centres": centres,
+            "inertias": inertias,
+            "payload": payload + (bars["weight"] * self._per_kilogram["weight"]).sum(axis=1),
+            **{name: bars[name] for name in ("armature", "damping", "friction")},
+        }
+
     @classmethod
+    @untraced
     def from_urdf(
         cls,
         path: PathLike,
-        tip: str | None = None,
+        tip: str | Sequence[str] | None = None,
         *,
         root: str | None = None,
         lock: Mapping[str, float] | None = None,
@@ -235,21 +293,21 @@ class Robot(SimulatedArm):
         packages: Mapping[str, PathLike] | None = None,
         **options: Any,
     ) -> Robot:
-        """The chain from `root` to `tip` in a URDF or xacro file.
+        """The joints from `root` to each `tip` in a URDF or xacro file.
 
-        Fixed joints are merged. Joints off the chain are held, and keep their mass.
+        Fixed joints are merged. Other joints are held, and keep their mass.
 
         Parameters
         ----------
         path : str or path
-        tip : str, optional
-            The link at which the chain ends. It is needed if the robot has several ends, or a
-            gripper.
+        tip : str or sequence of str, optional
+            The link at which a chain ends, the links at which a tree does, or "all" for every
+            moving joint. It is needed if the robot has several ends, or a gripper.
         root : str, optional
-            The link at which the chain starts, and in whose frame positions are given. Gravity
+            The link at which the robot starts, and in whose frame positions are given. Gravity
             still points down the z axis of the file's top link, which is the default root.
         lock : mapping of joint names to positions, optional
-            Joints to hold still (rad or m). Others that are off the chain are held at zero.
+            Joints to hold still (rad or m). Others that lead to no tip are held at zero.
         xacro_args : mapping, optional
             The values of a xacro file's arguments.
         packages : mapping of names to folders, optional
@@ -268,9 +326,52 @@ class Robot(SimulatedArm):
             packages=packages or {},
         )
         options.setdefault("gravity_vector", -9.81 * chain.up)
-        return cls(chain.links, chain.tip, **options)
+        return cls(chain.links, chain.tips, **options)
 
     @classmethod
+    @untraced
+    def from_mjcf(
+        cls,
+        path: Any,
+        tip: str | Sequence[str] | None = None,
+        *,
+        lock: Mapping[str, float] | None = None,
+        **options: Any,
+    ) -> Robot:
+        """The hinges and slides of a MuJoCo model, as MuJoCo's own compiler reads them.
+
+        Contacts and actuators are left out. Anything else that would change the dynamics and is
+        not simulated, such as a loop or a spring, is refused by name.
+
+        Parameters
+        ----------
+        path : str, path or mujoco.MjModel
+        tip : str or sequence of str, optional
+            The sites or bodies at which the robot ends. Other joints are held where the file
+            draws them, and keep their mass. The default, or "all", takes every joint.
+        lock : mapping of joint names to positions, optional
+            Joints to hold still (rad or m).
+        **options
+            Those of `Robot`.
+        """
+        from gar.plants.rigid.mjcf import read_mjcf
+
+        links, tips, stated = read_mjcf(path, tip, lock or {})
+        return cls(links, tips, **stated | options)
+
+    def to_urdf(self, path: PathLike) -> None:
+        """Write the links and joints as a URDF file, with any payload as a link of its own.
+
+        Parameters
+        ----------
+        path : str or path
+        """
+        from gar.plants.rigid.urdf.writer import write_urdf
+
+        write_urdf(self, path)
+
+    @classmethod
+    @untraced
     def planar(
         cls,
         lengths: ArrayLike,
@@ -344,17 +445,8 @@ class Robot(SimulatedArm):
 
     def _derived_gains(self, delay: float) -> tuple[Array, Array]:
         """The stiffest gains that are safe at every posture, for a loop that takes this long."""
-        period, postures, rows = self.dt + 2 * delay, self._postures(64)[None], []
-        for first in range(0, self.batch_size or 1, _GAIN_ROWS):
-            arm = self.select(slice(first, first + _GAIN_ROWS))
-            drag = DAMPING_AS_INERTIA * period * arm._joint_damping()[:, None, None]
-            mobility = np.linalg.inv(arm.mass_matrix(postures) + drag * np.eye(self.n_joints))
-            # The least inertia that each joint meets, with the others free.
-            lightest = 1 / mobility.diagonal(0, 2, 3).max(axis=1)
-            root = np.sqrt(lightest)[:, None, None]
-            decay = np.linalg.eigvalsh(root.swapaxes(2, 3) * mobility * root).max(axis=(1, 2))
-            rows.append(lightest / (decay[:, None] * period))
-        kd = np.concatenate(rows)
+        period = self.dt + 2 * delay
+        kd = springs.safe_inertia(self, self._postures(64), DAMPING_AS_INERTIA * period) / period
         kd = kd[0] if (kd == kd[0]).all() else kd[..., None] * np.eye(self.n_joints)
         return 0.2 * kd / period, kd
 
@@ -365,7 +457,31 @@ class Robot(SimulatedArm):
         ----------
         q : (..., n) array
         """
-        return self._locate("pose", q, (7,))
+        found = None if self.batch_size else self._double.small_evaluation("pose", q)
+        return self._locate("pose", q, (*self._tip_axes, 7)) if found is None else found
+
+    def regressor(self, q: ArrayLike, v: ArrayLike, a: ArrayLike) -> Array:
+        """The (..., n, 10 links) matrix that takes `link_parameters` to the links' torques.
+
+        `inverse_dynamics` adds to those the payload, armature, friction and forces on the tip.
+
+        Parameters
+        ----------
+        q, v, a : (..., n) arrays
+        """
+        own = self._parameters["own"]
+        return self._evaluate(
+            "regressor",
+            self._states(q, v, "a", a),
+            (self.n_joints, 10 * len(self._links)),
+            constants={"frames": own.reshape(len(own), -1)},
+        )
+
+    @property
+    def link_parameters(self) -> Array:
+        """Each link's m, m c, then Ixx, Ixy, Iyy, Ixz, Iyz, Izz about its own frame, end to end."""
+        each = self._bodies().parameters()
+        return each.reshape(len(each), -1) if len(each) > 1 else each.ravel()
 
     def inverse_kinematics(self, points: ArrayLike, near: ArrayLike | None = None) -> Array:
         """(..., n) joint positions within the limits that put the tip at `points`.
@@ -385,8 +501,8 @@ class Robot(SimulatedArm):
         return f"<Robot: {self.n_joints} joints, gravity {self.gravity}, {load}>"
 
 
-def _tip_frame(tip: ArrayLike) -> tuple[Array, int]:
-    """(R, 4, 4) frames, and the dimensions in which the tip moves."""
+def _last_tip(tip: ArrayLike, links: int) -> Tips:
+    """The one tip, on the last link."""
     tip = _checks.finite_array("tip", tip)
     if tip.shape == (4, 4):
         rotation = tip[:3, :3]
@@ -397,8 +513,9 @@ def _tip_frame(tip: ArrayLike) -> tuple[Array, int]:
             raise ValueError(
                 "the tip's frame must have a rotation in its first three rows and columns"
             )
-        return tip[None], 3
+        return Tips(("tip",), (links - 1,), tip[None])
     if tip.ndim > 2 or tip.shape[-1:] not in ((2,), (3,)):
         raise ValueError(f"tip must be a point or a 4 x 4 frame, got shape {tip.shape}")
     points = by_rollout(tip, 1)
-    return translation(np.pad(points, [(0, 0), (0, 3 - tip.shape[-1])])), tip.shape[-1]
+    frames = translation(np.pad(points, [(0, 0), (0, 3 - tip.shape[-1])]))
+    return Tips(("tip",), (links - 1,), frames[:, None], tip.shape[-1])

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gar import _checks
-from gar._checks import FLOAT64, Array
+from gar._checks import FLOAT32, FLOAT64, Array
 from gar.plants.rigid import parameters
 from gar.plants.rigid.batched import BatchedArm
-from gar.plants.rigid.calls import CHUNK_WORK, Call, Feedback
+from gar.plants.rigid.calls import CHUNK_WORK
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -26,7 +27,6 @@ class SimulatedArm(BatchedArm):
     """Base of `TwoLinkArm` and `Robot`."""
 
     damping: Array
-    feedback_delay: float = 0.0
     torque_limit: Array | None = None
 
     def _set_feedback(self, gains: Any, delay: float) -> None:
@@ -35,14 +35,14 @@ class SimulatedArm(BatchedArm):
             if delay:
                 raise ValueError("feedback_delay= needs joint feedback (feedback=)")
             return
-        self._parameters["gains"] = parameters.gains("feedback", gains, self.n_joints)
-        self._set(feedback_delay=delay)
+        self._parameters["feedback"] = parameters.gains("feedback", gains, self.n_joints)
+        self._set(feedback_delay=delay, _has_feedback=True)
         self._count_rollouts()
 
     @property
     def feedback(self) -> Array | None:
         """(kp, kd) as a (2, n) or (2, n, n) array, or (2, B, n, n) if rollouts have their own."""
-        gains, n = self._parameters.get("gains"), self.n_joints
+        gains, n = self._parameters.get("feedback"), self.n_joints
         if gains is None:
             return None
         if gains.shape[-1] > n:
@@ -52,33 +52,18 @@ class SimulatedArm(BatchedArm):
         return _checks.frozen(gains[0] if len(gains) == 1 else gains.swapaxes(0, 1))
 
     def _sizes(self) -> dict[str, int]:
-        rows = len(self.__dict__.get("_parameters", {}).get("gains", [None]))
+        rows = len(self.__dict__.get("_parameters", {}).get("feedback", [None]))
         return super()._sizes() | ({"feedback": rows} if rows > 1 else {})
 
     def _joint_damping(self) -> Array:
         """(R, n) damping of each joint on its own."""
         return parameters.by_rollout(self.damping, 1)
 
-    def _torque_call(
-        self, q0: Any, torques: Any, dt: float, v0: Any, reference: Any, tip_force: Any, name: str
-    ) -> tuple[Call, bool]:
-        optional = {}
-        if v0 is not None:
-            optional["v0"] = v0
-        if reference is not None:
-            optional["reference"] = reference
-        if tip_force is not None:
-            optional["tip_force"] = tip_force
-        call, batched = self._call(q0, torques, dt, optional, name)
-        gains = self._parameters.get("gains")
-        if gains is None:
-            if reference is not None:
-                raise ValueError("reference= needs an arm with joint feedback (feedback=)")
-            return call, batched
-        delay = min(self.feedback_delay / call.dt, call.steps)
-        delay = round(delay) if abs(delay - round(delay)) < 1e-9 else delay
-        gains = gains.astype(call.arrays["q0"].dtype, copy=False)
-        return call._replace(feedback=Feedback(gains[:, 0], gains[:, 1], delay)), batched
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {
+            "feedback": self.feedback,
+            "feedback_delay": self.feedback_delay,
+        }
 
     def rollout(
         self,
@@ -89,6 +74,8 @@ class SimulatedArm(BatchedArm):
         v0: ArrayLike | None = None,
         reference: ArrayLike | None = None,
         tip_force: ArrayLike | None = None,
+        gains: ArrayLike | None = None,
+        nominal: ArrayLike | None = None,
         seed: Any = None,
         velocities: bool = False,
         workers: int | None = None,
@@ -107,6 +94,10 @@ class SimulatedArm(BatchedArm):
             For an arm with joint feedback, the path that it pulls toward (default: `q0`).
         tip_force : (B, T, d), (T, d) or (d,) array, optional
             A force on the tip (N), in the base's axes, held over each step.
+        gains : (T, m, states) or (B, T, m, states) array, optional
+            Adds ``gains[t] @ (nominal[t] - state)`` to each command, where the state is (q, v).
+        nominal : (T, states) or (B, T, states) array, optional
+            The states that go with `gains`. A further last row is allowed, and unused.
         seed : int, Generator or (B,) integers, optional
             Of the arm's `noise`, for the batch or for each rollout. The default is fresh noise.
         velocities : bool
@@ -119,14 +110,17 @@ class SimulatedArm(BatchedArm):
         (B, T + 1, n) array whose row 0 is the start, or (T + 1, n) if no input is a batch.
         A rollout that diverges is NaN from there on, as is a row of a batch that starts as NaN.
         """
-        if reference is None and tip_force is None and type(dt) is float and workers in (None, 1):
-            model = self._plain_models.get(getattr(torques, "dtype", None))
-            if model is not None:
-                most = CHUNK_WORK // self._step_work
-                result = model.small_rollout(q0, torques, dt, v0, velocities, most)
-                if result is not None:
-                    return result
-        call, batched = self._torque_call(q0, torques, dt, v0, reference, tip_force, "torques")
+        plain = reference is None and tip_force is None and gains is None and nominal is None
+        if plain and type(dt) is float and workers in (None, 1) and not self.batch_size:
+            single = getattr(torques, "dtype", None) is FLOAT32
+            result = (self._model(FLOAT32) if single else self._double).small_rollout(
+                q0, torques, dt, v0, velocities, CHUNK_WORK // self._step_work
+            )
+            if result is not None:
+                return result
+        optional = {"v0": v0, "reference": reference, "tip_force": tip_force}
+        optional |= {"gains": gains, "nominal": nominal}
+        call, batched = self._call(q0, torques, dt, optional, "torques")
         outputs = ("positions", "velocities") if velocities else ("positions",)
         return self._rollout(call, batched, outputs, seed, workers)
 
@@ -139,16 +133,21 @@ class SimulatedArm(BatchedArm):
         v0: ArrayLike | None = None,
         reference: ArrayLike | None = None,
         tip_force: ArrayLike | None = None,
+        gains: ArrayLike | None = None,
+        nominal: ArrayLike | None = None,
         seed: Any = None,
         velocities: bool = False,
+        parameters: Iterable[str] = (),
         workers: int | None = None,
     ) -> tuple[Any, Pullback]:
         """What `rollout` returns, and its pullback, which is exact for the discrete steps.
 
         Parameters
         ----------
-        q0, commands, dt, v0, reference, tip_force, seed, velocities, workers
+        q0, commands, dt, v0, reference, tip_force, gains, nominal, seed, velocities, workers
             As for `rollout`. The draws of the noise are taken as constants.
+        parameters : sequence of str
+            The arm's parameters in which gradients are wanted too, such as "masses".
 
         Returns
         -------
@@ -163,9 +162,10 @@ class SimulatedArm(BatchedArm):
         >>> pullback(2 * (q - [1.0, 1.0])).commands.shape  # of the squared distance from a goal
         (50, 2)
         """
-        call, batched = self._torque_call(q0, commands, dt, v0, reference, tip_force, "commands")
+        given = {"q0": q0, "commands": commands, "v0": v0, "reference": reference}
+        given |= {"tip_force": tip_force, "gains": gains, "nominal": nominal}
         outputs = ("positions", "velocities") if velocities else ("positions",)
-        return self._rollout_vjp(call, batched, outputs, seed, workers)
+        return self._rollout_vjp(given, dt, outputs, seed, parameters, workers)
 
     def linearise(
         self,
@@ -219,17 +219,17 @@ class SimulatedArm(BatchedArm):
             The gains give accelerations, which the mass matrix turns into torques.
         """
         reference = _checks.finite_array("reference", reference)
-        optional = {"reference": reference} | ({} if v0 is None else {"v0": v0})
         feedforward = _checks.real_array("feedforward", feedforward, FLOAT64)
-        call, _ = self._call(reference[..., 0, :], feedforward, dt, optional, "feedforward")
+        call, _ = self._call(reference[..., 0, :], feedforward, dt, {"v0": v0}, "feedforward")
+        call.arrays.update(self._shape.arranged({"reference": reference}, call.steps))
         table = parameters.gains("gains", gains, self.n_joints)
         lower, upper = np.asarray(limits, FLOAT64)
         strong = self._parameters["decay_rate"][:, None] * call.dt > _STRONG_DAMPING
         added = strong * (DAMPING_AS_INERTIA * call.dt * self._joint_damping())
-        feedback = Feedback(
-            table[:, 0], table[:, 1], 0, lower, upper, added if by_inertia else None
-        )
-        self._run(call._replace(feedback=feedback), ("positions", "applied"), False, 1)
+        call.arrays.update(kp=table[:, 0], kd=table[:, 1], lower=lower, upper=upper)
+        if by_inertia:
+            call.arrays["added_inertia"] = added
+        self._run(call, ("positions", "applied"), False, 1)
         return call.arrays["positions"], call.arrays["applied"]
 
     def _states(self, q: ArrayLike, v: ArrayLike, name: str, given: ArrayLike) -> dict[str, Array]:
@@ -246,8 +246,11 @@ class SimulatedArm(BatchedArm):
         ----------
         q, v, torques : (..., n) arrays
         """
-        states = self._states(q, v, "torques", torques)
-        return self._evaluate("acceleration", states, (self.n_joints,))
+        found = self._double.small_evaluation("acceleration", q, v, torques)
+        if found is None:
+            states = self._states(q, v, "torques", torques)
+            return self._evaluate("acceleration", states, (self.n_joints,))
+        return found
 
     def inverse_dynamics(self, q: ArrayLike, v: ArrayLike, a: ArrayLike) -> Array:
         """The torques that give accelerations `a`. A joint that stays still needs no friction.
@@ -256,7 +259,10 @@ class SimulatedArm(BatchedArm):
         ----------
         q, v, a : (..., n) arrays
         """
-        return self._evaluate("torque", self._states(q, v, "a", a), (self.n_joints,))
+        found = self._double.small_evaluation("torque", q, v, a)
+        if found is None:
+            return self._evaluate("torque", self._states(q, v, "a", a), (self.n_joints,))
+        return found
 
     def mass_matrix(self, q: ArrayLike) -> Array:
         """The (..., n, n) joint-space inertia, with any armature and payload.
@@ -265,4 +271,7 @@ class SimulatedArm(BatchedArm):
         ----------
         q : (..., n) array
         """
-        return self._evaluate("mass_matrix", {"q": self._state("q", q)}, (self.n_joints,) * 2)
+        found = self._double.small_evaluation("mass_matrix", q)
+        if found is None:
+            return self._evaluate("mass_matrix", {"q": self._state("q", q)}, (self.n_joints,) * 2)
+        return found

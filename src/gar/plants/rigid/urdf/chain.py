@@ -1,13 +1,14 @@
-"""The serial chain from a tree's root to a tip."""
+"""The moving links from a tree's root to its tips."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
 from gar._checks import Array
-from gar.plants.rigid.links import Body, Link, Mimic
+from gar.plants.rigid.links import Body, Link, Mimic, Tips, depth_first
 from gar.plants.rigid.urdf import elements
 from gar.plants.rigid.urdf.document import URDFError
 from gar.plants.rigid.urdf.tree import Drive, Tree
@@ -16,35 +17,59 @@ from gar.plants.rigid.urdf.tree import Drive, Tree
 @dataclasses.dataclass(frozen=True)
 class Chain:
     links: list[Link]
-    tip: Array  # 4 x 4, in the last link's frame
+    tips: Tips
     up: Array  # z of the file's top link, in the root's frame
 
 
-def chain_to(tree: Tree, tip: str) -> Chain:
-    tree.require_link("tip", tip)
-    movers = tree.movers_to(tip)
-    if not movers:
-        root = "the root" if tree.root is None else f"root={tree.root!r}"
-        raise URDFError(f"no moving joint leads from {root} out to tip={tip!r}")
-    top = movers[0]
-    while top in tree.parent:
-        top = tree.parent[top]
-    poses = tree.poses(top, movers[0])
+def chain_to(tree: Tree, tips: Sequence[str]) -> Chain:
+    movers = _movers(tree, tips)
+    tops = {_top(tree, mover) for mover in movers}
+    if len(tops) > 1:
+        raise URDFError(f"the tips are on separate robots, based at {' and '.join(sorted(tops))}")
+    top, number = tops.pop(), {name: j for j, name in enumerate(movers)}
+    poses = tree.poses(top, number)
     to_root = np.linalg.inv(poses[tree.root or top])
-    poses = {name: to_root @ pose for name, pose in poses.items()}
+    # Each link's pose in the moving link that carries it, and the number of that.
+    places = {name: (to_root @ pose, -1) for name, pose in poses.items()}
     links = []
-    for name, following in zip(movers, [*movers[1:], None], strict=True):
+    for name in movers:
         joint = tree.joint_above[name]
         if joint.get("type") not in elements.MOVING:
             raise URDFError(
                 f"joint {joint.get('name')!r} is a {joint.get('type')} joint, which gar cannot "
                 f"drive; start beyond it with root={name!r}"
             )
-        pose = poses[tree.parent[name]] @ elements.joint_pose(joint)
-        poses = tree.poses(name, following)
+        pose, parent = places[tree.parent[name]]
+        poses = tree.poses(name, number)
+        places |= {part: (at, number[name]) for part, at in poses.items()}
         parts = (elements.link_body(tree.links[part]).placed(at) for part, at in poses.items())
-        links.append(elements.moving_link(name, joint, pose, sum(parts, Body())))
-    return Chain(_coupled(tree, links), poses[tip], to_root[:3, 2])
+        pose = pose @ elements.joint_pose(joint)
+        link = elements.moving_link(name, joint, pose, sum(parts, Body()))
+        links.append(dataclasses.replace(link, parent=parent))
+    frames, carriers = zip(*(places[tip] for tip in tips), strict=True)
+    return Chain(
+        _coupled(tree, links), Tips(tuple(tips), carriers, np.array(frames)), to_root[:3, 2]
+    )
+
+
+def _top(tree: Tree, link: str) -> str:
+    while link in tree.parent:
+        link = tree.parent[link]
+    return link
+
+
+def _movers(tree: Tree, tips: Sequence[str]) -> list[str]:
+    """The links below the moving joints that lead to the tips, depth first in the tips' order."""
+    if not tips:
+        raise URDFError("tip= names no link")
+    paths = []
+    for tip in tips:
+        tree.require_link("tip", tip)
+        paths.append(tree.movers_to(tip))
+        if not paths[-1]:
+            root = "the root" if tree.root is None else f"root={tree.root!r}"
+            raise URDFError(f"no moving joint leads from {root} out to tip={tip!r}")
+    return depth_first(paths)
 
 
 def _coupled(tree: Tree, links: list[Link]) -> list[Link]:

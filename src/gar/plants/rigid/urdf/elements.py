@@ -143,4 +143,5 @@ def moving_link(name: str, joint: Element, pose: Array, body: Body) -> Link:
         velocity=_amount(joint, "limit", "velocity") or np.inf,
         damping=_amount(joint, "dynamics", "damping"),
         friction=_amount(joint, "dynamics", "friction"),
+        armature=_amount(joint, "dynamics", "armature"),
     )

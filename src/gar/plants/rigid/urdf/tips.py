@@ -28,13 +28,27 @@ _HANDS = [re.compile(r"gripper$|palm", re.I), re.compile(r"hand|grip", re.I)]
 _MOST_OFFERED = 12
 
 
-def only_tip(tree: Tree) -> str:
+def _bodies(tree: Tree) -> dict[str, list[str]]:
+    """The links of each moving body, under the one below its joint."""
     bodies: dict[str, list[str]] = defaultdict(list)
     for link, mover in tree.mover.items():
         if mover is not None:
             bodies[mover].append(link)
     if not bodies:
         raise URDFError("the robot has no moving joint" + " beyond root=" * bool(tree.root))
+    return bodies
+
+
+def every_tip(tree: Tree) -> list[str]:
+    """The likeliest end of each branch, in the file's order."""
+    bodies = _bodies(tree)
+    inner = {tree.mover[tree.parent[mover]] for mover in bodies}
+    last = [link for link in tree.joint_above if link in bodies and link not in inner]
+    return [_offers(tree, bodies[mover])[0] for mover in last]
+
+
+def only_tip(tree: Tree) -> str:
+    bodies = _bodies(tree)
     above = {mover: tree.mover[tree.parent[mover]] for mover in bodies}
     branches = Counter(above.values())
     last = [mover for mover in bodies if not branches[mover]]
@@ -70,7 +84,7 @@ def only_tip(tree: Tree) -> str:
     offered = list(dict.fromkeys(ranked))[:_MOST_OFFERED]
     raise URDFError(
         f"{cause}the tip is ambiguous: the arm could end in {', '.join(offered)}; "
-        f"name the link, as in tip={offered[0]!r}"
+        f"give tip='all' for every joint, or name the link, as in tip={offered[0]!r}"
     )
 
 

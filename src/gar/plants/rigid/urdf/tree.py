@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -131,19 +131,19 @@ class Tree:
         drive = self.drive(joint)
         return drive.leader not in self._held and drive.multiplier != 0
 
-    def descend(self, top: str, stop: str | None = None) -> Iterator[str]:
-        """The links below `top`, parents first, leaving out `stop` and all below it."""
+    def descend(self, top: str, stops: Container[str] = ()) -> Iterator[str]:
+        """The links below `top`, parents first, leaving out `stops` and all below them."""
         pending = [top]
         while pending:
             for child in self.children.get(pending.pop(), ()):
-                if child != stop:
+                if child not in stops:
                     pending.append(child)
                     yield child
 
-    def poses(self, top: str, stop: str | None = None) -> dict[str, Array]:
+    def poses(self, top: str, stops: Container[str] = ()) -> dict[str, Array]:
         """Those links in the frame of `top`, with their joints at the lock or else at zero."""
         poses = {top: np.eye(4)}
-        for name in self.descend(top, stop):
+        for name in self.descend(top, stops):
             joint = self.joint_above[name]
             leader, multiplier, offset = self.drive(joint)
             position = multiplier * self._lock.get(leader, 0.0) + offset
