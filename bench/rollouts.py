@@ -49,7 +49,7 @@ def import_release(folder):
         raise SystemExit(f"{folder} holds no gar")
     # Its URDF reader is imported on first use, so its robots are built now.
     arms = {name: load_robot(release, name) for name in robot.ARMS}
-    arms["two-link"] = release.TwoLinkArm()
+    arms |= {"two-link": release.TwoLinkArm(), "muscles": release.MuscleArm()}
     unload()
     sys.modules.update(ours)
     sys.meta_path[:] = finders
@@ -145,6 +145,43 @@ def robots(release):
             row(name, batch, *compare(rolling(arm, *inputs), peers, 1e-9, columns, batch * STEPS))
 
 
+def trees(_):
+    import pinocchio
+
+    row = table("Trees, batch 256; MuJoCo's time over gar's", "Robot", "gar, ns a step", "MuJoCo")
+    for name, (file, tip) in robot.TREES.items():
+        arguments = (
+            robot.urdf_path(file),
+            gar.Robot.from_urdf(robot.urdf_path(file), tip).joint_names,
+        )
+        arguments += tuple(DRIVES.values())
+        # The very model that MuJoCo simulates, since it mends the Allegro hand's inertias.
+        arm = gar.Robot.from_mjcf(robot.mujoco_model(*arguments))
+        peer = robot.mujoco_rollout(arguments[0], arm.joint_names, *DRIVES.values())
+        inputs = *robot_inputs(arm, 256), 0.01
+        times = compare(
+            rolling(arm, *inputs), {"MuJoCo": partial(peer, *inputs)}, 1e-9, ["MuJoCo"], 256 * STEPS
+        )
+        row(f"{name}, {arm.n_joints} joints", *times)
+
+    arm = load_robot(gar, "UR5")
+    model = robot.pinocchio_model(*peer_arguments("UR5", arm)[:2])
+    data, log = model.createData(), np.random.default_rng(0).normal(size=(3, 15_000, 6))
+
+    def theirs():
+        out = np.empty((log.shape[1], 6, 60))
+        for i, state in enumerate(zip(*log, strict=True)):
+            out[i] = pinocchio.computeJointTorqueRegressor(model, data, *state)
+        return out
+
+    require_agreement("Pinocchio", np.abs(arm.regressor(*log) - theirs()).max(), 1e-10)
+    own, peer = quick_race(partial(arm.regressor, *log), theirs)
+    print(
+        f"\nThe UR5's regressor on 15,000 samples: {own / 15e3 * 1e9:.0f} ns each; "
+        f"Pinocchio takes {peer / own:.1f} times as long"
+    )
+
+
 def gradients(_):
     from peers import jax_robot
 
@@ -168,6 +205,17 @@ def gradients(_):
         own / 64 / STEPS * 1e9,
         f"{own / plain:.1f} rollouts; `jax.grad` takes {jax / own:.0f} times as long; "
         f"relative gap to central differences {gap:.0e}",
+    )
+    names = "masses", "centres", "inertias", "damping", "payload"
+    pullbacks = [
+        arm.rollout_vjp(q0, torques, 0.01, parameters=x, workers=1)[1]
+        for x in ((), names, (*names, "friction"))
+    ]
+    bare, some, every = quick_race(*(partial(x, cotangent) for x in pullbacks))
+    row(
+        "The pullback with parameters",
+        some / 64 / STEPS * 1e9,
+        f"{some / bare:.2f} plain pullbacks, or {every / bare:.2f} with a friction that is zero",
     )
     state = q0, cotangent[:, 0].copy(), torques[:, 0].copy(), 0.01
     linearise = partial(arm.linearise, *state, workers=1)
@@ -209,6 +257,7 @@ def options(release):
         calls["`tip_force`"] = rolling(plain, *inputs, tip_force=rng.normal(size=(batch, STEPS, d)))
         calls["Delayed feedback"] = rolling(build(feedback=(5, 0.5), feedback_delay=0.02), *inputs)
         calls["Noise"] = rolling(build(noise=0.1), *inputs, seed=0)
+        calls["Stops"] = rolling(build(stops=True), *inputs)
         if d == 3:
             calls["Friction"] = rolling(build(friction=1.0), *inputs)
         q = plain.rollout(*inputs)
@@ -235,13 +284,19 @@ def options(release):
         row(name, first.get(name, ""), ratio)
 
 
-def muscles(_):
+def muscles(release):
     from peers import muscles as peer
 
-    arm, rng = gar.MuscleArm(), np.random.default_rng(0)
+    arm, rng = gar.MuscleArm(stops=False), np.random.default_rng(0)
     methods = {"MotorNet, Euler": "euler", "MotorNet, RK4": "rk4"}
     row = table(
-        "Six muscles; each peer's time over gar's", "Batch", "gar, ns a step", "Numba", *methods
+        "Six muscles; each peer's time over gar's",
+        "Batch",
+        "gar, ns a step",
+        "Numba",
+        *methods,
+        "gar with stops",
+        *["Release"] * bool(release),
     )
     for batch in 64, 1024:
         inputs = (
@@ -251,6 +306,9 @@ def muscles(_):
         )
         ours, numba = rolling(arm, *inputs), {"Numba": partial(peer.numba_rollout, *inputs)}
         others = [partial(peer.motornet_rollout(0.01, x), *inputs) for x in methods.values()]
+        others.append(rolling(gar.MuscleArm(), *inputs))
+        if release:
+            others.append(rolling(release["muscles"], *inputs))
         own, *times = quick_race(ours, *others)
         row(
             batch,
@@ -259,7 +317,7 @@ def muscles(_):
         )
 
 
-PARTS = {part.__name__: part for part in (two_link_arm, robots, gradients, options, muscles)}
+PARTS = {part.__name__: part for part in (two_link_arm, robots, trees, gradients, options, muscles)}
 
 
 def main():

@@ -7,6 +7,8 @@ from pathlib import Path
 
 NAMES = (
     "rollouts",
+    "stepping",
+    "identification",
     "solving",
     "machines",
     "trials",

@@ -13,6 +13,10 @@ ARMS = {
     "Panda": ("panda_description/urdf/panda.urdf", "panda_hand"),
     "UR5": ("ur_description/urdf/ur5_robot.urdf", "tool0"),
 }
+TREES = {
+    "Baxter": ("baxter_description/urdf/baxter.urdf", ["left_gripper", "right_gripper"]),
+    "Allegro hand": ("allegro_hand_description/urdf/allegro_right_hand.urdf", "all"),
+}
 
 
 def urdf_path(name):
@@ -33,6 +37,10 @@ def mujoco_model(path, joint_names, armature, damping):
             joint.set("type", "fixed")
             for mimic in joint.findall("mimic"):
                 joint.remove(mimic)
+    # Some files' inertias are impossible, which MuJoCo refuses unless it may mend them.
+    ElementTree.SubElement(
+        ElementTree.SubElement(robot, "mujoco"), "compiler", balanceinertia="true"
+    )
     model = mujoco.MjModel.from_xml_string(ElementTree.tostring(robot, encoding="unicode"))
     model.dof_armature, model.dof_damping, model.dof_frictionloss = armature, damping, 0
     model.opt.integrator = mujoco.mjtIntegrator.mjINT_RK4
