@@ -1,22 +1,22 @@
 # Rigid-body dynamics of a chain or a tree of them, M(q) a + bias(q, v) = torque, each link in its
 # own frame: Newton-Euler for the bias, composite bodies for the mass matrix, then its factors.
 #
-# `tree` is passed down as a constant, so that a plain chain's code has nothing of branches in it.
+# `tree` is passed down as a constant, so that a plain limb's code has nothing of branches in it.
 
 from gar._core.layout cimport (
     ANY_TWIST, BRANCH, CARRIES_TIP, FIELD, FORK, FRICTION, MAX_JOINTS, MIMIC, OFFSET_X, OFFSET_Y,
     OFFSET_Z, QUARTER_TWIST, SLIDES, SPRING, STOPS, SWIVEL, TIP_FORCE, TREE, Layout, Sparsity,
 )
 from gar._core.series cimport Turn, turn_of
-from gar._core.simd cimport clear, fma, fnma, if_less, out_of_line, splat, vec
+from gar._core.simd cimport clear, fma, fnma, if_less, out_of_line, rarely, splat, vec
 from gar._core.spatial cimport (
     Crossing, Inertia, Link, Spatial, acceleration_gradient, add_body, add_z_cross, along_joint,
-    axes_outward, both, inertia_inward, total, wrench_inward,
+    axes_outward, both, inertia_inward, total, unswivelled, wrench_inward,
 )
 from gar._core.stiction cimport Grip, choose_grips, time_reversal
 from gar._core.stops cimport stop_torque
 from gar._core.triangle cimport (
-    depth, diagonal, eliminate, eliminate_in_tree, factorise, solve, triangle,
+    depth, diagonal, eliminate, eliminate_in_tree, factorise, is_plain, solve, triangle,
 )
 from gar._core.vectors cimport (
     Axes, Spring, Vector, add, add_cross, add_scaled, combine, cross, dot, scale, subtract, zero,
@@ -98,7 +98,10 @@ cdef inline Crossing crossing(
 
 
 cdef inline Py_ssize_t parent_of(const Chain* chain, Py_ssize_t link) noexcept nogil:
-    return chain.layout.by_link.parent[link]
+    # A test that is foreseen costs less than waiting for each parent's number in turn.
+    if rarely(chain.layout.shape[link] & BRANCH):
+        return chain.layout.by_link.parent[link]
+    return link - 1
 
 
 cdef inline const Frame* tip_frame(const Chain* chain, Py_ssize_t tip) noexcept nogil:
@@ -129,12 +132,15 @@ cdef inline const ChainStage* stage_by_link(Chain* chain, int k) noexcept nogil:
     if not chain.layout.features & MIMIC:
         return &chain.stage[k]
     cdef ChainStage* s = &chain.expanded
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, joint
     cdef Turn turn
     spread(chain, s.q, chain.stage[k].q)
     spread(chain, s.v, chain.stage[k].v)
     for j in range(chain.layout.links):
-        turn = turn_of(link_angle(chain, j, s.q[j]))
+        joint = chain.layout.joint_of[j]
+        turn = Turn(chain.stage[k].sin[joint], chain.stage[k].cos[joint])
+        if chain.layout.link_of[joint] != j:
+            turn = turn_of(link_angle(chain, j, s.q[j]))
         s.sin[j] = turn.sin
         s.cos[j] = turn.cos
     return s
@@ -275,47 +281,46 @@ cdef inline Spatial _needed_wrench(
 
 
 cdef inline void _newton_euler(
-    const Chain* chain, const ChainStage* s, vec* bias, vec* mass, bint tree
+    const Chain* chain, const ChainStage* s, vec* bias, vec* mass, Py_ssize_t root,
+    Py_ssize_t last, bint tree,
 ) noexcept nogil:
-    # A `mass` matrix, if given, is factored on the way, a row at each link. On its own that would
-    # take a fifth of the time, nearly all of it waiting for divisions.
-    cdef Py_ssize_t rows = chain.layout.joints if mass else 0
+    # Of one limb. A `mass` matrix, if given, is factored on the way, a row at each link. On its
+    # own that would take a fifth of the time, nearly all of it waiting for divisions.
+    cdef Py_ssize_t j, parent, first = root, rows = last + 1 - root if mass else 0
+    cdef vec* own = mass + chain.layout.by_joint.row[root] if root and mass else mass
     cdef Spatial wrenches[MAX_JOINTS]
-    cdef Py_ssize_t j, first = 0, last = chain.layout.links - 1
     cdef Vector spin = zero(), rate = zero(), acceleration = chain.p.lift, slid
-    cdef Crossing at = crossing(chain, s, 0, tree)
+    cdef Crossing at = crossing(chain, s, root, True)
     cdef Axes gradient
-    cdef Py_ssize_t parent
     cdef Fork* fork
-    if last and not tree and not at.shape & SLIDES:
+    if root and not tree and at.shape & SWIVEL:
+        acceleration = unswivelled(at, acceleration)
+    at = crossing(chain, s, root, tree)
+    if last > root and not at.shape & (SLIDES | FORK):
         # A first link that turns has a fixed axis, and only gravity's torque about it counts.
-        first = 1
-        spin.z = s.v[0]
+        first += 1
+        spin.z = s.v[root]
         acceleration = axes_outward(at, acceleration)
-        wrenches[0] = Spatial(zero(), zero())
-        wrenches[0].angular.z = cross(at.link.body.moment, acceleration).z
+        wrenches[root] = Spatial(zero(), zero())
+        wrenches[root].angular.z = cross(at.link.body.moment, acceleration).z
         gradient = Axes(zero(), zero(), zero())
         gradient.x.x = -spin.z * spin.z
         gradient.y.y = gradient.x.x
-        acceleration = _acceleration_at(crossing(chain, s, 1, tree), acceleration, gradient)
+        acceleration = _acceleration_at(crossing(chain, s, first, tree), acceleration, gradient)
     for j in range(first, last + 1):
         if rows:
             rows -= 1
             if tree:
-                eliminate_in_tree(mass, &chain.layout.by_joint, rows)
+                eliminate_in_tree(mass, &chain.layout.by_joint, root, root + rows)
             else:
-                eliminate(mass, rows)
+                eliminate(own, own + triangle(rows), rows)
         at = crossing(chain, s, j, tree)
-        if at.shape & BRANCH:
-            spin = zero()
-            rate = zero()
-            acceleration = chain.p.lift
-            if parent_of(chain, j) >= 0:
-                fork = &chain.forks[parent_of(chain, j)]
-                spin = fork.first.angular
-                rate = fork.second.angular
-                gradient = acceleration_gradient(spin, rate)
-                acceleration = _acceleration_at(at, fork.second.linear, gradient)
+        if at.shape & BRANCH and j > root:
+            fork = &chain.forks[parent_of(chain, j)]
+            spin = fork.first.angular
+            rate = fork.second.angular
+            gradient = acceleration_gradient(spin, rate)
+            acceleration = _acceleration_at(at, fork.second.linear, gradient)
         spin = axes_outward(at, spin)
         rate = axes_outward(at, rate)
         acceleration = axes_outward(at, acceleration)
@@ -335,19 +340,19 @@ cdef inline void _newton_euler(
             at = crossing(chain, s, j + 1, tree)
             acceleration = _acceleration_at(at, acceleration, gradient)
     if rows:
-        eliminate(mass, 0)
+        eliminate(own, own, 0)
     cdef Spatial beyond = wrenches[last]
-    for j in range(last, 0, -1):
+    for j in range(last, root, -1):
         at = crossing(chain, s, j, tree)
         bias[j] = along_joint(at.shape, beyond)
+        beyond = wrench_inward(at, beyond)
         if at.shape & BRANCH:
             parent = parent_of(chain, j)
-            if parent >= 0:
-                wrenches[parent] = total(wrench_inward(at, beyond), wrenches[parent])
+            wrenches[parent] = total(beyond, wrenches[parent])
             beyond = wrenches[j - 1]
         else:
-            beyond = total(wrench_inward(at, beyond), wrenches[j - 1])
-    bias[0] = along_joint(chain.layout.shape[0], beyond)
+            beyond = total(beyond, wrenches[j - 1])
+    bias[root] = along_joint(chain.layout.shape[root], beyond)
 
 
 cdef inline Spatial _push(int shape, Inertia beyond) noexcept nogil:
@@ -359,64 +364,69 @@ cdef inline Spatial _push(int shape, Inertia beyond) noexcept nogil:
 
 
 cdef inline void _composite_chain(
-    const Chain* chain, const ChainStage* s, vec* mass
+    const Chain* chain, const ChainStage* s, vec* mass, Py_ssize_t root, Py_ssize_t last
 ) noexcept nogil:
-    cdef Py_ssize_t j, m, last = chain.layout.links - 1
+    # `mass` is the limb's own triangle.
+    cdef Py_ssize_t j, m
+    cdef const short* shape = &chain.layout.shape[0]
     cdef Inertia beyond = chain.p.links[last].body
-    cdef Crossing second = crossing(chain, s, 1, False)
     cdef Spatial push
+    cdef Crossing at
     cdef vec* row
-    for j in range(last, -1, -1):
-        push = _push(chain.layout.shape[j], beyond)
-        row = mass + triangle(j)
-        row[j] = along_joint(chain.layout.shape[j], push)
-        if not j:
+    for j in range(last, root - 1, -1):
+        at = crossing(chain, s, j, False)
+        push = _push(at.shape, beyond)
+        row = mass + triangle(j - root) - root
+        row[j] = along_joint(at.shape, push)
+        if j == root:
             break
-        if j == 1 and not chain.layout.shape[0] & SLIDES:
-            mass[0] = inertia_inward(second, beyond).zz + chain.p.links[0].body.zz
-            row[0] = wrench_inward(second, push).angular.z
+        if j == root + 1 and not shape[root] & SLIDES:
+            mass[0] = inertia_inward(at, beyond).zz + chain.p.links[root].body.zz
+            row[root] = wrench_inward(at, push).angular.z
             break
-        beyond = inertia_inward(crossing(chain, s, j, False), beyond)
-        beyond = add_body(beyond, crossing(chain, s, j - 1, False))
-        for m in range(j, 1, -1):
+        beyond = add_body(inertia_inward(at, beyond), crossing(chain, s, j - 1, False))
+        for m in range(j, root + 1, -1):
             push = wrench_inward(crossing(chain, s, m, False), push)
-            row[m - 1] = along_joint(chain.layout.shape[m - 1], push)
+            row[m - 1] = along_joint(shape[m - 1], push)
         # The last crossing stands apart, so that the compiler drops the parts that go unused.
-        row[0] = along_joint(chain.layout.shape[0], wrench_inward(second, push))
+        push = wrench_inward(crossing(chain, s, root + 1, False), push)
+        row[root] = along_joint(shape[root], push)
 
 
-cdef inline void _composite_tree(const Chain* chain, const ChainStage* s, vec* mass) noexcept nogil:
+cdef inline void _composite_tree(
+    const Chain* chain, const ChainStage* s, vec* mass, Py_ssize_t root, Py_ssize_t last
+) noexcept nogil:
     cdef const Sparsity* tree = &chain.layout.by_link
-    cdef Py_ssize_t i, j, k, last = chain.layout.links - 1
+    cdef Py_ssize_t i, j, k
     cdef Inertia beyond = chain.p.links[last].body
     cdef Inertia* kept
     cdef Spatial push
     cdef Crossing at
-    for j in range(last):
+    for j in range(root, last):
         if chain.layout.shape[j] & FORK:
             clear(<vec*>&chain.forks[j], sizeof(Inertia) // sizeof(vec))
-    for j in range(last, -1, -1):
+    for j in range(last, root - 1, -1):
         at = crossing(chain, s, j, True)
         if at.shape & FORK:
             beyond = both(beyond, (<Inertia*>&chain.forks[j])[0])
         push = _push(at.shape, beyond)
         mass[tree.row[j + 1] - 1] = along_joint(at.shape, push)
-        if not j:
+        if j == root:
             break
-        if tree.parent[j] >= 0:
-            beyond = inertia_inward(at, beyond)
-        if not at.shape & BRANCH:
-            beyond = add_body(beyond, crossing(chain, s, j - 1, True))
-        else:
-            if tree.parent[j] >= 0:
-                kept = <Inertia*>&chain.forks[tree.parent[j]]
-                kept[0] = both(kept[0], beyond)
+        beyond = inertia_inward(at, beyond)
+        if at.shape & BRANCH:
+            kept = <Inertia*>&chain.forks[tree.parent[j]]
+            kept[0] = both(kept[0], beyond)
             beyond = chain.p.links[j - 1].body
+        else:
+            beyond = add_body(beyond, crossing(chain, s, j - 1, True))
         i = j
-        for k in range(tree.row[j + 1] - 2, tree.row[j] - 1, -1):
+        for k in range(tree.row[j + 1] - 2, tree.row[j], -1):
             push = wrench_inward(crossing(chain, s, i, True), push)
             i = tree.parent[i]
             mass[k] = along_joint(chain.layout.shape[i], push)
+        push = wrench_inward(crossing(chain, s, i, True), push)
+        mass[tree.row[j]] = along_joint(chain.layout.shape[root], push)
 
 
 cdef inline void _collect_matrix(const Chain* chain, vec* mass, const vec* by_link) noexcept nogil:
@@ -437,16 +447,46 @@ cdef inline void _collect_matrix(const Chain* chain, vec* mass, const vec* by_li
             i = tree.parent[i]
 
 
+cdef inline void _composite_limbs(
+    const Chain* chain, const ChainStage* s, vec* mass
+) noexcept nogil:
+    cdef const Sparsity* tree = &chain.layout.by_link
+    cdef Py_ssize_t limb, root
+    for limb in range(tree.limbs):
+        root = tree.limb[limb]
+        if is_plain(tree, limb):
+            _composite_chain(chain, s, mass + tree.row[root], root, tree.limb[limb + 1] - 1)
+        else:
+            _composite_tree(chain, s, mass, root, tree.limb[limb + 1] - 1)
+
+
+cdef inline void _newton_euler_limbs(
+    const Chain* chain, const ChainStage* s, vec* bias, vec* mass
+) noexcept nogil:
+    cdef const Sparsity* tree = &chain.layout.by_link
+    cdef Py_ssize_t limb
+    for limb in range(tree.limbs):
+        if is_plain(tree, limb):
+            _newton_euler(chain, s, bias, mass, tree.limb[limb], tree.limb[limb + 1] - 1, False)
+        else:
+            _newton_euler(chain, s, bias, mass, tree.limb[limb], tree.limb[limb + 1] - 1, True)
+
+
+ctypedef void (*LimbMasses)(const Chain*, const ChainStage*, vec*) noexcept nogil
+ctypedef void (*LimbBiases)(const Chain*, const ChainStage*, vec*, vec*) noexcept nogil
+
+
 cdef inline void _mass(Chain* chain, int k, vec* mass) noexcept nogil:
     cdef bint mimic = chain.layout.features & MIMIC
     cdef const ChainStage* s = stage_by_link(chain, k)
+    cdef vec* by_link = chain.scratch if mimic else mass
     cdef Py_ssize_t j
     if chain.layout.features & TREE:
-        _composite_tree(chain, s, chain.scratch if mimic else mass)
+        (<LimbMasses>out_of_line(<void*>_composite_limbs))(chain, s, by_link)
     else:
-        _composite_chain(chain, s, chain.scratch if mimic else mass)
+        _composite_chain(chain, s, by_link, 0, chain.layout.links - 1)
     if mimic:
-        _collect_matrix(chain, mass, chain.scratch)
+        _collect_matrix(chain, mass, by_link)
     for j in range(chain.layout.joints):
         mass[diagonal(chain.layout, j)] += chain.p.links[j].armature
 
@@ -456,10 +496,13 @@ cdef inline void _bias(Chain* chain, int k, vec* bias, vec* mass) noexcept nogil
     cdef bint mimic = chain.layout.features & MIMIC
     cdef vec* link_bias = &chain.expanded.a[0] if mimic else bias
     cdef Py_ssize_t j
+    if mass and mimic:
+        factorise(mass, chain.layout)
+        mass = NULL
     if chain.layout.features & TREE:
-        _newton_euler(chain, s, link_bias, mass, True)
+        (<LimbBiases>out_of_line(<void*>_newton_euler_limbs))(chain, s, link_bias, mass)
     else:
-        _newton_euler(chain, s, link_bias, mass, False)
+        _newton_euler(chain, s, link_bias, mass, 0, chain.layout.links - 1, False)
     if chain.layout.features & (FIELD | TIP_FORCE):
         place_links(chain, s, False)
         aim_at(chain, 0)

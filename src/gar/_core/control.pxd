@@ -32,7 +32,7 @@ cdef struct Controller:
     vec* history  # a ring of torques
     Py_ssize_t ring  # its length, a power of two
     vec begun  # positive if steps came before this job's
-    uint64_t keys[WIDTH]  # of the noise
+    uint64_t keys[WIDTH]  # of the noise, moved on past those steps
     uint64_t counts[WIDTH]  # of those steps
 
 
@@ -216,6 +216,10 @@ cdef inline uint64_t _mix(uint64_t x) noexcept nogil:
     return x ^ x >> 31
 
 
+cdef inline uint64_t _advance(uint64_t draws) noexcept nogil:
+    return draws * 0x9e3779b97f4a7c15ULL
+
+
 cdef inline uint64_t _number(const vec* digits, int count, Py_ssize_t lane) noexcept nogil:
     cdef uint64_t number = 0
     cdef int k
@@ -230,8 +234,9 @@ cdef inline void _read_counter(Controller* c, const Signals* s, Block block) noe
     gather(digits, &s.counter0, block, 0, 1)
     c.begun = digits[KEY_DIGITS] + digits[KEY_DIGITS + 1] - splat(0.5)
     for i in range(WIDTH):
-        c.keys[i] = _mix(_mix(_number(digits, KEY_DIGITS, i)) + 1)
         c.counts[i] = _number(digits + KEY_DIGITS, 2, i)
+        c.keys[i] = _mix(_mix(_number(digits, KEY_DIGITS, i)) + 1)
+        c.keys[i] += _advance(c.counts[i] * s.commands.width)
 
 
 cdef inline void write_counter(const Controller* c, const Job* job, Block block) noexcept nogil:
@@ -265,12 +270,13 @@ cdef inline void scale_by_noise(
     # Each is multiplied by 1 + noise * a standard normal number, which follows by Box and
     # Muller's method from the rollout's key, the step and the command alone.
     cdef Py_ssize_t i, pair, m = command_count(arm, features)
-    cdef uint64_t bits
+    cdef uint64_t bits, count
     cdef vec radius = splat(0), angle = splat(0)
     cdef Turn turn
     for pair in range((m + 1) // 2):
+        count = _advance(t * m + pair)
         for i in range(WIDTH):
-            bits = _mix(c.keys[i] + ((c.counts[i] + t) * m + pair) * 0x9e3779b97f4a7c15ULL)
+            bits = _mix(c.keys[i] + count)
             lanes_of(&radius)[i] = <real>sqrt(-2 * _log((<int32_t>(bits >> 33) + 0.5) / 2.0**31))
             lanes_of(&angle)[i] = <real>(<int32_t>bits * (M_PI / 2.0**31))
         turn = turn_of(angle)

@@ -23,9 +23,9 @@ from gar._core.job cimport (
 )
 from gar._core.lanes cimport real
 from gar._core.layout cimport (
-    ANY_TWIST, BRANCH, CARRIES_MASS, CARRIES_TIP, FIELD, FORK, FRICTION, MAX_JOINTS, MIMIC,
-    MUSCLE_COUNT, MUSCLES, OFFSET_X, QUARTER_TWIST, SLIDES, SPRING, STOPS, SWIVEL, TIP_FORCE, TREE,
-    UNEVEN_FIELD, Layout, Sparsity,
+    ANY_TWIST, BRANCH, CARRIES_MASS, CARRIES_TIP, FIELD, FORK, FRICTION, JOINT_SLIDES, MAX_JOINTS,
+    MIMIC, MUSCLE_COUNT, MUSCLES, OFFSET_X, QUARTER_TWIST, SLIDES, SPRING, STOPS, SWIVEL, TIP_FORCE,
+    TREE, UNEVEN_FIELD, Layout, Sparsity,
 )
 from gar._core.pointwise cimport Query
 from gar._core.programs cimport (
@@ -103,6 +103,13 @@ cdef int _set_sparsity(Sparsity* tree, parents) except -1:
             raise ValueError("a kernel was given a link before its parent")
         tree.parent[j] = parents[j]
         tree.row[j + 1] = tree.row[j] + (depth(tree, parents[j]) + 2 if parents[j] >= 0 else 1)
+    starts = [j for j in range(len(parents)) if not any([0 <= x < j for x in parents[j:]])]
+    tree.limbs, tree.limb[len(starts)] = len(starts), len(parents)
+    for limb, root in enumerate(starts):
+        j = root + 1
+        while j < len(parents) and parents[j] == j - 1:
+            j += 1
+        tree.limb[limb], tree.trunk[limb] = root, j - root
     return 0
 
 
@@ -241,6 +248,8 @@ cdef class Model:
         square = (given["swivel"] == (0, 1)).all(axis=(0, 2)).tolist()
         for j in reversed(range(links)):
             layout.joint_of[j], parent = structure.joint_of[j], structure.parents[j]
+            if given["multiplier"][0, j] == 1:
+                layout.link_of[layout.joint_of[j]] = j
             shape[j] |= (
                 (SLIDES | CARRIES_MASS if structure.slides[j] else 0)
                 | (QUARTER_TWIST if quarter[j] else 0 if straight[j] else ANY_TWIST)
@@ -252,6 +261,8 @@ cdef class Model:
                 layout.features |= TREE
             if parent >= 0:
                 shape[parent] |= shape[j] & CARRIES_MASS | (FORK if parent != j - 1 else 0)
+        for j in range(layout.joints):
+            shape[j] |= JOINT_SLIDES if shape[layout.link_of[j]] & SLIDES else 0
         for j in range(layout.tips):
             layout.tip_link[j] = structure.tips[j]
             shape[layout.tip_link[j]] |= CARRIES_TIP

@@ -13,11 +13,11 @@ from gar._core.chain cimport Chain, accelerate_chain, chain_bias, chain_mass, li
 from gar._core.chain_pullback cimport pull_chain
 from gar._core.lanes cimport real
 from gar._core.layout cimport (
-    FRICTION, MAX_JOINTS, MIMIC, MUSCLE_COUNT, MUSCLES, SLIDES, STOPS, TIP_FORCE, UNEVEN_FIELD,
+    FRICTION, JOINT_SLIDES, MAX_JOINTS, MUSCLE_COUNT, MUSCLES, STOPS, TIP_FORCE, UNEVEN_FIELD,
 )
 from gar._core.series cimport Turn, is_large_turn, mend_large_turn, turn_further, turn_of
 from gar._core.simd cimport (
-    WIDTH, any_less, copy, fma, if_less, lanes_of, magnitude, splat, vec,
+    WIDTH, any_less, copy, fma, if_less, lanes_of, magnitude, rarely, splat, vec,
 )
 from gar._core.two_link cimport (
     TwoLink, accelerate_two_link, drive_muscles, pull_two_link, two_link_mass_and_bias,
@@ -27,9 +27,6 @@ from gar._core.two_link cimport (
 ctypedef fused Arm:
     TwoLink
     Chain
-
-cdef extern from *:
-    bint rarely "unlikely"(bint) noexcept nogil
 
 
 cdef struct State:
@@ -63,7 +60,7 @@ cdef inline Turn _fresh_turn(const Arm* arm, Py_ssize_t j, const vec* q) noexcep
     if Arm is TwoLink:
         return two_link_turn(arm, j, q)
     else:
-        return turn_of(link_angle(arm, j, q[j]))
+        return turn_of(link_angle(arm, arm.layout.link_of[j], q[j]))
 
 
 cdef inline void _set_turn(Arm* arm, int k, Py_ssize_t j, Turn turn) noexcept nogil:
@@ -76,7 +73,7 @@ cdef inline void refresh_turns(Arm* arm, int features) noexcept nogil:
     if Arm is TwoLink:
         for j in range(0 if features & TIP_FORCE else 1, 3 if features & UNEVEN_FIELD else 2):
             _set_turn(arm, 0, j, _fresh_turn(arm, j, arm.stage[0].q))
-    elif not features & MIMIC:
+    else:
         for j in range(joint_count(arm)):
             _set_turn(arm, 0, j, _fresh_turn(arm, j, arm.stage[0].q))
 
@@ -123,10 +120,9 @@ cdef inline void _move_to_stage(Arm* arm, int k, int features) noexcept nogil:
         for j in range(joint_count(arm)):
             first = _travel(arm, k, j)
             arm.stage[k].q[j] = arm.stage[0].q[j] + first
-            if not features & MIMIC:
-                if arm.layout.shape[j] & SLIDES:
-                    first = splat(0)
-                _carry_turn(arm, k, j, first)
+            if arm.layout.shape[j] & JOINT_SLIDES:
+                first = splat(0)
+            _carry_turn(arm, k, j, first)
 
     for j in range(rate_count(arm, features)):
         if k:

@@ -29,12 +29,17 @@ cdef enum:  # the shape of a link: the terms that are not zero
     BRANCH = 256  # its parent is not the link before it
     FORK = 512  # it has several children
     SWIVEL = 1024
+    JOINT_SLIDES = 2048  # the joint of the same number does, whichever link that moves
 
 
 cdef struct Sparsity:
     # Row j of a mass matrix holds an entry for each ancestor of j, from the root out, then its own.
     short parent[MAX_JOINTS]  # -1 for the base
     short row[MAX_JOINTS + 1]  # where each begins
+    # Limbs share no entry, so each is worked on alone.
+    int limbs
+    short limb[MAX_JOINTS + 1]  # where each begins
+    short trunk[MAX_JOINTS]  # how many of its first rows are a chain, and so a whole triangle
 
 
 cdef struct Layout:
@@ -53,6 +58,7 @@ cdef struct Layout:
     double shortest_step  # the least of the rollouts' longest steps
     short shape[MAX_JOINTS]
     short joint_of[MAX_JOINTS]  # the joint that moves each link
+    short link_of[MAX_JOINTS]  # a link that each joint moves as it is, with no gearing
     short tip_link[MAX_JOINTS]
     Sparsity by_link
     Sparsity by_joint

@@ -22,6 +22,10 @@ dynamics_args = cc.get_supported_arguments(
   '--param=sra-max-scalarization-size-Ospeed=2048',  # keeps structs of vectors in registers
   '-Wno-maybe-uninitialized',  # it takes a vector that is filled lane by lane for unset
   '-fno-tree-loop-distribute-patterns',  # it turns copies of a few vectors into calls
+  '-fno-gcse-after-reload',  # these two would keep values in registers that the arms need
+  '-fno-gcse-lm',
+  '-falign-functions=64',  # so that speed does not change with unrelated code
+  '-falign-loops=32',
 )
 numpy_headers = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true)
 dynamics_args += [

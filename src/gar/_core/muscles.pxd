@@ -5,7 +5,9 @@ from libc.math cimport M_LOG2E
 
 from gar._core.layout cimport MUSCLE_COUNT
 from gar._core.series cimport exp2
-from gar._core.simd cimport any_less, clamp, fma, fnma, if_less, larger, out_of_line, splat, vec
+from gar._core.simd cimport (
+    any_less, clamp, fma, fnma, if_less, larger, out_of_line, smaller, splat, vec,
+)
 
 
 cdef struct Muscle:
@@ -79,8 +81,10 @@ cdef inline void contract(
         f = &fibres[i]
         f.passive = splat(0)
         if any_less(splat(0), f.stretch):
-            f.passive = exp2(clamp(splat(M_LOG2E * 5 / 0.6) * f.stretch, splat(0), splat(100)))
-            f.passive = fma(_passive_scale(), f.passive, -_passive_scale())
+            # The exponent holds the logarithm of the scale.
+            f.passive = fma(splat(M_LOG2E * 5 / 0.6), f.stretch, splat(-7.203721504741347))
+            f.passive = exp2(smaller(splat(100), f.passive)) - _passive_scale()
+            f.passive = if_less(splat(0), f.stretch, f.passive, splat(0))
     for i in range(MUSCLE_COUNT):
         f = &fibres[i]
         f.tension = fma(activations[i] * f.speed_gain, f.length_gain, f.passive)
@@ -92,8 +96,8 @@ cdef inline vec _excitation(vec command) noexcept nogil:
 
 cdef inline vec _quickness(vec gap, vec activation) noexcept nogil:
     # One over the time constant: 15 ms up and 50 ms down, at an activation of a third.
-    cdef vec factor = fma(splat(1.5), activation, splat(0.5))
-    return if_less(splat(0), gap, splat(1 / 0.015) / factor, splat(1 / 0.05) * factor)
+    cdef vec falling = fma(splat(1.5 / 0.05), activation, splat(0.5 / 0.05))
+    return if_less(splat(0), gap, splat(1 / (0.015 * 0.05)) / falling, falling)
 
 
 cdef inline vec _activation_rate(vec command, vec activation) noexcept nogil:

@@ -37,14 +37,22 @@ cdef struct Buffer:
     Py_ssize_t size  # in values, which are contiguous
 
 
-cdef inline Py_ssize_t _execute(Workspace* w, const Job* job, const Signals* c) except -1 nogil:
-    if c and w.layout.is_chain:
-        return pull(w, job, c, <Chain*>NULL)
-    if c:
-        return pull(w, job, c, <TwoLink*>NULL)
-    if w.layout.is_chain:
-        return roll(w, job, <Chain*>NULL)
+# Each is compiled on its own, so that the compiler gives it all its registers.
+
+cdef inline Py_ssize_t _roll_chain(Workspace* w, const Job* job, const Signals* _) except -1 nogil:
+    return roll(w, job, <Chain*>NULL)
+
+
+cdef inline Py_ssize_t _roll_planar(Workspace* w, const Job* job, const Signals* _) except -1 nogil:
     return roll(w, job, <TwoLink*>NULL)
+
+
+cdef inline Py_ssize_t _pull_chain(Workspace* w, const Job* job, const Signals* c) except -1 nogil:
+    return pull(w, job, c, <Chain*>NULL)
+
+
+cdef inline Py_ssize_t _pull_planar(Workspace* w, const Job* job, const Signals* c) except -1 nogil:
+    return pull(w, job, c, <TwoLink*>NULL)
 
 
 # Unchecked, so that -1 comes back as it is, with the exception set.
@@ -53,7 +61,10 @@ ctypedef Py_ssize_t (*Executor)(Workspace*, const Job*, const Signals*) noexcept
 
 cdef inline Py_ssize_t execute(Workspace* w, const Job* job, const Signals* c) noexcept nogil:
     # The rollouts or, given cotangents, their pullbacks. Returns how many diverged, or -1.
-    cdef Py_ssize_t diverged = (<Executor>out_of_line(<void*>_execute))(w, job, c)
+    cdef void* work = <void*>_roll_chain if w.layout.is_chain else <void*>_roll_planar
+    if c:
+        work = <void*>_pull_chain if w.layout.is_chain else <void*>_pull_planar
+    cdef Py_ssize_t diverged = (<Executor>out_of_line(work))(w, job, c)
     release(w)
     return diverged
 

@@ -173,10 +173,14 @@ cdef inline int _roll_any_tile(
         if substeps == 1 and not controlled:
             if features == 0 and count == 1:
                 return _roll_tile(w, job, arms, lanes, 1, start, length, 1, 0, False)
+            if features == 0 and count == VECTORS:
+                return _roll_tile(w, job, arms, lanes, VECTORS, start, length, 1, 0, False)
             if features == 0:
                 return _roll_tile(w, job, arms, lanes, count, start, length, 1, 0, False)
             if features == FIELD:
                 return _roll_tile(w, job, arms, lanes, count, start, length, 1, FIELD, False)
+            if features == TIP_FORCE:
+                return _roll_tile(w, job, arms, lanes, count, start, length, 1, TIP_FORCE, False)
             if features == uneven:
                 return _roll_tile(w, job, arms, lanes, count, start, length, 1, uneven, False)
         if features == 0:

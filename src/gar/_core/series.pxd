@@ -2,7 +2,8 @@
 
 from gar._core.lanes cimport real
 from gar._core.simd cimport (
-    WIDTH, any_less, fma, fnma, if_less, lanes_of, scale_by_bits, splat, vec,
+    SCALES_FINELY, WIDTH, any_less, fma, fnma, if_less, lanes_of, scale_by_bits, scale_finely,
+    splat, vec,
 )
 from gar._core.trig cimport Angle, sincos
 
@@ -62,8 +63,19 @@ cdef inline vec _quadratic(vec x, double c0, double c1, vec c2) noexcept nogil:
     return fma(x, fma(x, c2, splat(c1)), splat(c0))
 
 
+cdef inline vec _exp2_by_table(vec x) noexcept nogil:
+    # A table of sixteenths fits in two registers, and halves the polynomial.
+    cdef vec shift = splat(6755399441055744.0 / 16), low = x + shift, n = low - shift, r = x - n
+    return scale_finely(_quadratic(r, 1, 0.6931471805599453, _quadratic(
+        r, 0.2402265069131911, 0.05550410866173471,
+        fma(r, splat(0.001333372444114388), splat(0.009618317143279282)),
+    )), n, low)
+
+
 cdef inline vec exp2(vec x) noexcept nogil:
     # For |x| <= 100. The polynomials are Chebyshev fits, to 3e-14 in float64.
+    if SCALES_FINELY:
+        return _exp2_by_table(x)
     cdef vec shift = splat(12582912.0 if sizeof(real) == 4 else 6755399441055744.0)
     cdef vec whole = x + shift
     cdef vec r = x - (whole - shift), z = r * r, even, odd

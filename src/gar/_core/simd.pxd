@@ -57,6 +57,20 @@ cdef extern from *:
     }
     #endif
 
+    /* x 2^n, where n is a number of sixteenths that the low bits of `low` hold too. */
+    #if GAR_BYTES == 64 && GAR_WIDTH == 8
+    #define GAR_SIXTEENTHS 1
+    #define gar_scale_finely(x, n, low) _mm512_scalef_pd((x) * _mm512_permutex2var_pd( \\
+        (gar_vec){1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916, \\
+            1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927}, \\
+        (__m512i)(low), \\
+        (gar_vec){1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543, \\
+            1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474}), n)
+    #else
+    #define GAR_SIXTEENTHS 0
+    #define gar_scale_finely(x, n, low) (x)
+    #endif
+
     /* A transpose swaps the off-diagonal blocks of each size s in turn. */
     #define GAR_LOW(i, s) ((i) & (s) ? GAR_WIDTH + (i) - (s) : (i))
     #define GAR_HIGH(i, s) (GAR_LOW(i, s) + (s))
@@ -90,6 +104,7 @@ cdef extern from *:
     ctypedef double vec "gar_vec"
     enum:
         WIDTH "GAR_WIDTH"
+        SCALES_FINELY "GAR_SIXTEENTHS"
 
     vec splat "gar_splat"(double) noexcept nogil
     vec load "gar_load"(const real*) noexcept nogil
@@ -104,6 +119,8 @@ cdef extern from *:
     void transpose "gar_transpose"(vec* square) noexcept nogil
     # x times 2 to the integer in the low bits of n.
     vec scale_by_bits "gar_scale"(vec x, vec n) noexcept nogil
+    vec scale_finely "gar_scale_finely"(vec x, vec n, vec low) noexcept nogil
+    bint rarely "unlikely"(bint) noexcept nogil
     # Hides which function this is, so that a long one is compiled once and not at every call.
     void* out_of_line "gar_out_of_line"(void* function) noexcept nogil
 

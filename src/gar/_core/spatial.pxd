@@ -61,10 +61,14 @@ cdef inline Vector _about_z(Vector v, vec sin, vec cos) noexcept nogil:
     return Vector(fnma(sin, v.y, cos * v.x), fma(sin, v.x, cos * v.y), v.z)
 
 
+cdef inline Vector unswivelled(Crossing at, Vector v) noexcept nogil:
+    return _about_z(v, -at.link.swivel.sin, at.link.swivel.cos)
+
+
 cdef inline Vector axes_outward(Crossing at, Vector v) noexcept nogil:
     cdef const Turn* twist = &at.link.twist
     if at.shape & SWIVEL:
-        v = _about_z(v, -at.link.swivel.sin, at.link.swivel.cos)
+        v = unswivelled(at, v)
     if at.shape & QUARTER_TWIST:
         v = Vector(v.x, v.z, -v.y)
     elif at.shape & ANY_TWIST:

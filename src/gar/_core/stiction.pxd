@@ -2,7 +2,7 @@
 # held, and then comes to rest over the step and stays there, or to slide under a constant force.
 # One that reverses within the step gets the mean of the forces before and after.
 
-from gar._core.layout cimport MAX_JOINTS, Layout
+from gar._core.layout cimport MAX_JOINTS, Layout, Sparsity
 from gar._core.simd cimport (
     any_less, clamp, clear, copy, fma, fnma, if_less, larger, magnitude, sign, splat, vec,
 )
@@ -29,7 +29,8 @@ cdef inline void choose_grips(
 ) noexcept nogil:
     # The forces within their limits that leave the least kinetic energy after an Euler step of
     # 1 / pace, by projected Gauss-Seidel. `scratch` holds a triangle and a square.
-    cdef Py_ssize_t j, m, n = layout.joints, size = layout.by_joint.row[n]
+    cdef const Sparsity* tree = &layout.by_joint
+    cdef Py_ssize_t j, k, m, limb, first, longest = 0, n = layout.joints, size = tree.row[n]
     cdef vec* mobility = scratch + size
     cdef vec force[MAX_JOINTS]
     cdef vec ending[MAX_JOINTS]  # the velocity after the step, times the pace
@@ -37,11 +38,19 @@ cdef inline void choose_grips(
     cdef vec wanted, change, unsettled, staying, after, before, going = splat(1)
     copy(scratch, mass, size)
     factorise(scratch, layout)
-    clear(mobility, n * n)
+    # Limbs do not move each other, so row k serves the kth joint of every limb.
+    for limb in range(tree.limbs):
+        longest = max(longest, tree.limb[limb + 1] - tree.limb[limb])
+    clear(mobility, longest * n)
+    for limb in range(tree.limbs):
+        for j in range(tree.limb[limb], tree.limb[limb + 1]):
+            mobility[(j - tree.limb[limb]) * n + j] = splat(1)
+    for k in range(longest):
+        solve(scratch, mobility + k * n, layout)
+    for limb in range(tree.limbs):
+        for j in range(tree.limb[limb], tree.limb[limb + 1]):
+            inertia[j] = splat(1) / mobility[(j - tree.limb[limb]) * n + j]
     for j in range(n):
-        mobility[j * n + j] = splat(1)
-        solve(scratch, mobility + j * n, layout)
-        inertia[j] = splat(1) / mobility[j * n + j]
         force[j] = clamp(fnma(v[j] * pace, inertia[j], -net[j]), -limit[j], limit[j])
         ending[j] = net[j] + force[j]
     solve(scratch, ending, layout)
@@ -50,13 +59,15 @@ cdef inline void choose_grips(
 
     for _ in range(MAX_SWEEPS):
         unsettled = splat(0)
-        for j in range(n):
-            wanted = clamp(fnma(ending[j], inertia[j], force[j]), -limit[j], limit[j])
-            change = going * (wanted - force[j])
-            force[j] += change
-            for m in range(n):
-                ending[m] = fma(mobility[j * n + m], change, ending[m])
-            unsettled = larger(fnma(splat(1e-3), limit[j], magnitude(change)), unsettled)
+        for limb in range(tree.limbs):
+            first = tree.limb[limb]
+            for j in range(first, tree.limb[limb + 1]):
+                wanted = clamp(fnma(ending[j], inertia[j], force[j]), -limit[j], limit[j])
+                change = going * (wanted - force[j])
+                force[j] += change
+                for m in range(first, tree.limb[limb + 1]):
+                    ending[m] = fma(mobility[(j - first) * n + m], change, ending[m])
+                unsettled = larger(fnma(splat(1e-3), limit[j], magnitude(change)), unsettled)
         # A lane that has settled stops there, however long its neighbours go on.
         going = if_less(splat(0), unsettled, splat(1), splat(0))
         if not any_less(splat(0), going):

@@ -1,7 +1,7 @@
 # Joint stops: past a limit, a spring and damper push the joint back. They never pull, and never
 # push with over four times the spring's force, so the torque is continuous at the limit.
 
-from gar._core.simd cimport clamp, fma, fnma, if_less, larger, smaller, splat, vec
+from gar._core.simd cimport any_less, clamp, fma, fnma, if_less, larger, smaller, splat, vec
 
 
 cdef struct Stop:
@@ -13,6 +13,10 @@ cdef struct Stop:
 
 cdef inline vec _spring(const Stop* stop, vec q) noexcept nogil:
     return stop.stiffness * (clamp(q, stop.lower, stop.upper) - q)
+
+
+cdef inline bint is_pressed(const Stop* stop, vec q) noexcept nogil:
+    return any_less(q, stop.lower) | any_less(stop.upper, q)
 
 
 cdef inline vec stop_torque(const Stop* stop, vec q, vec v) noexcept nogil:

@@ -18,6 +18,10 @@ cdef inline Py_ssize_t depth(const Sparsity* tree, Py_ssize_t j) noexcept nogil:
     return tree.row[j + 1] - tree.row[j] - 1
 
 
+cdef inline bint is_plain(const Sparsity* tree, Py_ssize_t limb) noexcept nogil:
+    return tree.limb[limb] + tree.trunk[limb] == tree.limb[limb + 1]
+
+
 cdef inline Py_ssize_t diagonal(const Layout* layout, Py_ssize_t j) noexcept nogil:
     return layout.by_joint.row[j + 1] - 1
 
@@ -48,9 +52,49 @@ cdef inline void expand(vec* square, const vec* matrix, const Layout* layout) no
             i = tree.parent[i]
 
 
-cdef inline void eliminate_in_tree(vec* matrix, const Sparsity* tree, Py_ssize_t j) noexcept nogil:
+cdef inline void _eliminate(vec* matrix, vec* row, Py_ssize_t j) noexcept nogil:
+    cdef vec factor, inverse = splat(1) / row[j]
+    cdef Py_ssize_t m, k
+    row[j] = inverse
+    for m in range(j - 1, -1, -1):
+        factor = row[m] * inverse
+        for k in range(m + 1):
+            matrix[triangle(m) + k] = fnma(factor, row[k], matrix[triangle(m) + k])
+        row[m] = factor
+
+
+cdef inline void eliminate(vec* matrix, vec* row, Py_ssize_t j) noexcept nogil:
+    # Factors a row whose ancestors are the first j of a whole triangle, once all below it are
+    # done. Its diagonal is left holding the inverse of D. With j known, the loops unroll.
+    if j == 0:
+        _eliminate(matrix, row, 0)
+    elif j == 1:
+        _eliminate(matrix, row, 1)
+    elif j == 2:
+        _eliminate(matrix, row, 2)
+    elif j == 3:
+        _eliminate(matrix, row, 3)
+    elif j == 4:
+        _eliminate(matrix, row, 4)
+    elif j == 5:
+        _eliminate(matrix, row, 5)
+    elif j == 6:
+        _eliminate(matrix, row, 6)
+    else:
+        _eliminate(matrix, row, j)
+
+
+cdef inline void eliminate_in_tree(
+    vec* matrix, const Sparsity* tree, Py_ssize_t root, Py_ssize_t j
+) noexcept nogil:
     cdef Py_ssize_t m, k, i = j, last = depth(tree, j)
     cdef vec* row = matrix + tree.row[j]
+    if not last or tree.row[tree.parent[j] + 1] - tree.row[root] == triangle(last):
+        if last == 7:  # a finger on an arm
+            _eliminate(matrix + tree.row[root], row, 7)
+        else:
+            eliminate(matrix + tree.row[root], row, last)
+        return
     cdef vec* above
     cdef vec factor, inverse = splat(1) / row[last]
     row[last] = inverse
@@ -63,66 +107,12 @@ cdef inline void eliminate_in_tree(vec* matrix, const Sparsity* tree, Py_ssize_t
         row[m] = factor
 
 
-cdef inline void _solve_in_tree(
-    const vec* factors, vec* x, const Sparsity* tree, Py_ssize_t n
-) noexcept nogil:
-    cdef Py_ssize_t i, j, k
-    cdef vec value
-    for j in range(n - 1, 0, -1):
-        i = j
-        value = x[j]
-        for k in range(tree.row[j + 1] - 2, tree.row[j] - 1, -1):
-            i = tree.parent[i]
-            x[i] = fnma(factors[k], value, x[i])
-    for j in range(n):
-        i = j
-        value = x[j] * factors[tree.row[j + 1] - 1]
-        for k in range(tree.row[j + 1] - 2, tree.row[j] - 1, -1):
-            i = tree.parent[i]
-            value = fnma(factors[k], x[i], value)
-        x[j] = value
-
-
-cdef inline void _eliminate(vec* matrix, Py_ssize_t j) noexcept nogil:
-    cdef vec* row = matrix + triangle(j)
-    cdef vec factor, inverse = splat(1) / row[j]
-    cdef Py_ssize_t m, k
-    row[j] = inverse
-    for m in range(j - 1, -1, -1):
-        factor = row[m] * inverse
-        for k in range(m + 1):
-            matrix[triangle(m) + k] = fnma(factor, row[k], matrix[triangle(m) + k])
-        row[m] = factor
-
-
-cdef inline void eliminate(vec* matrix, Py_ssize_t j) noexcept nogil:
-    # Factors row j, once all below it are done. Its diagonal is left holding the inverse of D.
-    # With the row known, the loops unroll.
-    if j == 0:
-        _eliminate(matrix, 0)
-    elif j == 1:
-        _eliminate(matrix, 1)
-    elif j == 2:
-        _eliminate(matrix, 2)
-    elif j == 3:
-        _eliminate(matrix, 3)
-    elif j == 4:
-        _eliminate(matrix, 4)
-    elif j == 5:
-        _eliminate(matrix, 5)
-    elif j == 6:
-        _eliminate(matrix, 6)
-    else:
-        _eliminate(matrix, j)
-
-
 cdef inline void _factorise(vec* matrix, const Layout* layout) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(layout.joints - 1, -1, -1):
-        if layout.features & TREE:
-            eliminate_in_tree(matrix, &layout.by_joint, j)
-        else:
-            eliminate(matrix, j)
+    cdef const Sparsity* tree = &layout.by_joint
+    cdef Py_ssize_t j, limb
+    for limb in range(tree.limbs):
+        for j in range(tree.limb[limb + 1] - 1, tree.limb[limb] - 1, -1):
+            eliminate_in_tree(matrix, tree, tree.limb[limb], j)
 
 
 cdef inline void _solve(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil:
@@ -147,26 +137,55 @@ cdef inline void _solve_sized(const vec* factors, vec* x, Py_ssize_t n) noexcept
     copy(x, local, n)
 
 
-cdef inline void _solve_any(const vec* factors, vec* x, const Layout* layout) noexcept nogil:
-    # With the size known, x stays in registers. Most arms have six or seven joints.
-    cdef Py_ssize_t n = layout.joints
-    if layout.features & TREE:
-        _solve_in_tree(factors, x, &layout.by_joint, n)
-    elif n == 7:
+cdef inline void _solve_plain(const vec* factors, vec* x, Py_ssize_t n) noexcept nogil:
+    # With the size known, x stays in registers. Arms have six or seven joints, and legs and
+    # fingers three or four.
+    if n == 7:
         _solve_sized(factors, x, 7)
     elif n == 6:
         _solve_sized(factors, x, 6)
+    elif n == 4:
+        _solve_sized(factors, x, 4)
+    elif n == 3:
+        _solve_sized(factors, x, 3)
     else:
         _solve(factors, x, n)
 
 
 ctypedef void (*Factoriser)(vec*, const Layout*) noexcept nogil
-ctypedef void (*Solver)(const vec*, vec*, const Layout*) noexcept nogil
+ctypedef void (*Solver)(const vec*, vec*, Py_ssize_t) noexcept nogil
+ctypedef void (*TreeSolver)(const vec*, vec*, const Sparsity*) noexcept nogil
 
 
 cdef inline void factorise(vec* matrix, const Layout* layout) noexcept nogil:
     (<Factoriser>out_of_line(<void*>_factorise))(matrix, layout)
 
 
+cdef inline void _solve_limbs(const vec* factors, vec* x, const Sparsity* tree) noexcept nogil:
+    # A limb's trunk is a whole triangle. The rest is solved inward before it, and outward after.
+    cdef Py_ssize_t i, j, k, limb, root, rest, end
+    cdef vec value
+    for limb in range(tree.limbs):
+        root, end = tree.limb[limb], tree.limb[limb + 1]
+        rest = root + min(tree.trunk[limb], 7)
+        for j in range(end - 1, rest - 1, -1):
+            i = j
+            value = x[j]
+            for k in range(tree.row[j + 1] - 2, tree.row[j] - 1, -1):
+                i = tree.parent[i]
+                x[i] = fnma(factors[k], value, x[i])
+        _solve_plain(factors + tree.row[root], x + root, rest - root)
+        for j in range(rest, end):
+            i = j
+            value = x[j] * factors[tree.row[j + 1] - 1]
+            for k in range(tree.row[j + 1] - 2, tree.row[j] - 1, -1):
+                i = tree.parent[i]
+                value = fnma(factors[k], x[i], value)
+            x[j] = value
+
+
 cdef inline void solve(const vec* factors, vec* x, const Layout* layout) noexcept nogil:
-    (<Solver>out_of_line(<void*>_solve_any))(factors, x, layout)
+    if layout.features & TREE:
+        (<TreeSolver>out_of_line(<void*>_solve_limbs))(factors, x, &layout.by_joint)
+    else:
+        (<Solver>out_of_line(<void*>_solve_plain))(factors, x, layout.joints)

@@ -10,7 +10,7 @@ from gar._core.layout cimport (
 from gar._core.muscles cimport Muscle, drive, pull_drive
 from gar._core.series cimport Turn, turn_of
 from gar._core.simd cimport copy, fma, fnma, larger, splat, vec
-from gar._core.stops cimport Stop, pull_stop, stop_torque
+from gar._core.stops cimport Stop, is_pressed, pull_stop, stop_torque
 from gar._core.vectors cimport Spring, Vector, add, combine, pull_spring, subtract
 
 
@@ -179,7 +179,9 @@ cdef inline Pair _link_torques(
     # All that accelerates each link, under these joint torques.
     cdef Square b = _viscosity(arm, s, features)
     cdef vec w1 = s.v[0], w2 = s.v[0] + s.v[1], swing = s.sin[1]
-    if features & STOPS:
+    if features & STOPS and (
+        is_pressed(&arm.p.stops[0], s.q[0]) | is_pressed(&arm.p.stops[1], s.q[1])
+    ):
         shoulder += stop_torque(&arm.p.stops[0], s.q[0], s.v[0])
         elbow += stop_torque(&arm.p.stops[1], s.q[1], s.v[1])
     cdef Pair f = Pair(shoulder - elbow, elbow)
