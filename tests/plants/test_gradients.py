@@ -81,9 +81,12 @@ def test_pullbacks_match_central_differences(name, pushed):
 def assert_slope(gradient, value, loss, rng, what):
     assert gradient.shape == np.shape(value)
     direction = rng.normal(size=np.shape(value)) * (np.abs(value) + 1e-2 * np.any(value))
-    ahead, behind = (loss(value + h * direction) for h in (1e-6, -1e-6))
-    scale = np.linalg.norm(gradient * direction)
-    assert abs(np.vdot(gradient, direction) - (ahead - behind) / 2e-6) < 1e-5 * scale + 1e-7, what
+    # A long difference may span the kink where a stop is met, and a short one rounds more.
+    slopes = [
+        (loss(value + h * direction) - loss(value - h * direction)) / (2 * h) for h in (1e-6, 1e-8)
+    ]
+    gap = np.abs(np.vdot(gradient, direction) - slopes).min()
+    assert gap < 1e-5 * np.linalg.norm(gradient * direction) + 1e-7, what
 
 
 @pytest.mark.parametrize("name", ["two-link", "muscles", "tree"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from gar import _checks, _core, _parallel
 from gar.plants.rigid import calls
-from gar.plants.rigid.batched import BatchedArm
+from gar.plants.rigid.stepping import SteppingArm
 
 Names = tuple[str, ...]
 
@@ -26,7 +26,7 @@ class Framework(NamedTuple):
     broadcast: Callable[[Any, tuple[int, ...]], Any]
     # Takes the arm, dt, the inputs by name, the outputs that are wanted, all that a pullback may
     # need, and the workers. Returns the wanted outputs.
-    run: Callable[[BatchedArm, float, dict[str, Any], Names, Names, int | None], Any]
+    run: Callable[[SteppingArm, float, dict[str, Any], Names, Names, int | None], Any]
     counters: Callable[[Any, tuple[int, ...]], Any]  # from a seed, for a batch of this shape
 
 
@@ -120,7 +120,7 @@ def step(
 
 
 def _require_arm(arm: Any) -> None:
-    if not isinstance(arm, BatchedArm):
+    if not isinstance(arm, SteppingArm):
         raise TypeError(
             f"gradients need a TwoLinkArm, Robot or MuscleArm, got {type(arm).__name__}"
         )
@@ -148,7 +148,7 @@ def _extent(inputs: dict[str, tuple[int, ...]]) -> tuple[int, int]:
 
 
 def output_shapes(
-    arm: BatchedArm, inputs: dict[str, tuple[int, ...]], outputs: Names
+    arm: SteppingArm, inputs: dict[str, tuple[int, ...]], outputs: Names
 ) -> list[tuple[int, ...]]:
     (steps, memory), (n, m, muscles, d) = _extent(inputs), arm._shape
     tails = dict.fromkeys(_MUSCLE_OUTPUTS, (muscles,)) | {
@@ -173,12 +173,12 @@ class Program(NamedTuple):
     code: bytes
     shapes: list[tuple[int, ...]]  # of the outputs
     work: int  # in two-link steps
-    arm: BatchedArm  # which must outlive a compiled graph's pullback
+    arm: SteppingArm  # which must outlive a compiled graph's pullback
 
 
 @functools.lru_cache(maxsize=32)
 def program(
-    arm: BatchedArm,
+    arm: SteppingArm,
     single: bool,
     dt: float,
     inputs: Names,

@@ -10,7 +10,7 @@ import numpy as np
 from gar import _core
 from gar._extras import require
 from gar.autodiff._calls import RECORD, Framework, Names, counters, program, pullback_names
-from gar.plants.rigid.batched import BatchedArm
+from gar.plants.rigid.stepping import SteppingArm
 
 jax = require("jax", extra="jax")
 jnp = jax.numpy
@@ -19,7 +19,7 @@ jax.ffi.register_ffi_target("gar_float32", _core.dynamics32.xla_handler, platfor
 jax.ffi.register_ffi_target("gar_float64", _core.dynamics64.xla_handler, platform="cpu")
 
 
-def _call(arm: BatchedArm, dt: float, arrays: dict[str, Any], outputs: Names) -> dict[str, Any]:
+def _call(arm: SteppingArm, dt: float, arrays: dict[str, Any], outputs: Names) -> dict[str, Any]:
     real, shapes = arrays["q0"].dtype, tuple(x.shape for x in arrays.values())
     made = program(arm, real == jnp.float32, dt, tuple(arrays), shapes, outputs)
     kinds = [jax.ShapeDtypeStruct(shape, real) for shape in made.shapes]
@@ -28,7 +28,7 @@ def _call(arm: BatchedArm, dt: float, arrays: dict[str, Any], outputs: Names) ->
 
 
 @functools.lru_cache(maxsize=32)
-def _function(arm: BatchedArm, dt: float, inputs: Names, wanted: Names, record: Names) -> Any:
+def _function(arm: SteppingArm, dt: float, inputs: Names, wanted: Names, record: Names) -> Any:
     @jax.custom_vjp
     def run(*arrays: Any) -> tuple:
         return tuple(_call(arm, dt, dict(zip(inputs, arrays, strict=True)), wanted).values())
@@ -54,7 +54,7 @@ def _function(arm: BatchedArm, dt: float, inputs: Names, wanted: Names, record: 
 
 
 def _run(
-    arm: BatchedArm, dt: float, arrays: dict[str, Any], wanted: Names, record: Names, _: Any
+    arm: SteppingArm, dt: float, arrays: dict[str, Any], wanted: Names, record: Names, _: Any
 ) -> Any:
     return _function(arm, dt, tuple(arrays), wanted, record)(*arrays.values())
 

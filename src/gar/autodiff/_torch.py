@@ -19,8 +19,9 @@ from gar.autodiff._calls import (
     program,
     pullback_names,
 )
-from gar.plants.rigid.batched import ARMS, BatchedArm
+from gar.plants.rigid.batched import ARMS
 from gar.plants.rigid.calls import CHUNK_WORK
+from gar.plants.rigid.stepping import SteppingArm
 
 torch = require("torch", extra="torch")
 
@@ -82,7 +83,7 @@ class _Settings:
     """One argument of a Function, which PyTorch does not look into."""
 
     def __init__(
-        self, arm: BatchedArm, dt: float, inputs: Names, outputs: Names, workers: int | None
+        self, arm: SteppingArm, dt: float, inputs: Names, outputs: Names, workers: int | None
     ) -> None:
         self.arm, self.dt, self.workers = arm, dt, workers or 0
         self.inputs, self.outputs = inputs, outputs
@@ -145,7 +146,7 @@ def _apply(arm: str, dt: float, inputs: Names, outputs: Names, workers: Any, *ar
 
 
 def _run(
-    arm: BatchedArm, dt: float, arrays: dict[str, Any], wanted: Names, record: Names, workers: Any
+    arm: SteppingArm, dt: float, arrays: dict[str, Any], wanted: Names, record: Names, workers: Any
 ) -> Any:
     results = _apply(arm._key, dt, tuple(arrays), record, workers, *arrays.values())
     return [results[record.index(name)] for name in wanted]

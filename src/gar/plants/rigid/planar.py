@@ -8,8 +8,8 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
-from gar.plants.rigid.batched import BatchedArm
 from gar.plants.rigid.parameters import by_rollout, matrix, parameter
+from gar.plants.rigid.stepping import SteppingArm
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -20,7 +20,7 @@ _TO_JOINTS = np.array([[1.0, 0], [-1, 1]])  # from the links' spins
 HUMAN_RANGE = _checks.frozen(np.deg2rad([[0, 0], [135, 155]]))
 
 
-class TwoLinkSkeleton(BatchedArm):
+class TwoLinkSkeleton(SteppingArm):
     """A shoulder and an elbow in a horizontal plane."""
 
     joint_names = ("shoulder", "elbow")
@@ -34,7 +34,7 @@ class TwoLinkSkeleton(BatchedArm):
     inertias: Array
     damping: Array
 
-    _RANKS = BatchedArm._RANKS | {  # type: ignore[operator]
+    _RANKS = SteppingArm._RANKS | {  # type: ignore[operator]
         "lengths": 1,
         "masses": 1,
         "centres": 1,

@@ -10,8 +10,8 @@ import numpy as np
 from gar import _checks
 from gar._checks import FLOAT32, FLOAT64, Array
 from gar.plants.rigid import parameters
-from gar.plants.rigid.batched import BatchedArm
 from gar.plants.rigid.calls import CHUNK_WORK
+from gar.plants.rigid.stepping import SteppingArm
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ DAMPING_AS_INERTIA = 0.4
 _STRONG_DAMPING = 2.78  # time constants in a step, past which a controller must allow for that
 
 
-class SimulatedArm(BatchedArm):
+class SimulatedArm(SteppingArm):
     """Base of `TwoLinkArm` and `Robot`."""
 
     damping: Array

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 STOP_STEP = 0.0025  # s, the longest RK4 step of an arm with stops
 # A stop's natural frequency and damping rate, at most, times that step. RK4 fails at 2.8, and a
 # stop may push with four times its spring's force, which doubles the frequency.
-_STOP_FREQUENCY = 1.0
-_STOP_DAMPING = 1.8
+_STOP_FREQUENCY = 1.1
+_STOP_DAMPING = 2.5
 _SPRING_TURN = 0.5  # rad of a tip spring's oscillation in one RK4 step, which then errs by 0.03%
 _MATRICES = 16_384  # that are sampled at a time
 
@@ -52,7 +52,7 @@ def safe_inertia(arm: BatchedArm, postures: Array, damping_time: float = 0.0) ->
 def stops(arm: BatchedArm, postures: Array, limits: Array) -> Array:
     """(R, n, 4): each joint's `Stop`, as in _core/stops.pxd."""
     # In steps, so that a small change of mass leaves the stops alone, as its gradient assumes.
-    inertia = 2 ** (np.floor(4 * np.log2(safe_inertia(arm, postures)) + 0.37) / 4)
+    inertia = 2 ** (np.floor(16 * np.log2(safe_inertia(arm, postures)) + 0.37) / 16)
     spring = inertia * (_STOP_FREQUENCY / STOP_STEP) ** 2
     damper = inertia * _STOP_DAMPING / STOP_STEP
     return np.stack(np.broadcast_arrays(*limits, spring, damper), axis=-1)
