@@ -77,7 +77,11 @@ def test_links_in_the_docs_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+# JAX's threads would spoil later forks, so test_simulation_examples.py runs its example apart.
+SCRIPTS = [p for p in sorted((ROOT / "examples").glob("*.py")) if p.name != "reaching_policy.py"]
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda p: p.name)
 def test_examples_run(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [script.name])
