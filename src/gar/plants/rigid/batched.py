@@ -261,10 +261,11 @@ class BatchedArm:
             return self._step_work
         count = int(min(model.substeps(dt), 1e18))
         if min(dt, self._LONGEST_STEP) > MAX_STIFF_SUBSTEPS * model.shortest_step:
+            spring = " or stiffness=" * (self.stiffness is not None)
             raise ValueError(
                 f"the damping is so stiff for the lightest joint's inertia that each step of "
                 f"{dt:g} s needs {count} substeps; give the motors' inertia with armature= (such "
-                "as 0.01), or lower damping="
+                f"as 0.01), or lower damping={spring}"
             )
         if count > MAX_SUBSTEPS:
             raise ValueError(

@@ -34,6 +34,8 @@ def read_mjcf(
         model, where = mujoco.MjModel.from_xml_path(os.fspath(source)), os.fspath(source)
     else:
         raise TypeError(f"path must be a path or an MjModel, got {type(source).__name__}")
+    if not isinstance(tip, str | Sequence | None):
+        raise TypeError(f"tip must be a name or a list of names, got {tip!r}")
     try:
         names = None if tip is None or tip == "all" else [tip] if isinstance(tip, str) else tip
         reading = _Reading(model, names, lock)
@@ -71,7 +73,9 @@ class _Reading:
         for name in lock.keys() - set(joint_names):
             raise ValueError(f"lock= names {name!r}, but the joints are {', '.join(joint_names)}")
         self.held = {
-            joint_names.index(name): float(_checks.finite_array("lock", value))
+            joint_names.index(name): float(
+                _checks.broadcast("each lock", _checks.finite_array("lock", value), ())
+            )
             for name, value in lock.items()
         }
         carrying = set(range(model.nbody)) if tips is None else set()

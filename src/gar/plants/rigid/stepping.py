@@ -45,7 +45,7 @@ class SteppingArm(BatchedArm):
         given = {k: _checks.finite(k, _checks.real_array(k, x, real)) for k, x in given.items()}
         sizes = {k: len(x) for k, x in self._shape.arranged(given, 1).items() if x.ndim == 2}
         sizes |= self._sizes() if self.batch_size else {}
-        lead = (parameters.batch_size(sizes),) if sizes else ()
+        lead = (_checks.count("the batch size", parameters.batch_size(sizes)),) if sizes else ()
         q, v = (np.broadcast_to(given.get(name, real.type(0)), (*lead, n)) for name in ("q0", "v0"))
         counter = calls.counters(seed if self._noisy else 0, math.prod(lead), real)
         dt = min(FINEST_DEFAULT_STEP, self.dt) if dt is None else _checks.time_step(dt)
