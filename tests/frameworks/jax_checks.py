@@ -98,3 +98,9 @@ def test_precision_follows_the_inputs_and_other_derivatives_raise():
         jax_rollout(gar.TwoLinkArm(noise=0.1), arm.home, u, 0.01)
     with pytest.raises(TypeError, match="takes no a0="):
         jax_rollout(arm, arm.home, u, 0.01, a0=u)
+
+
+def test_threads_change_no_bit():
+    arm, u = gar.TwoLinkArm(payload=np.linspace(0, 1, 1001)), np.ones((3, 1001, 310, 2), "f")
+    q = jax.vmap(lambda u: jax_rollout(arm, arm.home, u, 0.01, workers=3))(u * u.cumsum(0))
+    np.testing.assert_array_equal(q[2], arm.rollout(arm.home, 3 * u[2], 0.01))

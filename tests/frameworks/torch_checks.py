@@ -85,6 +85,6 @@ def test_other_derivatives_raise(loss):
 
 
 def test_a_large_batch_is_shared_between_threads_and_keeps_its_precision():
-    arm, u = gar.TwoLinkArm(payload=np.linspace(0, 1, 1001)), torch.ones(2, 1001, 160, 2)
+    arm, u = gar.TwoLinkArm(payload=np.linspace(0, 1, 1001)), torch.ones(2, 1001, 460, 2)
     q = torch_rollout(arm, torch.tensor(arm.home), u, 0.01, workers=3)
     np.testing.assert_array_equal(q[1], arm.rollout(arm.home, u[1].numpy(), 0.01), strict=True)

@@ -27,7 +27,15 @@ class Model:
     def pull(
         self, call: Any, cotangents: dict[str, Array], names: Collection[str], first: int, last: int
     ) -> None: ...
-    def program(self, dt: float, steps: int, memory_rows: int, names: Sequence[str]) -> bytes: ...
+    def program(
+        self,
+        dt: float,
+        steps: int,
+        memory_rows: int,
+        names: Sequence[str],
+        threads: int,
+        share: int,
+    ) -> bytes: ...
     def small_rollout(
         self, q0: Any, commands: Any, dt: float, v0: Any, velocities: bool, most_steps: int
     ) -> Any: ...

@@ -357,16 +357,21 @@ cdef class Model:
             (FRICTION if "friction" in names else 0) | (TIP_FORCE if "weight" in names else 0),
         )
 
-    def program(self, double dt, Py_ssize_t steps, Py_ssize_t memory_rows, names):
+    def program(
+        self, double dt, Py_ssize_t steps, Py_ssize_t memory_rows, names, Py_ssize_t threads,
+        Py_ssize_t share,
+    ):
         """The bytes that `run` and `xla_handler` take, for arrays of these names in this order.
 
-        A cotangent's name ends in _bar. If the last does, the program is a pullback.
+        A cotangent's name ends in _bar. If the last does, the program is a pullback. Under XLA,
+        up to this many `threads` each fill at least a `share` of the last array's values.
         """
         cdef Program p
         cdef int i
         memset(&p, 0, sizeof(p))
         p.layout = self.layout
         p.dt, p.steps, p.memory_rows, p.table_rows = dt, steps, memory_rows, self.rows
+        p.threads, p.share = threads, max(share, 1)
         p.count = min(len(names), MAX_BUFFERS)
         for i in range(p.count):
             p.slots[i] = SLOTS[names[i].removesuffix("_bar")]

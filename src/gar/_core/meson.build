@@ -97,6 +97,7 @@ py.extension_module(
   subdir: 'gar/_core',
 )
 
+threads = dependency('threads')
 foreach isa, target : instruction_sets
   foreach kernel, spec : kernels
     name = kernel + '_' + isa
@@ -119,7 +120,7 @@ foreach isa, target : instruction_sets
         '-DGAR_BYTES=@0@'.format(target[0]),
         '-DGAR_WIDTH=@0@'.format(target[0] / spec[2]),
       ],
-      dependencies: cc.find_library('m', required: false),
+      dependencies: [cc.find_library('m', required: false), threads],
       install: true,
       subdir: 'gar/_core',
     )

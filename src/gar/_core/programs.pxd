@@ -28,6 +28,8 @@ cdef struct Program:
     Py_ssize_t steps
     Py_ssize_t memory_rows
     Py_ssize_t table_rows
+    Py_ssize_t threads  # at most
+    Py_ssize_t share  # values of the last output that repay starting a thread
     int count
     unsigned char slots[MAX_BUFFERS]  # the last is an output
 
@@ -71,6 +73,15 @@ cdef inline Py_ssize_t execute(Workspace* w, const Job* job, const Signals* c) n
 
 cdef enum:
     MISFIT = -2
+
+
+cdef inline Py_ssize_t parts_of(const char* code, size_t length, Py_ssize_t size) noexcept nogil:
+    # How many threads should run a program whose last output has this size.
+    cdef Program p
+    if length < sizeof(Program):
+        return 1
+    memcpy(&p, code, sizeof(Program))
+    return max(min(p.threads, size // p.share), 1)
 
 
 cdef inline Py_ssize_t run_program(

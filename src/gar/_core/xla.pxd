@@ -7,7 +7,13 @@ from cpython.exc cimport PyErr_Clear
 from libc.stdint cimport int64_t, uint32_t
 
 from gar._core.lanes cimport real
-from gar._core.programs cimport MAX_BUFFERS, MISFIT, Buffer, run_program
+from gar._core.programs cimport MAX_BUFFERS, MISFIT, Buffer, parts_of, run_program
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_t:
+        pass
+    int pthread_create(pthread_t*, const void*, void* (*)(void*) noexcept nogil, void*)
+    int pthread_join(pthread_t, void**)
 
 cdef enum:
     ABI_MAJOR = 0
@@ -19,6 +25,7 @@ cdef enum:
     FLOAT64 = 12
     INVALID_ARGUMENT = 3
     RESOURCE_EXHAUSTED = 8
+    MAX_THREADS = 256
 
 
 cdef struct Head:
@@ -114,6 +121,48 @@ cdef inline bint _read(const Operands* operands, Buffer* buffers) noexcept nogil
     return True
 
 
+cdef struct Part:
+    # Python's threads would need the GIL to start, so these are the system's.
+    const Bytes* program
+    const Buffer* buffers
+    int count
+    Py_ssize_t index
+    Py_ssize_t parts
+    Py_ssize_t outcome
+    pthread_t thread
+    bint apart
+
+
+cdef inline void* _run_part(void* address) noexcept nogil:
+    cdef Part* part = <Part*>address
+    part.outcome = run_program(
+        part.program.data, part.program.length, part.buffers, part.count, part.index, part.parts,
+        False,
+    )
+    return NULL
+
+
+cdef inline Py_ssize_t _run(const Bytes* program, const Buffer* buffers, int count) noexcept nogil:
+    # Returns the worst outcome.
+    cdef Part parts[MAX_THREADS]
+    cdef Part* part
+    cdef Py_ssize_t i, outcome = 0
+    cdef Py_ssize_t total = parts_of(program.data, program.length, buffers[count - 1].size)
+    total = min(total, <Py_ssize_t>MAX_THREADS)
+    for i in range(total):
+        part = &parts[i]
+        part.program, part.buffers, part.count = program, buffers, count
+        part.index, part.parts = i, total
+        part.apart = i > 0 and pthread_create(&part.thread, NULL, _run_part, part) == 0
+    for i in range(total):
+        if parts[i].apart:
+            pthread_join(parts[i].thread, NULL)
+        else:
+            _run_part(&parts[i])
+        outcome = min(outcome, parts[i].outcome)
+    return outcome
+
+
 cdef inline void* handle(CallFrame* call) noexcept nogil:
     # The call's one attribute is the program. Returns an error, or null.
     cdef Extension* extension = <Extension*>call.head.extension
@@ -125,14 +174,11 @@ cdef inline void* handle(CallFrame* call) noexcept nogil:
     cdef int64_t count = call.arguments.count + call.results.count
     cdef Py_ssize_t outcome = MISFIT
     if (
-        call.stage == STAGE_EXECUTE and count <= MAX_BUFFERS
+        call.stage == STAGE_EXECUTE and 0 < count <= MAX_BUFFERS
         and call.attributes.count == 1 and call.attributes.kinds[0] == STRING_ATTRIBUTE
         and _read(&call.arguments, buffers) and _read(&call.results, buffers + call.arguments.count)
     ):
-        outcome = run_program(
-            call.attributes.items[0].data, call.attributes.items[0].length, buffers, count, 0, 1,
-            False,
-        )
+        outcome = _run(call.attributes.items[0], buffers, count)
     if outcome == MISFIT:
         return _fail(call, "gar's kernel was given the wrong arrays", INVALID_ARGUMENT)
     if outcome < 0:

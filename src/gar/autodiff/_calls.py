@@ -172,7 +172,7 @@ class Program(NamedTuple):
     kernel: Any
     code: bytes
     shapes: list[tuple[int, ...]]  # of the outputs
-    work: int  # in two-link steps
+    threads: int  # that are worth starting
     arm: SteppingArm  # which must outlive a compiled graph's pullback
 
 
@@ -184,18 +184,22 @@ def program(
     inputs: Names,
     shapes: tuple[tuple[int, ...], ...],
     outputs: Names,
+    workers: int | None,
 ) -> Program:
     """What the kernel needs to fill these outputs from inputs of these names and shapes."""
     given = dict(zip(inputs, map(tuple, shapes), strict=True))
     steps, memory = _extent(given)
     model = arm._model(_checks.FLOAT32 if single else _checks.FLOAT64)
-    work = math.prod(given["q0"][:-1]) * steps * arm._work(model, dt)
+    each = steps * arm._work(model, dt) * (3 if outputs[0].endswith("_bar") else 1)
     if "memory0" in given:
         arm._require_memory(model, memory, dt)
+    made, batch = output_shapes(arm, given, outputs), len(given["q0"]) - 1
+    share = math.ceil(calls.CHUNK_WORK / each) * math.prod(made[-1][batch:])
+    threads = _parallel.worker_count(workers)
     return Program(
         _core.dynamics32 if single else _core.dynamics64,
-        model.program(dt, steps, memory, inputs + outputs),
-        output_shapes(arm, given, outputs),
-        work,
+        model.program(dt, steps, memory, inputs + outputs, threads, share),
+        made,
+        min(threads, math.prod(made[-1]) // share),
         arm,
     )

@@ -20,7 +20,6 @@ from gar.autodiff._calls import (
     pullback_names,
 )
 from gar.plants.rigid.batched import ARMS
-from gar.plants.rigid.calls import CHUNK_WORK
 from gar.plants.rigid.stepping import SteppingArm
 
 torch = require("torch", extra="torch")
@@ -33,23 +32,27 @@ _OPERATOR = torch.ops.gar.run.default
 
 
 @functools.lru_cache(maxsize=32)
-def _program(arm: str, real: Any, dt: float, inputs: str, shapes: tuple, outputs: str) -> Program:
+def _program(
+    arm: str, real: Any, dt: float, inputs: str, shapes: tuple, outputs: str, workers: int
+) -> Program:
     names = tuple(inputs.split()), tuple(outputs.split())
-    return program(ARMS[arm], real is torch.float32, dt, names[0], shapes, names[1])
+    return program(
+        ARMS[arm], real is torch.float32, dt, names[0], shapes, names[1], workers or None
+    )
 
 
 def _compute(arrays: list, arm: str, dt: float, inputs: str, outputs: str, workers: int) -> list:
     real, device = arrays[0].dtype, arrays[0].device
-    made = _program(arm, real, dt, inputs, tuple([x.shape for x in arrays]), outputs)
+    made = _program(arm, real, dt, inputs, tuple([x.shape for x in arrays]), outputs, workers)
     results = [torch.empty(shape, dtype=real, device="cpu") for shape in made.shapes]
     buffers = [
         (x if x.is_cpu and x.dtype is real else x.to("cpu", real)).contiguous() for x in arrays
     ] + results
     addresses, sizes = [x.data_ptr() for x in buffers], [x.numel() for x in buffers]
-    if made.work <= CHUNK_WORK:
+    if made.threads <= 1:
         made.kernel.run(made.code, addresses, sizes, 0, 1)
     else:
-        parts = _parallel.worker_count(workers or None)
+        parts = made.threads
         _parallel.for_each(
             lambda part: made.kernel.run(made.code, addresses, sizes, part, parts),
             range(parts),
@@ -94,13 +97,15 @@ class _Settings:
 
 
 # An operator's own derivative would not work under torch.func, and would be zero in forward mode.
-class _Forward(torch.autograd.Function):  # type: ignore[name-defined]
+class _Call(torch.autograd.Function):  # type: ignore[name-defined]
     generate_vmap_rule = True
 
     @staticmethod
     def forward(call: _Settings, *arrays: Any) -> tuple:
         return call.run(arrays)
 
+
+class _Forward(_Call):
     @staticmethod
     def setup_context(ctx: Any, given: tuple, results: tuple) -> None:
         ctx.call = call = given[0]
@@ -121,13 +126,7 @@ class _Forward(torch.autograd.Function):  # type: ignore[name-defined]
         return None, *[found.get(name + "_bar") for name in call.inputs]
 
 
-class _Backward(torch.autograd.Function):  # type: ignore[name-defined]
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(call: _Settings, *arrays: Any) -> tuple:
-        return call.run(arrays)
-
+class _Backward(_Call):
     @staticmethod
     def setup_context(ctx: Any, given: tuple, results: tuple) -> None:
         pass
