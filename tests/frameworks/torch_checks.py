@@ -72,7 +72,14 @@ def test_a_compiled_function_follows_its_arm_and_may_build_it():
 @pytest.mark.parametrize("loss", losses(gar.TwoLinkArm()))
 def test_other_derivatives_raise(loss):
     functional = torch.autograd.functional
+
+    def forward_over_reverse():
+        with torch.autograd.forward_ad.dual_level():
+            u, weight = U.clone().requires_grad_(), torch.autograd.forward_ad.make_dual(U, U)
+            torch.autograd.grad(loss(u) * weight.sum(), u)
+
     for derivative in (
+        forward_over_reverse,
         lambda: functional.jvp(loss, U, U),
         lambda: functional.hvp(loss, U, U),
         lambda: functional.hessian(loss, U),

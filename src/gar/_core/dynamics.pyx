@@ -31,7 +31,7 @@ from gar._core.pointwise cimport Query
 from gar._core.programs cimport (
     COTANGENT, MAX_BUFFERS, MISFIT, Buffer, Program, execute, run_program,
 )
-from gar._core.simd cimport vec
+from gar._core.simd cimport out_of_line, vec
 from gar._core.tiles cimport View
 from gar._core.triangle cimport depth
 from gar._core.two_link cimport TwoLink, TwoLinkParameters
@@ -94,6 +94,15 @@ def run(bytes program, list addresses, list sizes, Py_ssize_t part, Py_ssize_t p
 cdef Py_ssize_t _checked(Py_ssize_t outcome) except -1:
     # An outcome of -1 comes with its exception set.
     return outcome
+
+
+cdef int _evaluate(Workspace* w, const Query* query) except -1 nogil:
+    if w.layout.is_chain:
+        return pointwise.evaluate(w, query, <Chain*>NULL)
+    return pointwise.evaluate(w, query, <TwoLink*>NULL)
+
+
+ctypedef int (*Evaluator)(Workspace*, const Query*) noexcept nogil  # as `Executor` is
 
 
 cdef int _set_sparsity(Sparsity* tree, parents) except -1:
@@ -495,13 +504,15 @@ cdef class Model:
         parameters.width = self.layout.parameters
         point_at(&parameters, self.data, length_of(self.table, 1) if self.rows > 1 else 0)
         open_workspace(&w, &self.layout, parameters)
-        try:
+        cdef Evaluator evaluate = <Evaluator>out_of_line(<void*>_evaluate)
+        cdef int outcome
+        if query.last * query.samples == 1 and query.quantity != pointwise.STEP_JACOBIAN:
+            outcome = evaluate(&w, query)  # sooner than the GIL can be handed over and back
+        else:
             with nogil:
-                if self.layout.is_chain:
-                    return pointwise.evaluate(&w, query, <Chain*>NULL)
-                return pointwise.evaluate(&w, query, <TwoLink*>NULL)
-        finally:
-            release(&w)
+                outcome = evaluate(&w, query)
+        release(&w)
+        return outcome
 
     def evaluate(
         self, str quantity, dict arrays, out, double dt, Py_ssize_t first, Py_ssize_t last

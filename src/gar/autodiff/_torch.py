@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,10 @@ class _Call(torch.autograd.Function):  # type: ignore[name-defined]
         return call.run(arrays)
 
 
+# Each `apply` asks for this, and working it out takes longer than a small step does.
+_Call.forward.__signature__ = inspect.signature(_Call.forward)  # type: ignore[attr-defined]
+
+
 class _Forward(_Call):
     @staticmethod
     def setup_context(ctx: Any, given: tuple, results: tuple) -> None:
@@ -122,11 +127,19 @@ class _Forward(_Call):
         names = (*call.inputs, *[name for name in call.outputs if name in RECORD], *bars)
         arrays = (*ctx.saved_tensors, *[cotangents[call.outputs.index(x[:-4])] for x in bars])
         pull = _Settings(call.arm, call.dt, names, needed, call.workers)
-        found = dict(zip(needed, _Backward.apply(pull, *arrays), strict=True))
+        watched = torch.is_grad_enabled() or any(map(_has_tangent, arrays))
+        results = _Backward.apply(pull, *arrays) if watched else pull.run(arrays)
+        found = dict(zip(needed, results, strict=True))
         return None, *[found.get(name + "_bar") for name in call.inputs]
 
 
+def _has_tangent(array: Any) -> bool:
+    return torch.autograd.forward_ad.unpack_dual(array).tangent is not None
+
+
 class _Backward(_Call):
+    """The pullback, where something might differentiate it."""
+
     @staticmethod
     def setup_context(ctx: Any, given: tuple, results: tuple) -> None:
         pass

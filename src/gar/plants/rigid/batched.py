@@ -460,7 +460,7 @@ class BatchedArm:
         q : (..., n) array
             float32 positions select float32 arithmetic.
         """
-        found = None if self.batch_size else self._double.small_evaluation("tip", q)
+        found = self._double.small_evaluation("tip", q)
         if found is None:
             return self._locate("tip", q, (*self._tip_axes, self._dimensions))
         return found
@@ -472,7 +472,7 @@ class BatchedArm:
         ----------
         q : (..., n) array
         """
-        found = None if self.batch_size else self._double.small_evaluation("jacobian", q)
+        found = self._double.small_evaluation("jacobian", q)
         if found is None:
             return self._locate("jacobian", q, (*self._tip_axes, self._dimensions, self.n_joints))
         return found

@@ -457,7 +457,7 @@ class Robot(SimulatedArm):
         ----------
         q : (..., n) array
         """
-        found = None if self.batch_size else self._double.small_evaluation("pose", q)
+        found = self._double.small_evaluation("pose", q)
         return self._locate("pose", q, (*self._tip_axes, 7)) if found is None else found
 
     def regressor(self, q: ArrayLike, v: ArrayLike, a: ArrayLike) -> Array:
