@@ -121,8 +121,8 @@ cdef inline void spread(const Chain* chain, vec* by_link, const vec* by_joint) n
 
 
 cdef inline void collect(const Chain* chain, vec* by_joint, const vec* by_link) noexcept nogil:
+    # Adds to `by_joint`.
     cdef Py_ssize_t j, joint
-    clear(by_joint, chain.layout.joints)
     for j in range(chain.layout.links):
         joint = chain.layout.joint_of[j]
         by_joint[joint] = fma(chain.p.links[j].multiplier, by_link[j], by_joint[joint])
@@ -281,11 +281,11 @@ cdef inline Spatial _needed_wrench(
 
 
 cdef inline void _newton_euler(
-    const Chain* chain, const ChainStage* s, vec* bias, vec* mass, Py_ssize_t root,
+    const Chain* chain, const ChainStage* s, vec* net, vec* mass, Py_ssize_t root,
     Py_ssize_t last, bint tree,
 ) noexcept nogil:
-    # Of one limb. A `mass` matrix, if given, is factored on the way, a row at each link. On its
-    # own that would take a fifth of the time, nearly all of it waiting for divisions.
+    # Takes one limb's bias from `net`. A `mass` matrix, if given, is factored on the way, a row at
+    # each link. On its own that would take a fifth of the time, nearly all waiting for divisions.
     cdef Py_ssize_t j, parent, first = root, rows = last + 1 - root if mass else 0
     cdef vec* own = mass + chain.layout.by_joint.row[root] if root and mass else mass
     cdef Spatial wrenches[MAX_JOINTS]
@@ -344,7 +344,7 @@ cdef inline void _newton_euler(
     cdef Spatial beyond = wrenches[last]
     for j in range(last, root, -1):
         at = crossing(chain, s, j, tree)
-        bias[j] = along_joint(at.shape, beyond)
+        net[j] -= along_joint(at.shape, beyond)
         beyond = wrench_inward(at, beyond)
         if at.shape & BRANCH:
             parent = parent_of(chain, j)
@@ -352,7 +352,7 @@ cdef inline void _newton_euler(
             beyond = wrenches[j - 1]
         else:
             beyond = total(beyond, wrenches[j - 1])
-    bias[root] = along_joint(chain.layout.shape[root], beyond)
+    net[root] -= along_joint(chain.layout.shape[root], beyond)
 
 
 cdef inline Spatial _push(int shape, Inertia beyond) noexcept nogil:
@@ -461,15 +461,15 @@ cdef inline void _composite_limbs(
 
 
 cdef inline void _newton_euler_limbs(
-    const Chain* chain, const ChainStage* s, vec* bias, vec* mass
+    const Chain* chain, const ChainStage* s, vec* net, vec* mass
 ) noexcept nogil:
     cdef const Sparsity* tree = &chain.layout.by_link
     cdef Py_ssize_t limb
     for limb in range(tree.limbs):
         if is_plain(tree, limb):
-            _newton_euler(chain, s, bias, mass, tree.limb[limb], tree.limb[limb + 1] - 1, False)
+            _newton_euler(chain, s, net, mass, tree.limb[limb], tree.limb[limb + 1] - 1, False)
         else:
-            _newton_euler(chain, s, bias, mass, tree.limb[limb], tree.limb[limb + 1] - 1, True)
+            _newton_euler(chain, s, net, mass, tree.limb[limb], tree.limb[limb + 1] - 1, True)
 
 
 ctypedef void (*LimbMasses)(const Chain*, const ChainStage*, vec*) noexcept nogil
@@ -491,42 +491,46 @@ cdef inline void _mass(Chain* chain, int k, vec* mass) noexcept nogil:
         mass[diagonal(chain.layout, j)] += chain.p.links[j].armature
 
 
-cdef inline void _bias(Chain* chain, int k, vec* bias, vec* mass) noexcept nogil:
-    cdef const ChainStage* s = stage_by_link(chain, k)
+cdef inline void _net(Chain* chain, int k, const vec* torques, vec* net, vec* mass) noexcept nogil:
+    cdef const ChainStage* s = &chain.stage[k]
     cdef bint mimic = chain.layout.features & MIMIC
-    cdef vec* link_bias = &chain.expanded.a[0] if mimic else bias
+    cdef vec* by_link = &chain.expanded.a[0] if mimic else net
     cdef Py_ssize_t j
-    if mass and mimic:
-        factorise(mass, chain.layout)
-        mass = NULL
-    if chain.layout.features & TREE:
-        (<LimbBiases>out_of_line(<void*>_newton_euler_limbs))(chain, s, link_bias, mass)
-    else:
-        _newton_euler(chain, s, link_bias, mass, 0, chain.layout.links - 1, False)
+    for j in range(chain.layout.joints):
+        net[j] = fnma(chain.p.links[j].damping, s.v[j], torques[j])
+    for j in range(chain.layout.joints if chain.layout.features & STOPS else 0):
+        net[j] += stop_torque(&chain.p.links[j].stop, s.q[j], s.v[j])
+    s = stage_by_link(chain, k)
+    if mimic:
+        clear(by_link, chain.layout.links)
+        if mass:
+            factorise(mass, chain.layout)
+            mass = NULL
     if chain.layout.features & (FIELD | TIP_FORCE):
         place_links(chain, s, False)
         aim_at(chain, 0)
-        add_tip_torques(chain, link_bias, scale(splat(-1), tip_load(chain, s)))
+        add_tip_torques(chain, by_link, tip_load(chain, s))
+    if chain.layout.features & TREE:
+        (<LimbBiases>out_of_line(<void*>_newton_euler_limbs))(chain, s, by_link, mass)
+    else:
+        _newton_euler(chain, s, by_link, mass, 0, chain.layout.links - 1, False)
     if mimic:
-        collect(chain, bias, link_bias)
-    s = &chain.stage[k]
-    for j in range(chain.layout.joints):
-        bias[j] = fma(chain.p.links[j].damping, s.v[j], bias[j])
-    for j in range(chain.layout.joints if chain.layout.features & STOPS else 0):
-        bias[j] -= stop_torque(&chain.p.links[j].stop, s.q[j], s.v[j])
+        collect(chain, net, by_link)
 
 
 ctypedef void (*MassTerm)(Chain*, int, vec*) noexcept nogil
-ctypedef void (*BiasTerm)(Chain*, int, vec*, vec*) noexcept nogil
+ctypedef void (*NetTerm)(Chain*, int, const vec*, vec*, vec*) noexcept nogil
 
 
 cdef inline void chain_mass(Chain* chain, int k, vec* mass) noexcept nogil:
     (<MassTerm>out_of_line(<void*>_mass))(chain, k, mass)
 
 
-cdef inline void chain_bias(Chain* chain, int k, vec* bias, vec* mass) noexcept nogil:
-    # All but Coulomb friction. Factors `mass` too, unless it is null.
-    (<BiasTerm>out_of_line(<void*>_bias))(chain, k, bias, mass)
+cdef inline void net_torques(
+    Chain* chain, int k, const vec* torques, vec* net, vec* mass
+) noexcept nogil:
+    # The torques less the bias, which is all but Coulomb friction. Factors any `mass` too.
+    (<NetTerm>out_of_line(<void*>_net))(chain, k, torques, net, mass)
 
 
 cdef inline void _solve_gripped(const Chain* chain, int k, const vec* net, vec* a) noexcept nogil:
@@ -562,11 +566,9 @@ cdef inline void _accelerate_with_friction(Chain* chain, int k) noexcept nogil:
 
 cdef inline void accelerate_chain(Chain* chain, int k) noexcept nogil:
     cdef vec* a = chain.stage[k].a
-    cdef Py_ssize_t j, n = chain.layout.joints
-    chain_mass(chain, k, chain.factors[k])
-    chain_bias(chain, k, a, NULL if chain.layout.features & FRICTION else chain.factors[k])
-    for j in range(n):
-        a[j] = chain.command[j] - a[j]
+    cdef vec* mass = chain.factors[k]
+    chain_mass(chain, k, mass)
+    net_torques(chain, k, chain.command, a, NULL if chain.layout.features & FRICTION else mass)
     if chain.layout.features & FRICTION:
         _accelerate_with_friction(chain, k)
     else:

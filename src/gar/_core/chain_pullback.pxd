@@ -185,6 +185,8 @@ cdef inline void _pull_solution(
     if chain.layout.features & (FIELD | TIP_FORCE):
         _pull_tip_load(chain, s, link_rates, link_q_bar, link_v_bar)
     if mimic:
+        clear(q_bar, chain.layout.joints)
+        clear(v_bar, chain.layout.joints)
         collect(chain, q_bar, link_q_bar)
         collect(chain, v_bar, link_v_bar)
     s = &chain.stage[k]

@@ -9,7 +9,7 @@
 
 from libc.math cimport NAN, ceil
 
-from gar._core.chain cimport Chain, accelerate_chain, chain_bias, chain_mass, link_angle
+from gar._core.chain cimport Chain, accelerate_chain, chain_mass, link_angle, net_torques
 from gar._core.chain_pullback cimport pull_chain
 from gar._core.lanes cimport real
 from gar._core.layout cimport (
@@ -17,7 +17,7 @@ from gar._core.layout cimport (
 )
 from gar._core.series cimport Turn, is_large_turn, mend_large_turn, turn_further, turn_of
 from gar._core.simd cimport (
-    WIDTH, any_less, copy, fma, if_less, lanes_of, magnitude, rarely, splat, vec,
+    WIDTH, any_less, clear, copy, fma, if_less, lanes_of, magnitude, rarely, splat, vec,
 )
 from gar._core.two_link cimport (
     TwoLink, accelerate_two_link, drive_muscles, pull_two_link, two_link_mass_and_bias,
@@ -157,11 +157,15 @@ cdef inline void accelerate(Arm* arm, int k, int features) noexcept nogil:
 
 cdef inline void mass_and_bias(Arm* arm, vec* mass, vec* bias, int features) noexcept nogil:
     # Of the state, without muscles or Coulomb friction. The matrix is a triangle.
+    cdef Py_ssize_t j
     if Arm is TwoLink:
         two_link_mass_and_bias(arm, mass, bias, features)
     else:
         chain_mass(arm, 0, mass)
-        chain_bias(arm, 0, bias, NULL)
+        clear(bias, joint_count(arm))
+        net_torques(arm, 0, bias, bias, NULL)
+        for j in range(joint_count(arm)):
+            bias[j] = -bias[j]
 
 
 cdef inline void _stage(Arm* arms, int count, int k, int features, bint finish) noexcept nogil:

@@ -6,7 +6,7 @@ from gar._core.chain cimport (
 from gar._core.chain_pullback cimport pull_jacobian
 from gar._core.integrator cimport Arm, State, joint_count, refresh_turns
 from gar._core.job cimport Signals
-from gar._core.layout cimport MAX_JOINTS, MUSCLE_COUNT
+from gar._core.layout cimport MUSCLE_COUNT
 from gar._core.muscles cimport Fibre, FibreBar, Muscle, contract, pull_fibre
 from gar._core.series cimport turn_of
 from gar._core.simd cimport clear, copy, fma, splat, vec
@@ -104,9 +104,8 @@ cdef inline void _pull_tips(
     Chain* chain, const vec* tips_bar, const vec* speeds_bar, State* bar
 ) noexcept nogil:
     cdef const ChainStage* s = _place(chain)
-    cdef Py_ssize_t j, tip, d = chain.layout.dimensions
+    cdef Py_ssize_t tip, d = chain.layout.dimensions
     cdef State by_link
-    cdef vec by_joint[MAX_JOINTS]
     clear(by_link.q, chain.layout.links)
     clear(by_link.v, chain.layout.links)
     for tip in range(chain.layout.tips):
@@ -114,12 +113,8 @@ cdef inline void _pull_tips(
         add_tip_torques(chain, by_link.q, _vector(tips_bar + tip * d, d))
         add_tip_torques(chain, by_link.v, _vector(speeds_bar + tip * d, d))
         pull_jacobian(chain, s.v, _vector(speeds_bar + tip * d, d), by_link.q)
-    collect(chain, by_joint, by_link.q)
-    for j in range(chain.layout.joints):
-        bar.q[j] += by_joint[j]
-    collect(chain, by_joint, by_link.v)
-    for j in range(chain.layout.joints):
-        bar.v[j] += by_joint[j]
+    collect(chain, bar.q, by_link.q)
+    collect(chain, bar.v, by_link.v)
 
 
 cdef inline void pull_observation(
