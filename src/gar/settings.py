@@ -78,8 +78,8 @@ class Settings:
     unheld_growth: float = 4.0  # the most, where the command that holds the plant is not known
     broken_promise: float = 20.0  # tolerances: if a first plan expects more, others are tried
     longest_leap: float = 4.0  # of a trial's length, over the part that has kept near the path
-    chain_misses: tuple[float, float] = (0.005, 0.12)  # of the room: a tiny miss and a large one
-    chain_strides: tuple[float, float] = (0.03, 0.25)  # of the steps, after a large and a tiny one
+    chain_misses: tuple[float, float] = (0.01, 0.3)  # of the room: a tiny miss and a large one
+    chain_strides: tuple[float, float] = (0.05, 0.3)  # of the steps, after a large and a tiny one
     least_leap: float = 1.25  # the same, at least
     nearly_all: float = 0.8  # of a movement's steps: stopping short of the rest would waste a trial
     overspeed: float = 1.5  # times a speed limit, that a trial may be in danger of reaching

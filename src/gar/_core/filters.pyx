@@ -120,6 +120,19 @@ cdef inline double _can_stop(double room, double bend) noexcept nogil:
     return room / count + 0.5 * bend * (count - 1)
 
 
+def linger(const double[:, :, ::1] commands, double kept):
+    """Commands that rise at once, but keep the share `kept` of any fall for a step."""
+    result = np.array(commands)
+    cdef double[:, :, ::1] out = result
+    cdef Py_ssize_t b, t, j
+    with nogil:
+        for b in range(out.shape[0]):
+            for t in range(1, out.shape[1]):
+                for j in range(out.shape[2]):
+                    out[b, t, j] += kept * max(out[b, t - 1, j] - out[b, t, j], 0)
+    return result
+
+
 def add_lagged(
     const double[:, :, :, :] coefficients, const Py_ssize_t[::1] lags,
     const double[:, :, ::1] values, double[:, :, ::1] out, bint periodic,

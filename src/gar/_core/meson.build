@@ -22,7 +22,16 @@ dynamics_args = cc.get_supported_arguments(
   '--param=sra-max-scalarization-size-Ospeed=2048',  # keeps structs of vectors in registers
   '-Wno-maybe-uninitialized',  # it takes a vector that is filled lane by lane for unset
   '-fno-tree-loop-distribute-patterns',  # it turns copies of a few vectors into calls
+  '-fno-gcse-after-reload',  # these two would keep values in registers that the arms need
+  '-fno-gcse-lm',
+  '-falign-functions=64',  # so that speed does not change with unrelated code
+  '-falign-loops=32',
 )
+numpy_headers = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true)
+dynamics_args += [
+  '-I' + numpy_headers.stdout().strip(),
+  '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION',
+]
 
 # Name: [bytes in a vector, flags]. `cpu.pyx` tests for the same features.
 instruction_sets = {'portable': [16, []]}
@@ -37,21 +46,28 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 headers = files(
+  'arrays.pxd',
   'chain.pxd',
   'chain_pullback.pxd',
   'control.pxd',
   'dense.pxd',
   'friction.pxd',
   'integrator.pxd',
+  'job.pxd',
   'lanes.pxd',
   'layout.pxd',
   'muscles.pxd',
+  'observation.pxd',
   'pointwise.pxd',
+  'programs.pxd',
+  'pullbacks.pxd',
+  'regressor.pxd',
   'rollouts.pxd',
   'series.pxd',
   'simd.pxd',
   'spatial.pxd',
   'stiction.pxd',
+  'stops.pxd',
   'sums.pxd',
   'tiles.pxd',
   'triangle.pxd',
@@ -59,6 +75,7 @@ headers = files(
   'two_link.pxd',
   'vectors.pxd',
   'workspace.pxd',
+  'xla.pxd',
 )
 
 # Module: [source, C type, its bytes, flags]
@@ -80,6 +97,7 @@ py.extension_module(
   subdir: 'gar/_core',
 )
 
+threads = dependency('threads')
 foreach isa, target : instruction_sets
   foreach kernel, spec : kernels
     name = kernel + '_' + isa
@@ -102,7 +120,7 @@ foreach isa, target : instruction_sets
         '-DGAR_BYTES=@0@'.format(target[0]),
         '-DGAR_WIDTH=@0@'.format(target[0] / spec[2]),
       ],
-      dependencies: cc.find_library('m', required: false),
+      dependencies: [cc.find_library('m', required: false), threads],
       install: true,
       subdir: 'gar/_core',
     )

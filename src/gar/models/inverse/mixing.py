@@ -10,7 +10,7 @@ import itertools
 
 import numpy as np
 
-from gar import signals
+from gar import _core, signals
 from gar._checks import Array
 
 _PAIRED_JOINTS = 3  # with more, there are too many pairs for the trials to tell apart
@@ -43,9 +43,4 @@ def matrices(usual: Array, slopes: Array, values: Array) -> Array:
 
 def lingering(commands: Array, kept: float) -> Array:
     """(B, T, m) commands that rise at once, but keep the share `kept` of any fall for a step."""
-    if not kept:
-        return commands
-    levels = commands.copy()
-    for t in range(1, commands.shape[1]):
-        levels[:, t] += kept * np.maximum(levels[:, t - 1] - levels[:, t], 0)
-    return levels
+    return _core.filters.linger(np.ascontiguousarray(commands), kept) if kept else commands
