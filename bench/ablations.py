@@ -65,7 +65,7 @@ MECHANISMS = {
     "Ignoring the stated gains": ("gantry_pi", without("unhinted")),
     "Refiltering": ("random", setting(refilterings=1)),
     "The price on rough commands": ("random", setting(roughness_price=0.01)),
-    "The model's uncertainty in the plan": ("random", setting(caution=1e-9, first_caution=1e-9)),
+    "The model's uncertainty in the plan": ("random", setting(caution=(1e-9,) * 3)),
     "Replanning": ("random", setting(replans=1)),
     "Trying another model's plan": ("pneumatic", setting(broken_promise=np.inf)),
     "Bounded growth of commands": ("pneumatic", setting(amplitude_growth=(1e9, 1e9), unheld_growth=1e9)),

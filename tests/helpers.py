@@ -33,8 +33,9 @@ def assert_same_library(first, second):
 class BlackBox:
     """A plant that shows only `rollout`, keeps what it was sent, and may measure with noise."""
 
-    def __init__(self, plant, noise=0.0):
+    def __init__(self, plant, noise=0.0, **stated):
         self._plant, self._noise = plant, noise
+        vars(self).update(stated)
         self._rng = np.random.default_rng(0)
         self.sent = []
 

@@ -55,7 +55,7 @@ def test_foreign_truncated_newer_and_pickled_files_are_named(library, tmp_path):
         (lambda: path.write_bytes(whole[:5000]), "truncated"),
         (lambda: path.write_text("time,q\n"), "not an .npz"),
         (lambda: np.savez(path, x=1), "not a gar library"),
-        (lambda: np.savez(path, **arrays | {"format_version": 3}), "version 3.*upgrade"),
+        (lambda: np.savez(path, **arrays | {"format_version": 4}), "version 4.*upgrade"),
         (lambda: np.savez(path, **arrays | {"gravity": np.array([{}])}), "pickle"),
         (lambda: np.savez(path, **arrays | {"activation": np.zeros(3)}), "activation has shape"),
     ]:
@@ -93,13 +93,18 @@ new = old.copy()
 new.tasks_seen += 1
 random.seed(0)
 for _ in range(100):
+    saved, signal_end = os.pipe()
     child = os.fork()
     while not child:
-        new.save(sys.argv[1])
-        old.save(sys.argv[1])
-    time.sleep(random.uniform(0, 0.02))
+        for library in new, old:
+            library.save(sys.argv[1])
+            os.write(signal_end, b".")
+    for _ in range(random.randrange(3)):  # however slow the machine, some saves finish
+        os.read(saved, 1)
+    time.sleep(random.uniform(0, 0.002))
     os.kill(child, signal.SIGKILL)
     os.wait()
+    os.close(saved), os.close(signal_end)
     found = gar.Library.load(sys.argv[1])
     assert (found.torques == old.torques).all()
     print(found.tasks_seen)

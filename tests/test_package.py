@@ -18,7 +18,11 @@ import gar
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-RELEASED_PAGES = (ROOT / "tests/fixtures/manual-0.1.0.txt").read_text().split("\n## ")[1:]
+RELEASED_PAGES = [
+    page
+    for manual in sorted(ROOT.glob("tests/fixtures/manual-*.txt"))
+    for page in manual.read_text().split("\n## ")[1:]
+]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
 
 

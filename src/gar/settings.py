@@ -25,8 +25,8 @@ class Settings:
     forward_trials: int = 12  # the newest, which are fitted
     forward_rows: int = 2500  # and at most about this many nodes, which bounds the time
     noise_floor: float = 0.03  # tolerances: on exact data a fit would chase effects far below this
-    prior_floor: float = 5e-4  # keeps a family that no trial has excited from being ruled out
-    unseen_size: float = 10.0  # of a product at the movement's scale, over what one would expect
+    prior_floor: float = 2e-3  # keeps a family that no trial has excited from being ruled out
+    unseen_size: float = 5.0  # of a product at the movement's scale, over what one would expect
     unseen_slope: float = 0.3  # and of each further difference of it
     product_range: float = 5.0  # deviations of a signal, beyond which its products level off
     residual_width: float = 2.0  # samples, beyond which a residual counts as slow and not as noise
@@ -40,9 +40,11 @@ class Settings:
     interior_steps: int = 30  # of the bounded solver, which usually needs ten
     roughness_price: float = 1.0  # tolerances, that a command's change by its own size must buy
     distance_price: tuple[float, float] = (1e-3, 0.1)  # from rest, beside that; with spare commands
-    step_price: float = 0.05  # of a step's roughness, for each squared tolerance that is missed
-    caution: float = 1.0  # the weight of the model's uncertainty; 1 gives the expected cost
-    first_caution: float = 0.01  # the same in a first guess, which has no trial to fall back on
+    bend_price: float = 300.0  # of its second difference, beside that
+    step_distance: float = 1.0  # of a step's size, beside its roughness
+    step_price: float = 0.3  # of a step's roughness, for each squared tolerance that is missed
+    # The weight of the model's uncertainty: in a first guess, after a short trial and a whole one.
+    caution: tuple[float, ...] = (0.01, 0.1, 1.0)
     free_weight: float = 1e-6  # of the mean weight, which keeps free samples near the path
     joint_trace: float = 0.02  # of the joints' error in a task of the tip, so that none drifts
     feedback_room: float = 0.03  # of a command limit, that is left for the plant's own controller
@@ -63,7 +65,7 @@ class Settings:
     probe_travel: float = 0.08  # of the room, that a probe aims to move each output
     clear_answer: float = 0.008  # of the wanted travel: less may not have left a dead zone
     clear_signal: float = 8.0  # deviations of the sensor's noise
-    rows_per_command: int = 8  # samples of probes, before a model is fitted
+    rows_per_command: int = 20  # samples of probes, before a model is fitted
     enough_probes: int = 4  # or this many probes, where each must be short
     most_probes: int = 10
 

@@ -99,8 +99,9 @@ def test_training_a_late_servo_sends_no_setpoint_far_from_its_tasks(command):
 
 
 def test_a_first_command_starts_the_search(arm, library, tasks):
+    plant = BlackBox(arm, repeatable=True)
     known = gar.solve(arm, tasks[0], library, tol=1e-4).commands
-    assert gar.Learner(BlackBox(arm)).solve(tasks[0], first_commands=known).trials[0] == 1
+    assert gar.Learner(plant).solve(tasks[0], first_commands=known).trials[0] == 1
 
 
 def test_a_long_slow_trial_under_feedback_gets_no_kick():

@@ -1,5 +1,6 @@
-"""Files that gar 0.1.0 wrote open whole, and a search may be saved at any point."""
+"""Files that earlier releases wrote open whole, and a search may be saved at any point."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,54 @@ def test_a_finished_search_of_format_1_keeps_its_outcome():
     assert result.status.tolist() == ["solved", "stalled"]
     np.testing.assert_array_equal(result.trials, old["best.trials"])
     np.testing.assert_array_equal(result.coefficients, old["best.coefficients"])
+
+
+FORMAT_2 = json.loads((FIXTURES / "search-format-2.json").read_text())  # what that release said
+
+
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_a_search_of_format_2_keeps_its_verdicts_and_its_pending_trial(name, tmp_path):
+    said, path = FORMAT_2[name], FIXTURES / f"search-format-2-{name}.npz"
+    search = reopened(gar.Search.load(path, kinematics=ARM), tmp_path / "new.npz")
+    result = search.result()
+    assert (search.done, search.trials.tolist()) == (said["done"], said["trials"])
+    assert result.status.tolist() == said["status"]
+    # That release did not store which trials it had set aside, so a best trial may now be better.
+    assert (result.rmse <= [np.inf if x is None else x * (1 + 1e-9) for x in said["rmse"]]).all()
+    assert search.waiting == ("pending" in name)
+    if search.waiting:
+        np.testing.assert_array_equal(search.ask().commands, np.load(path)["pending.commands"])
+        while not search.done and search.trials.max() < 8:
+            step(search, HELD if "feedback" in name else ARM.with_payload(0.5))
+        assert (search.trials > said["trials"]).all()
+
+
+@pytest.mark.parametrize("name", ["", "-servo"])
+def test_a_library_of_format_2_opens_whole(name, tmp_path):
+    path = FIXTURES / f"library-format-2{name}.npz"
+    old, library = np.load(path), gar.Library.load(path)
+    for key in "commands", "movements", "responses", "primitives", "activation", "model.weights":
+        np.testing.assert_array_equal(library.to_arrays()[key], old[key])
+    library.save(tmp_path / "new.npz")
+    assert_same_library(gar.Library.load(tmp_path / "new.npz"), library)
+
+
+@pytest.mark.parametrize("change", [{"model.novelty": 1.0}, {"model_version": 0}])
+def test_a_stored_model_that_does_not_match_is_fitted_afresh(library, tasks, change, tmp_path):
+    library.save(tmp_path / "old.npz")
+    arrays = dict(np.load(tmp_path / "old.npz"))
+    np.savez(tmp_path / "new.npz", **arrays | change | {"model.weights": 0 * arrays["model.weights"]})
+    assert gar.solve(ARM, tasks[:9], gar.Library.load(tmp_path / "new.npz")).trials.max() == 1
+
+
+def test_loading_neither_fits_a_model_nor_judges_again(tmp_path, monkeypatch):
+    search = gar.Search(gar.random_tasks(ARM, 1, seed=2), torque_limit=30)
+    while not search.done:
+        step(search, ARM)
+    search.save(tmp_path / "search.npz")
+    monkeypatch.setattr("gar.models.choice.MODELS", None)
+    monkeypatch.setitem(vars(gar.settings.SETTINGS), "repeat_margin", 0.0)
+    assert gar.Search.load(tmp_path / "search.npz").result().status.tolist() == ["solved"]
 
 
 class Troubled(BlackBox):

@@ -120,7 +120,7 @@ def test_a_moving_start(arm, library, tasks):
 
 def test_a_model_saves_trials_and_its_rollouts_do_not_count(arm, library, tasks):
     heavy = arm.with_payload(1.0)
-    plant = BlackBox(heavy)
+    plant = BlackBox(heavy, simulated=True, repeatable=True)
     assert gar.solve(plant, tasks[:50], library, model=heavy).converged.all()
     assert plant.trials == 50
     rough, none = (

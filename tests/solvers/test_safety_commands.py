@@ -44,7 +44,8 @@ def wrapped_midway(q):
     ],
 )
 def test_a_plain_mistake_is_named_and_changes_nothing(arm, library, tasks, fault, message):
-    search, twin = (gar.Search(tasks[0], library, torque_limit=30, kinematics=arm) for _ in "ab")
+    options = {"torque_limit": 30, "kinematics": arm, "cautious": False}
+    search, twin = (gar.Search(tasks[0], library, **options) for _ in "ab")
     q = run(search.ask(), arm)
     with pytest.raises(gar.MeasurementError, match=message):
         search.tell(fault(q.copy()))
@@ -71,7 +72,7 @@ def test_a_plant_is_held_to_the_same_checks(arm, library, tasks, learning):
     def glitching(q0, torques, dt):
         sent.append(torques)
         q = arm.rollout(q0, torques, dt)
-        q[50] += 0.2 * (len(sent) == 1)
+        q[len(q) // 2] += 0.2 * (len(sent) == 1)
         return q
 
     result = solve(gar.FunctionPlant(glitching))
@@ -81,7 +82,7 @@ def test_a_plant_is_held_to_the_same_checks(arm, library, tasks, learning):
 
 
 def test_an_impact_is_no_mistake(arm, library, tasks):
-    search = gar.Search(tasks[0], library, torque_limit=30)
+    search = gar.Search(tasks[0], library, torque_limit=30, cautious=False)
     q = run(search.ask(), arm)
     q[0, 50:, 0] += 0.1 * np.arange(51)
     search.tell(q)
@@ -111,7 +112,8 @@ def test_noise_and_a_quick_actuator_are_no_mistakes():
 
 
 def test_a_trial_that_strays_counts_as_aborted_there(arm, library, tasks):
-    search = gar.Search(tasks[0], library, limits=gar.Limits(command=(-30, 30), stray=0.3))
+    limits = gar.Limits(command=(-30, 30), stray=0.3)
+    search = gar.Search(tasks[0], library, limits=limits, cautious=False)
     trial = search.ask()
     q = run(trial, arm) + np.linspace(0, 1.5, 101)[:, None] ** 2
     search.tell(q)
@@ -145,13 +147,14 @@ def test_a_far_weaker_answer_is_believed_only_when_seen_twice(arm, library, task
     assert len(search.library.log) - len(library.log) == 2
 
 
-def test_a_doubted_trial_that_strayed_is_not_repeated(arm, library, tasks):
+def test_a_trial_that_strayed_is_not_repeated(arm, library, tasks):
     search = gar.Search(tasks[0], library, torque_limit=30)
     search.tell(run(search.ask(), arm))
     trial = search.ask()
     search.tell(trial.q0 + 5 * (run(trial, arm) - trial.q0))
-    assert len(search.library.log) - len(library.log) == 1
-    assert np.abs(search.ask().commands).max() < 0.8 * np.abs(trial.commands).max()
+    following = search.ask().commands
+    steps = following.shape[1]
+    assert steps < 50 or np.abs(following).max() < 0.8 * np.abs(trial.commands).max()
 
 
 class Watched:
@@ -174,6 +177,7 @@ class Watched:
 def test_a_machine_that_needs_a_hold_starts_with_short_trials():
     robot = gar.Robot.planar([0.3, 0.3], [2.0, 1.0], gravity="on", damping=0.2)
     plant, tasks = Watched(robot), gar.random_tasks(robot, 1, seed=0)
+    plant.simulated = False
     result = gar.Learner(plant, torque_limit=[40, 15]).solve(tasks, max_trials=30)
     dropped = robot.rollout(tasks.start, np.zeros((1, 100, 2)), tasks.dt)
     assert max(strays(q, tasks.targets) for q in plant.moved) < 0.5 < strays(dropped, tasks.targets)

@@ -109,7 +109,7 @@ class Learner:
         self._initial = Library.for_plant(plant) if library is None else library.copy()
         self.library = self._initial.copy()
         self._histories = [History.blank(0)]
-        self.model, self._lock = model, _Lock()
+        self.model, self._lock, self._checked_until = model, _Lock(), 0
         self._checked: tuple[Any, tuple[Record, ...]] = None, ()
 
     @property
@@ -224,6 +224,7 @@ class Learner:
         """
         with self._lock:
             self._training(self.plant, tasks)
+            self._checked_until = 0
             self.library, self._histories = self._initial.copy(), [History.blank(0)]
             return self.partial_fit(tasks, progress=progress)
 
@@ -252,7 +253,8 @@ class Learner:
                 seen = self.library.tasks_seen
                 start, end = self._block_around(seen, teacher, options.plant.simulated)
                 if unchecked := self._unchecked(plant):
-                    start, end = seen, seen + 1
+                    end, self._checked_until = seen + 1, seen + 1
+                start = max(start, min(self._checked_until, seen))  # a block must use what those taught
                 options = dataclasses.replace(
                     options, cautious=unchecked and self.method == "newton"
                 )

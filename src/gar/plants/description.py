@@ -241,7 +241,8 @@ def _link_lengths(plant: Any, n: int) -> tuple[float, ...]:
     """Between one joint and the next, so that a change of tool does not count."""
     if getattr(plant, "batch_size", None):
         plant = plant.select([0])
-    joints = np.reshape(plant.joint_positions(np.zeros(n)), (-1, np.shape(plant.tip(np.zeros(n)))[-1]))[:n]
+    points = plant.joint_positions(np.zeros(n))
+    joints = points.reshape(-1, points.shape[-1])[:-1]
     return tuple(np.linalg.norm(np.diff(joints, axis=0), axis=1).round(9).tolist())
 
 

@@ -50,21 +50,21 @@ def travel(positions: Array) -> Array:
     return np.ptp(positions, axis=0) - SETTINGS.clear_signal * noise
 
 
-def saturated(path: Array, positions: Array, precision: Array) -> int:
-    """The joint that misses its path while its speed or acceleration sits at a cap, or -1."""
-    misses = signals.rms(positions - path, 0) / precision
-    width = max(SETTINGS.quieting, len(path) / 100)
-    wanted, made = signals.smooth(np.array([path, positions]), width)
-    for order in 1, 2:
-        needed, rates = (np.abs(np.diff(x, order, axis=0)) for x in (wanted, made))
-        if not len(rates):
-            break
-        cap = np.quantile(rates, 1 - SETTINGS.idle_share / 2, axis=0)
-        level = (np.abs(rates - cap) < order * SETTINGS.plateau * cap).mean(axis=0)
-        capped = (level > SETTINGS.idle_share) & (
-            needed.max(axis=0) > (1 + SETTINGS.speed_slack) * cap
-        )
-        if (capped := capped & (misses > 1)).any():
+def saturated(runs: Array, precision: Array) -> int:
+    """The joint whose speed or acceleration sits at one cap below what it needs, or -1.
+
+    `runs` stacks the wanted path, the best trial and a later one that pushed harder.
+    """
+    misses = signals.rms(runs[1] - runs[0], 0) / precision
+    runs = signals.smooth(runs, max(SETTINGS.quieting, runs.shape[1] / 100))
+    for order in range(1, min(3, runs.shape[1])):
+        rates = np.abs(np.diff(runs, order, axis=1))
+        cap = np.quantile(rates[1], 1 - SETTINGS.idle_share / 2, axis=0)
+        near = order * SETTINGS.plateau * cap
+        level = (np.abs(rates[1:] - cap) < near).mean(axis=1).min(axis=0) > SETTINGS.idle_share
+        short = rates[0].max(axis=0) > cap + 2 * near
+        capped = level & short & (rates[2].max(axis=0) < cap + 2 * near) & (misses > 1)
+        if capped.any():
             return int((misses * capped).argmax())
     return -1
 

@@ -260,6 +260,7 @@ class Learning(Method):
         scale = np.where(seen > 0, seen, seen.max() or 1.0)
         if self.options.plant.command in ("position", "velocity"):
             scale = np.maximum(scale, np.ptp(known.wanted.commands, axis=0))
+        tried = [len(x.commands) for x in known.trials if x.role != Role.PROBE]
         caution, least = 1.0, np.inf
         for attempt in attempts:
             if attempt.role == Role.STEP:
@@ -277,12 +278,8 @@ class Learning(Method):
             scale,
             limits,
             before[1] - np.outer([known.stride, 0], before[1] - before[0]),
-            min(caution, 1e4)
-            * (
-                SETTINGS.caution
-                if any(x.role != Role.PROBE for x in known.trials)
-                else SETTINGS.first_caution
-            ),
+            min(caution, 1e4) * SETTINGS.caution[len(tried[:1]) + (len(known.wanted.commands) in tried)],
+            int(max(tried, default=0) / known.stride),
         )
 
 

@@ -27,6 +27,8 @@ class Aim(NamedTuple):
     limits: Array  # (3, 2, m): of the commands, and of their differences at the nodes
     before: Array  # (2, m): the commands before the first node, or NaN
     caution: float  # the weight of the model's uncertainty
+    tried: int = 0  # the nodes that the plan starts from a real trial of,
+    error: float = 0.0  # and that trial's error
 
 
 class Plan(NamedTuple):
@@ -40,6 +42,7 @@ def plan(model: Model, start: Point, aim: Aim) -> Plan:
     """Gauss-Newton steps, until the model agrees with its own linearisation."""
     steps, nodes = len(start.commands), len(aim.metric)
     linear = model.linearise(start)
+    aim = aim._replace(error=_size(aim, _gaps(start, aim, nodes)))
     best = Plan(start, linear, False, np.inf)
     for _ in range(SETTINGS.replans):
         point = best.point
@@ -105,12 +108,14 @@ def _step(linear: Linearisation, point: Point, start: Point, aim: Aim) -> tuple[
             (np.diff(padded, k, axis=0)[2 - k :], np.diff(now, k, axis=0)[2 - k :])
             for k in range(3)
         ]
-        slope = orders[1][0][1 - linear.periodic :]
-        rough = slope.T @ slope + SETTINGS.distance_price[int(m > gaps.shape[1])] * eye
-        damping = price * aim.caution * (1 + SETTINGS.step_price * _size(aim, gaps) ** 2)
+        slope, bend = (orders[k][0][k * (not linear.periodic) :] for k in (1, 2))
+        rough = slope.T @ slope + SETTINGS.bend_price * bend.T @ bend
+        spare = SETTINGS.distance_price[int(m > gaps.shape[1])] * eye
+        tried = SETTINGS.step_distance * np.diag(np.arange(begin, part.stop) < aim.tried)
+        damping = aim.caution * (price + SETTINGS.step_price * aim.error**2 / nodes)
         for weights, offsets in (
-            (np.kron(price * rough, np.eye(m)), sent + change - idle),
-            (doubt + np.kron(damping * rough, np.eye(m)), sent + change - first),
+            (np.kron(price * (rough + spare), np.eye(m)), sent + change - idle),
+            (doubt + np.kron(damping * (rough + tried), np.eye(m)), sent + change - first),
             (np.diag(np.tile(aim.effort * aim.scale**2, count)), sent + change),
         ):
             hessian += weights

@@ -94,6 +94,8 @@ def allowance(
     """For a plant with no controller, on which an error may go on growing."""
     goal, idle = known.wanted.movement, known.wanted.commands
     steps, nodes, m = len(idle), known.nodes, idle.shape[1]
+    margins = np.abs(known.bounds.position - [goal.min(axis=0), goal.max(axis=0)]).min(axis=0)
+    room = np.minimum(room, margins / SETTINGS.risk_allowed + SETTINGS.idle_share * room)
     tested, changes = _tested(attempts), [planned.commands - anchor.commands]
     for k in tested[-1:]:
         earlier = [x for x in attempts[:k] if x.record and x.role != Role.PROBE]
@@ -122,11 +124,13 @@ def allowance(
     else:
         solved = any(record.response is not None for record in known.log)
         surprise = SETTINGS.first_surprise * (not solved)
-    doubts = linear.respond(np.zeros((nodes, m, 1)), forced=True, draws=True)[1:, :, :, 0]
-    # A plant that settles by itself cannot be further off than its commands could push it.
-    most = SETTINGS.first_surprise * reach[:, :, 0] if growth < SETTINGS.self_regulating else np.inf
-    doubt = np.minimum(SETTINGS.deviations * signals.rms(doubts, 0) / room, most)
-    risk = np.maximum(surprise * reach[:, :, 0], doubt)
+    risk = surprise * reach[:, :, 0]
+    if not tested:  # then the model's own uncertainty is all that is known of its error
+        doubts = linear.respond(np.zeros((nodes, m, 1)), forced=True, draws=True)[1:, :, :, 0]
+        doubt = SETTINGS.deviations * signals.rms(doubts, 0) / room
+        if growth < SETTINGS.falling_growth:  # it cannot be further off than its commands push it
+            doubt = np.minimum(doubt, SETTINGS.first_surprise / 2 * reach[:, :, 0])
+        risk = np.maximum(risk, doubt)
 
     low, high = goal.min(axis=0), goal.max(axis=0)
 

@@ -137,7 +137,7 @@ class Verdict:
             share, patience = SETTINGS.clear_answer / 10, SETTINGS.most_probes
         wanted, stalls = problem.travels[task], self._stalls[task]
         idle = (wanted > 3 * precision) & (self._moved[task] < share * wanted) & (lasted > 0)
-        if idle.any() and best.trials[task] >= patience and not self._shortfall[task]:
+        if idle.any() and best.trials[task] >= patience and not self._pinned(task):
             self.status[task] = Status.NO_RESPONSE.code
             self.culprit[task] = -1 if idle.all() and len(idle) > 1 else idle.argmax()
         elif self._trips[task] > 2 * SETTINGS.patience + 1:
@@ -150,17 +150,16 @@ class Verdict:
             if self._breaches[task] >= SETTINGS.patience:
                 self.status[task] = Status.NO_SAFE_START.code
         elif stalls >= SETTINGS.patience and not (aborted or self._options.effort):
-            self._explain_stall(task, stalls)
+            self._explain_stall(task, stalls, positions)
 
-    def _explain_stall(self, task: int, stalls: int) -> None:
+    def _explain_stall(self, task: int, stalls: int, positions: Array) -> None:
         best, repeats, tol = self._best, self.repeats, self._objective.tol[task]
         floor, precision = self._shortfall[task], self._objective.precision[task]
         if floor > tol and floor**2 > SETTINGS.explained_cost * best.cost[task]:
             self.status[task] = self._cause(task, self._obstacle(task) or Status.RUNNING)
-        elif best.cost[task] < np.inf and self._problem.weights is None:
-            self.culprit[task] = diagnosis.saturated(
-                self._problem.path[task], best.trajectories[task], precision
-            )
+        elif best.cost[task] < np.inf and self._problem.weights is None and not self._pinned(task):
+            runs = np.array([self._problem.path[task], best.trajectories[task], positions])
+            self.culprit[task] = diagnosis.saturated(runs, precision)
             self.status[task] = Status.SATURATED.code * (self.culprit[task] >= 0)
         if self.status[task] or self._options.plant.repeatable or self._options.combines_primitives:
             return
@@ -170,12 +169,16 @@ class Verdict:
             calm = repeats.scatter[task] < SETTINGS.noisy * tol
             self.due[task] = not calm or (stalls > SETTINGS.patience and not repeats.count[task])
 
+    def _pinned(self, task: int) -> bool:
+        """Whether a plan fell short, and the best commands are at a limit."""
+        commands, bounds = self._best.commands[task], self._options.bounds
+        return bool(self._shortfall[task]) and diagnosis.pinned(bounds, self._problem.dt, commands)
+
     def _obstacle(self, task: int) -> Status | None:
         """What a plan that fell short was up against, if the best trial bears that out."""
         if self._options.combines_primitives and self._options.method == "newton":
             return Status.SPARSITY
-        pinned = diagnosis.pinned(self._options.bounds, self._problem.dt, self._best.commands[task])
-        if pinned or self._options.plant.feedback is not None:
+        if self._pinned(task) or self._options.plant.feedback is not None:
             return Status.COMMAND_LIMIT
         return None
 
