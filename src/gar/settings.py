@@ -41,8 +41,8 @@ class Settings:
     roughness_price: float = 1.0  # tolerances, that a command's change by its own size must buy
     distance_price: tuple[float, float] = (1e-3, 0.1)  # from rest, beside that; with spare commands
     bend_price: float = 300.0  # of its second difference, beside that
-    step_distance: float = 1.0  # of a step's size, beside its roughness
-    step_price: float = 0.3  # of a step's roughness, for each squared tolerance that is missed
+    lasting_price: float = 0.01  # of both, once a whole trial has run and its step pays them
+    step_price: float = 1.0  # of a step's size and roughness, for each squared tolerance last missed
     # The weight of the model's uncertainty: in a first guess, after a short trial and a whole one.
     caution: tuple[float, ...] = (0.01, 0.1, 1.0)
     free_weight: float = 1e-6  # of the mean weight, which keeps free samples near the path
@@ -65,7 +65,7 @@ class Settings:
     probe_travel: float = 0.08  # of the room, that a probe aims to move each output
     clear_answer: float = 0.008  # of the wanted travel: less may not have left a dead zone
     clear_signal: float = 8.0  # deviations of the sensor's noise
-    rows_per_command: int = 20  # samples of probes, before a model is fitted
+    rows_per_command: int = 12  # samples of probes, before a model is fitted
     enough_probes: int = 4  # or this many probes, where each must be short
     most_probes: int = 10
 
@@ -74,6 +74,7 @@ class Settings:
     drift_allowed: float = 0.2  # of the room, within which a trial has kept near its path
     deviations: float = 2.0  # of the model's uncertainty, that count as risk
     first_surprise: float = 0.25  # the share of the commands that a model of probes is taken to miss
+    telling_push: float = 0.02  # of the room: a trial that pushed less says little of its model
     changed_load: float = 2.0  # the same, for a library that this plant has not yet borne out
     self_regulating: float = 1.8  # growth of the response to a steady push; an integrator has 2
     amplitude_growth: tuple[float, float] = (3.0, 16.0)  # of commands, after a poor and an exact forecast

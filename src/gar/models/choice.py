@@ -73,8 +73,11 @@ class Contest:
                 # With no trial foreseen yet only the fit can speak, which flatters many terms.
                 misses = self.misses(self._experience.log[-1])
                 doubt = dict(zip(MODELS, SETTINGS.first_doubts, strict=False))
-                if self._experience.plant.command == "torque":  # a mass is what it describes best
+                # The inverse model is at its best on a mass, and at its worst on a process's probe.
+                if self._experience.plant.command == "torque":
                     doubt[INCUMBENT] *= SETTINGS.first_doubts[0] ** 3
+                elif self._experience.wanted.rest is not None:
+                    doubt[INCUMBENT] /= SETTINGS.first_doubts[0] ** 3
                 names.sort(key=lambda k: (misses.get(k, 0) + SETTINGS.negligible_miss) * doubt.get(k, 1e6))
         return ((name, model) for name in names if (model := self._fit(name)))
 

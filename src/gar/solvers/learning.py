@@ -194,7 +194,7 @@ class Learning(Method):
             found = Plan(model.start())
             beyond = options.bounds.exceeded(found.point.commands[None], self.problem.dt, before)[0]
             if beyond or options.effort or not model.closed_form:
-                found = plan(model, found.point, self._aim(task, known, attempts, seen, before[0]))
+                found = plan(model, found.point, self._aim(task, known, attempts, seen, before[0], name))
             else:
                 found = Plan(found.point._replace(commands=targets.as_smooth_as(found.point.commands, known)))
             plans.append((found.error, len(plans), name, model, found))
@@ -240,7 +240,7 @@ class Learning(Method):
         )
 
     def _aim(
-        self, task: int, known: Experience, attempts: Sequence[Attempt], seen: Array, before: Array
+        self, task: int, known: Experience, attempts: Sequence[Attempt], seen: Array, before: Array, model: str
     ) -> Aim:
         bounds, step = self.options.bounds, known.stride * self.problem.dt
         unit = float(signals.rms(known.tolerances))
@@ -280,6 +280,7 @@ class Learning(Method):
             before[1] - np.outer([known.stride, 0], before[1] - before[0]),
             min(caution, 1e4) * SETTINGS.caution[len(tried[:1]) + (len(known.wanted.commands) in tried)],
             int(max(tried, default=0) / known.stride),
+            min(caution, 1e4) ** 0.5 * ([0.0] + [x.misses[model] for x in known.trials if model in x.misses])[-1],
         )
 
 
@@ -314,8 +315,9 @@ def _anchor(known: Experience) -> Point:
     commands, outputs, reference = Point.of(known.wanted)
     if not known.plant.closed_loop:
         outputs = np.tile(outputs[0], (len(outputs), 1))
-    if known.shares.any():
-        best = Point.of(known.trials[known.shares.argmax()])
+    guide = known.trials[known.shares.argmax()] if known.trials else None
+    if guide and not (guide.role == Role.PROBE and known.wanted.rest is not None):
+        best = Point.of(guide)
         steps, commands, outputs = len(best.commands), commands.copy(), outputs.copy()
         commands[:steps], outputs[: steps + 1] = best.commands, best.outputs
         reference = best.reference if steps == len(commands) else reference

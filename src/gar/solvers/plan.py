@@ -28,7 +28,7 @@ class Aim(NamedTuple):
     before: Array  # (2, m): the commands before the first node, or NaN
     caution: float  # the weight of the model's uncertainty
     tried: int = 0  # the nodes that the plan starts from a real trial of,
-    error: float = 0.0  # and that trial's error
+    miss: float = 0.0  # and by how much the model missed the last one
 
 
 class Plan(NamedTuple):
@@ -42,7 +42,9 @@ def plan(model: Model, start: Point, aim: Aim) -> Plan:
     """Gauss-Newton steps, until the model agrees with its own linearisation."""
     steps, nodes = len(start.commands), len(aim.metric)
     linear = model.linearise(start)
-    aim = aim._replace(error=_size(aim, _gaps(start, aim, nodes)))
+    if aim.miss:  # a model that has just been nearly right is surer than its posterior says
+        sure = (SETTINGS.clear_error * aim.miss / (_size(aim, _gaps(start, aim, nodes)) + 1e-9)) ** 2
+        aim = aim._replace(caution=aim.caution * min(sure + SETTINGS.caution[0], 1))
     best = Plan(start, linear, False, np.inf)
     for _ in range(SETTINGS.replans):
         point = best.point
@@ -111,11 +113,11 @@ def _step(linear: Linearisation, point: Point, start: Point, aim: Aim) -> tuple[
         slope, bend = (orders[k][0][k * (not linear.periodic) :] for k in (1, 2))
         rough = slope.T @ slope + SETTINGS.bend_price * bend.T @ bend
         spare = SETTINGS.distance_price[int(m > gaps.shape[1])] * eye
-        tried = SETTINGS.step_distance * np.diag(np.arange(begin, part.stop) < aim.tried)
-        damping = aim.caution * (price + SETTINGS.step_price * aim.error**2 / nodes)
+        tried = SETTINGS.step_price * aim.miss**2 / nodes * np.diag(np.arange(begin, part.stop) < aim.tried)
+        damping = SETTINGS.step_price * aim.miss**2 / nodes + price * (aim.tried < nodes)
         for weights, offsets in (
-            (np.kron(price * (rough + spare), np.eye(m)), sent + change - idle),
-            (doubt + np.kron(damping * (rough + tried), np.eye(m)), sent + change - first),
+            (np.kron(price * (SETTINGS.lasting_price * rough + spare), np.eye(m)), sent + change - idle),
+            (doubt + np.kron(damping * rough + tried, np.eye(m)), sent + change - first),
             (np.diag(np.tile(aim.effort * aim.scale**2, count)), sent + change),
         ):
             hessian += weights

@@ -113,21 +113,20 @@ def allowance(
     moved = linear.respond(pushes)[0].reshape(nodes, len(room), -1, m)
     reach = np.maximum.accumulate(np.linalg.norm(moved, axis=3) / room[:, None], axis=0) + 1e-100
     growth = float(reach[-1, :, -1].max() / (reach[nodes // 2, :, -1].max() + 1e-300))
-    if tested:
-        last = attempts[tested[-1]]
-        end = min(int(last.lasted / known.stride), nodes - 1)
-        surprise = (np.abs(miss(last)) / room).max() / (reach[end, :, 1].max() + 1e-100)
-        surprise = min(surprise, SETTINGS.changed_load) if last.lasted == steps else surprise
-    elif unchecked:
+    solved = any(record.response is not None for record in known.log)
+    surprise = SETTINGS.first_surprise * (not solved)
+    if unchecked:
         loaded = known.plant.command == "torque" or growth > SETTINGS.self_regulating
         surprise = SETTINGS.changed_load * loaded
-    else:
-        solved = any(record.response is not None for record in known.log)
-        surprise = SETTINGS.first_surprise * (not solved)
+    for last in (attempts[k] for k in tested[-1:]):
+        pushed = reach[min(int(last.lasted / known.stride), nodes - 1), :, 1].max()
+        missed = (np.abs(miss(last)) / room).max()
+        prior = SETTINGS.telling_push
+        surprise = (missed + prior * (surprise or SETTINGS.first_surprise)) / (pushed + prior)
     risk = surprise * reach[:, :, 0]
     if not tested:  # then the model's own uncertainty is all that is known of its error
         doubts = linear.respond(np.zeros((nodes, m, 1)), forced=True, draws=True)[1:, :, :, 0]
-        doubt = SETTINGS.deviations * signals.rms(doubts, 0) / room
+        doubt = SETTINGS.deviations * signals.rms(doubts, 0) / room if len(doubts) else 0.0
         if growth < SETTINGS.falling_growth:  # it cannot be further off than its commands push it
             doubt = np.minimum(doubt, SETTINGS.first_surprise / 2 * reach[:, :, 0])
         risk = np.maximum(risk, doubt)

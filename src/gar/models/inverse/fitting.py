@@ -17,13 +17,15 @@ from gar.models.inverse.terms import Vocabulary
 from gar.plants.description import Description
 from gar.settings import SETTINGS
 from gar.signals import rms
-from gar.trials import Record
+from gar.trials import Record, Role
 
 
 def fit_inverse(
     records: Sequence[Record], plant: Description, wanted: Sequence[Record] = ()
 ) -> InverseModel:
     """Regress what was sent on the movement that followed. `wanted` movements widen the priors."""
+    # A repeat differs from its trial by noise alone, which would be fitted as an answer.
+    records = [record for record in records if record.role != Role.REPEAT] or records
     spare = plant.n_commands > plant.n_joints
     records = informative(records[-(SETTINGS.mixed_pieces if spare else SETTINGS.most_pieces) :])
     scales = measure(records, wanted, len(set(plant.joint_types)) == 1)
