@@ -10,6 +10,7 @@ NAMES = (
     "solving",
     "machines",
     "trials",
+    "jobs",
     "safety",
     "ablations",
     "scaling",
