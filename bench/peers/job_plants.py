@@ -168,14 +168,22 @@ class CartPole(Job):
 
 
 class Tool(Job):
-    """Seven servos with a Panda's geometry. A tracker sees the tool, and nothing sees the joints."""
+    """Seven servos with a Panda's geometry. A tracker sees the tool, and not the joints."""
 
     title, budget = "Seven joints, seen at the tool", 24
     home = np.array([0.0, -0.4, 0.0, -2.2, 0.0, 1.9, 0.785])
     tol, bounds, nudge = np.full(3, 5e-4), home + np.array([[-1.5], [1.5]]), np.full(7, 0.02)
     servos = tuple(_servo(hertz, 0.5, 0.01, 1, Job.dt) for hertz in (6, 6, 7, 7, 9, 9, 10))
     # Craig's (a, d, alpha in right angles)
-    links = (0, 0.333, 0), (0, 0, -1), (0, 0.316, 1), (0.0825, 0, 1), (-0.0825, 0.384, -1), (0, 0, 1), (0.088, 0, 1)  # fmt: skip
+    links = (
+        (0, 0.333, 0),
+        (0, 0, -1),
+        (0, 0.316, 1),
+        (0.0825, 0, 1),
+        (-0.0825, 0.384, -1),
+        (0, 0, 1),
+        (0.088, 0, 1),
+    )
     wander = 0.0  # the furthest that any joint has been from home
 
     def tool(self, joints):

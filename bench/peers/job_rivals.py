@@ -5,10 +5,9 @@ gives the start and the commands of its best trial.
 """
 
 import numpy as np
-from scipy import linalg, signal
-
 from peers.job_plants import smooth
 from peers.output_error import OutputError, output_error
+from scipy import linalg, signal
 
 MAX_TRIALS = 20
 
@@ -109,7 +108,7 @@ class Repetitive(Rival):
 
 class BasisFunctions(Rival):
     """Learning control with a two-link arm's own equations as basis functions, which gar is not
-    told. It plans from the measured start, and rejoins the path within a sixth of the movement."""
+    told. It plans from the measured start, and rejoins the path within a ninth of the movement."""
 
     name = "Basis-function ILC, told the arm's equations"
 
@@ -132,7 +131,7 @@ class BasisFunctions(Rival):
         both = [np.dstack([self.terms(y), u]) for _, u, y in self.data]
         rows = np.vstack([signal.convolve(x[4:-4], window, "valid") for x in both]).reshape(-1, 6)
         parameters = linalg.lstsq(rows[:, :5], rows[:, 5])[0]
-        left = 1 - smooth(np.linspace(0, 6, len(path)))[:, None]
+        left = 1 - smooth(np.linspace(0, 9, len(path)))[:, None]
         commands = self.exact(path + left * (q0 - path[0])) @ parameters
         if best is None:
             return commands
