@@ -10,6 +10,7 @@ from gar.library import Library
 from gar.limits import Limits
 from gar.paper.pca import pca_library
 from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, MuscleArm, Plant, Robot, TwoLinkArm
+from gar.prefilter import Prefilter
 from gar.sampling import centre_out_tasks, random_tasks
 from gar.solvers import Result, Search, Status, solve
 from gar.tasks import Tasks
@@ -32,6 +33,7 @@ __all__ = [
     "MuscleArm",
     "Plant",
     "PlantMismatchError",
+    "Prefilter",
     "Result",
     "Robot",
     "Search",

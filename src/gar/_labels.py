@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gar._checks import Array
 from gar.solvers import Result
 from gar.tasks import Tasks
 
@@ -96,6 +97,20 @@ class Labels(Channels):
     @property
     def error_unit(self) -> str:
         return either([unit for unit in self.coordinate_units if unit != "1"])
+
+
+def has_own_tolerances(result: Result) -> bool:
+    """Whether the joints' tolerances differ, so that one RMSE of them all says little."""
+    return result.space == "joint" and bool(np.ptp(result.tolerances, axis=1).any())
+
+
+def rmse_by_output(result: Result, tasks: Tasks) -> Array:
+    """The (B, n) weighted RMSE of each joint in a joint task's best trial."""
+    rows = np.arange(tasks.targets.shape[1])[:, None]
+    counted = (rows > 0) & (rows <= tasks.steps[:, None, None])
+    weights = counted * (np.ones(tasks.targets.shape) if tasks.weights is None else tasks.weights)
+    errors = np.where(weights > 0, result.trajectories - tasks.targets, 0)
+    return np.sqrt((weights * errors**2).sum(axis=1) / weights.sum(axis=1).clip(1e-300))
 
 
 def either(units: list[str]) -> str:

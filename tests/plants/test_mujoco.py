@@ -311,3 +311,54 @@ def test_controls_are_free_where_the_model_does_not_clamp_them():
     data.ctrl = 3
     mujoco.mj_step(model, data, 100)
     assert plant.rollout([0.0], np.full((20, 1), 3.0), 0.01)[-1] == data.qpos
+
+
+GAINS = np.array([[30.0, 10.0], [2.0, 0.5]])
+
+
+def controlled(**options):
+    xml = SCENE.format(gravcomp=0, joint="", actuators="", ctrl="")
+    model = mujoco.MjModel.from_xml_string(xml)
+    return model, gar.MujocoPlant(model, joints=["elbow", "shoulder"], **options)
+
+
+def test_feedback_equals_a_pd_loop_around_mj_step_and_shares_the_torque_limit():
+    model, plant = controlled(feedback=GAINS, torque_limit=4.0)
+    times = np.arange(41) * 0.01
+    path = plant.home + np.outer(1 - np.cos(9 * times), [0.3, -0.4])
+    torques = np.random.default_rng(0).normal(0, 3, (40, 2))
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 1)
+    joints, expected, totals = [data.joint("elbow"), data.joint("shoulder")], [path[0]], []
+    for tick in range(200):
+        step = tick // 5
+        for j, joint in enumerate(joints):
+            wanted = np.interp(0.002 * tick, times, path[:, j])
+            speed = (path[step + 1, j] - path[step, j]) / 0.01
+            pull = GAINS[:, j] @ [wanted - joint.qpos[0], speed - joint.qvel[0]]
+            totals.append(torques[step, j] + pull)
+            joint.qfrc_applied = np.clip(totals[-1], -4, 4)
+        mujoco.mj_step(model, data)
+        expected += [[joint.qpos[0] for joint in joints]] * (tick % 5 == 4)
+    assert np.abs(totals).max() > 4
+    found = plant.rollout(path[0], torques, 0.01, reference=[path, path])
+    np.testing.assert_allclose(found, [expected] * 2, atol=1e-10)
+
+
+def test_a_plant_with_feedback_is_learned_and_replays():
+    plant = controlled(feedback=GAINS)[1]
+    tasks = gar.random_tasks(plant, 2, seed=0)
+    result = gar.Learner(plant).solve(tasks, tol=2e-3)
+    replay = plant.rollout(tasks.start, result.commands, tasks.dt, reference=result.reference)
+    assert np.sqrt(np.mean((replay - tasks.targets)[:, 1:] ** 2, axis=(1, 2))).max() <= 2e-3
+
+
+def test_feedback_needs_torques_and_a_reference_needs_feedback():
+    plant = controlled()[1]
+    assert plant.feedback is None
+    assert not gar.Library.for_plant(plant).plant.controlled
+    with pytest.raises(ValueError, match="reference= needs"):
+        plant.rollout(plant.home, np.zeros((5, 2)), 0.01, reference=np.zeros((6, 2)))
+    xml = SCENE.format(gravcomp=0, joint="", actuators=MUSCLES, ctrl="0 0 0")
+    with pytest.raises(ValueError, match="feedback= adds torques"):
+        gar.MujocoPlant(mujoco.MjModel.from_xml_string(xml), command="actuators", feedback=(1, 1))

@@ -10,31 +10,33 @@ import os
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 import gar
 from gar import Library, Limits, Search, Tasks, Trial
 from gar._files import exclusive
 from gar._labels import Channels
 from gar.cli import movements, settings
-from gar.cli.messages import counted
+from gar.cli.messages import counted, listed
 from gar.cli.outcome import Outcome
 from gar.cli.paths import check_outputs, digest
 from gar.cli.plant import (
     GEOMETRY_OPTIONS,
     Recipe,
-    add_gain_arguments,
+    add_controller_arguments,
     add_geometry_arguments,
     checked_gains,
 )
 from gar.cli.search_file import SearchFile
-from gar.cli.values import given
-from gar.plants.description import COMMANDS, describe
+from gar.cli.values import counting, given, numbers
+from gar.plants.description import COMMANDS, Description, describe
 
 NO_TRIAL = 3  # the exit status once the search is over
-_SEARCH_OPTIONS = (*settings.GOAL_OPTIONS, "method", "max_primitives", "cautious")
+_SEARCH_OPTIONS = (*settings.GOAL_OPTIONS, "method", "max_primitives", "cautious", "rest_command")
 _STARTING_OPTIONS = (
     *(*_SEARCH_OPTIONS, *settings.LIMIT_OPTIONS, *GEOMETRY_OPTIONS),
     *(*movements.FILE_OPTIONS, *movements.TIMING, "space", "pick", "plane"),
-    *("library", "command", "command_unit", "kp", "kd", "gravity"),
+    *("library", "command", "command_unit", "command_count", "kp", "kd", "feedback", "gravity"),
 )
 _BOUND_BY = {
     "torque": "--torque-limit X",
@@ -54,15 +56,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="*", metavar="FILE", help="the movement to follow; it starts the search")
     add("-o", "--output", required=True, metavar="TRIAL", help="the commands: .csv or ROS .yaml")
     add("-l", "--library", metavar="FILE", help="to start from (default: learn from nothing)")
+    add("--q0", type=numbers, metavar="Q,Q", help="where the machine really stands for this trial")
     machine = parser.add_argument_group(
         "the machine", "A model is optional: it gives names, joint limits and kinematics."
     )
     machine.add_argument("--command", choices=COMMANDS, help="what it is sent")
+    machine.add_argument(
+        "--command-count", type=counting, metavar="M", help="if it is not one for each output"
+    )
     machine.add_argument("--command-unit", metavar="UNIT", help="of setpoints in a .csv, as mm")
     machine.add_argument(
         "--gravity", choices=("on", "compensated", "none"), help="checked against the library's"
     )
-    add_gain_arguments(machine)
+    add_controller_arguments(machine)
+    machine.add_argument(
+        "--feedback", action="store_true", default=None, help="it has a controller of unknown gains"
+    )
     add_geometry_arguments(machine)
     machine.add_argument("--any-joint-names", action="store_true", help="keep the file's order")
     search = settings.add_search_arguments(parser, simulated=False)
@@ -101,10 +110,12 @@ def _ask(arguments: argparse.Namespace, resumed: bool) -> Outcome:
         record = {"done": True, "status": str(result.status[0]), "written": []}
         return Outcome(text, record, status=NO_TRIAL)
     asked_before, steps = file.waiting, int(file.tasks.steps[0])
-    trial = file.search.ask()
+    if arguments.q0 is not None and np.size(arguments.q0) != (n := file.plant.n_joints):
+        raise ValueError(f"--q0 must list {counted(n, 'position')}, got {np.size(arguments.q0)}")
+    trial = file.search.ask(arguments.q0)
     # In this order, no kill leaves the search waiting for a trial that is in no file.
     gar.io.write_trial(arguments.output, trial, file.plant, unit=file.options.get("command_unit"))
-    if not asked_before:
+    if not asked_before or arguments.q0 is not None:
         file.save()
     return _outcome(file, trial, steps, arguments.output)
 
@@ -148,32 +159,43 @@ def _started(arguments: argparse.Namespace) -> SearchFile:
             f"a search follows one movement, but there are {len(tasks)}; choose it with --pick, "
             "and start the next from the library that this one saves"
         )
-    gains = checked_gains(arguments.kp, arguments.kd)
-    # A simulation's gains say nothing of the machine's.
-    if gains is None and library is not None and library.plant.feedback is not None:
-        if library.plant.simulated:
-            raise ValueError(
-                f"{arguments.library} was learned under joint feedback; give the machine's own "
-                "gains with --kp and --kd"
-            )
-        gains = library.plant.feedback[0], library.plant.feedback[1]
+    feedback = _feedback(arguments, library)
     if library is None:
         library = Library(command=command, gravity=arguments.gravity or "unknown")
     elif arguments.gravity:
         stated = dataclasses.replace(library.plant, gravity=arguments.gravity)
         library.plant.require_fit(stated, "the machine")
+    if (m := arguments.command_count) is not None:
+        library.plant.require_fit(
+            Description(library.command, 0, m, controlled=True), "the machine"
+        )
+        library.plant = library.plant.sized(machine.n_joints, m)
     with movements.placement_advice(arguments, machine, tasks):
         search = Search(
             tasks,
             library,
             command=command,
             limits=_limits(arguments, machine, command),
-            feedback=gains,
+            feedback=feedback,
             kinematics=_named(machine, tasks),
             **given(arguments, _SEARCH_OPTIONS),
         )
     needed = recipe.to_text() if tasks.space != "joint" else ""
     return SearchFile(arguments.search, search, _options(arguments), needed)
+
+
+def _feedback(arguments: argparse.Namespace, library: Library | None) -> Any:
+    """The gains of the machine's own controller, True if they are unknown, or None for none."""
+    asked = checked_gains(arguments.kp, arguments.kd) or arguments.feedback
+    if asked or library is None or not library.plant.controlled:
+        return asked
+    # A simulation's gains say nothing of the machine's.
+    if library.plant.simulated:
+        raise ValueError(
+            f"{arguments.library} was learned under joint feedback; give the machine's own "
+            "gains with --kp and --kd"
+        )
+    return library.plant.feedback is None or tuple(library.plant.feedback)
 
 
 def _machine(recipe: Recipe, library: Library | None, arguments: argparse.Namespace) -> Any:
@@ -219,11 +241,22 @@ def _outcome(file: SearchFile, trial: Trial, whole: int, path: str) -> Outcome:
         )
     ]
     number, part = file.trials + 1, f" (of the movement's {whole})" * (steps < whole)
-    text = (
+    lines = [
         f"Trial {number}: {counted(steps, 'step')}{part} of {trial.dt:g} s, each a "
-        f"{channels.meaning}\nStart from {', '.join(start)}\n"
-        f"Wrote {path}. Run it, and then: gar tell {file.path} MEASURED"
-    )
+        f"{channels.meaning}",
+        f"Start from {', '.join(start)}",
+    ]
+    if file.tasks.periodic:
+        lines[1] = "Loop it until the machine settles, and measure one whole cycle"
+    elif trial.rest_command is not None:
+        lines.append(f"Before and after it, send {listed(trial.rest_command[0], digits=6)}")
+    lines.append(f"Wrote {path}. Run it, and then: gar tell {file.path} MEASURED")
     record = {"done": False, "trial": number, "steps": steps, "dt": trial.dt}
-    record |= {"command": trial.command, "joint_names": channels.joints}
-    return Outcome(text, record | {"q0": trial.q0[0], "v0": trial.v0[0], "written": [path]})
+    record |= {
+        "command": trial.command,
+        "joint_names": channels.joints,
+        "role": str(trial.roles[0]),
+    }
+    record |= {"rest_command": None if trial.rest_command is None else trial.rest_command[0]}
+    record |= {"periodic": file.tasks.periodic, "q0": trial.q0[0], "v0": trial.v0[0]}
+    return Outcome("\n".join(lines), record | {"written": [path]})

@@ -21,6 +21,7 @@ COMMANDS = {
     "solve": "find the commands that follow the movements in a file",
     "ask": "write the next trial for a machine that you run yourself",
     "tell": "read what that machine did, and report the error so far",
+    "prefilter": "export a library's feedforward as a filter, in CSV or C",
     "info": "describe a library, a robot or this installation",
     "classify": "label the rows of a table from a few labelled ones",
     "reproduce": "run the two papers' experiments and write a report",

@@ -39,7 +39,7 @@ def library_record(library: Library) -> dict[str, Any]:
     record = {name: getattr(library, name) for name in (*stored, "command", "dt", "steps")}
     recipe = library.plant.recipe
     plant = (Recipe(json.loads(recipe)).flags() or "two-link arm") if recipe else None
-    feedback = library.plant.feedback is not None
+    feedback = library.plant.controlled
     return {"primitives": len(library), **record, "feedback": feedback, "plant": plant}
 
 

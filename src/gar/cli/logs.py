@@ -56,7 +56,7 @@ def train_on_logs(arguments: argparse.Namespace, path: str) -> Outcome:
         n, m, types = log.positions.shape[1], log.commands.shape[1], log.joint_types or ()
         if library is None:
             library = Library(joint_names=log.joint_names or (), joint_types=types, command=kind)
-        stated = Description(kind, n, m, joint_types=types, feedback=library.plant.feedback)
+        stated = Description(kind, n, m, joint_types=types, controlled=library.plant.controlled)
         library.plant.require_fit(stated, file)
         library.plant = library.plant.sized(n, m)
         logs.append(log)

@@ -21,10 +21,18 @@ from gar.errors import InputError
 _REMEDIES = {
     "settled": ("--effort", "--tol"),
     "out_of_trials": ("--max-trials",),
-    "stalled": ("--method", "--learn"),
+    "stalled": ("--tol", "--duration", "--learn"),
     "sparsity": ("--max-primitives",),
     "noise": ("--tol",),
     "rough_target": ("--smooth",),
+    "command_limit": ("--duration", "--command-limits", "--command-rate", "--command-acceleration"),
+    "motion_limit": ("--position-limits", "--velocity-limit"),
+    "unstable": ("--feedback", "--kp", "--gravity"),
+    "no_response": ("--command-limits", "--dt"),
+    "aborted": ("--duration", "--stray", "--dt"),
+    "saturated": ("--duration",),
+    "drift": ("--tol",),
+    "no_safe_start": ("--rest-command", "--feedback", "--kp"),
 }
 
 
@@ -118,3 +126,9 @@ def aligned(rows: Iterable[Sequence[Any]]) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{count:.15g} {noun}{'s' * int(count != 1)}"
+
+
+def listed(values: Iterable[float], unit: str = "", digits: int = 3) -> str:
+    """A value for each output, or the one that they share."""
+    texts = [f"{value:.{digits}g}" for value in values]
+    return f"{', '.join(texts[:1] if len(set(texts)) == 1 else texts)} {unit}".strip()

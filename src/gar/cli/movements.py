@@ -192,6 +192,7 @@ def _placed(tasks: Tasks, plant: Any, centre: Any, plane: str | None) -> Tasks:
         names=labels,
         moving=moving,
         weights=weights,
+        periodic=tasks.periodic,
     )
 
 

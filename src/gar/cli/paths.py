@@ -13,10 +13,10 @@ from pathlib import Path
 
 from gar._files import SIGNATURE
 
-# The header rows of a result, of its summary, of a trial and of `gar classify`.
+# The header rows of a result, of its summary, of `gar classify`, of a trial and of a prefilter.
 _OWN_HEADER = re.compile(
     rb'task,time \[s\],.* target|task,name,solved,trials,duration \[s\],|(.*,)?predicted,"?p\('
-    rb'|time \[s\],.* expected( \[\w+\])?"?\n'
+    rb'|time \[s\],.* expected( \[\w+\])?"?\n|tap,samples ahead,dt \[s\],'
 )
 _END_BYTES = 2**16
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gar import Library, MujocoPlant, PlantMismatchError, Robot, TwoLinkArm
-from gar.cli.messages import counted
+from gar.cli.messages import as_flag, counted
 from gar.cli.values import given, names, numbers
 from gar.plants.description import describe
 
@@ -25,8 +25,9 @@ _TAKES = {
         *("urdf", "tip", "root", "lock", "home", "payload", "damping", "armature", "friction"),
         *("gravity", "feedback", "kp", "kd"),
     ),
-    "mujoco": ("mujoco", "tip", "joints", "keyframe", "actuators"),
+    "mujoco": ("mujoco", "tip", "joints", "keyframe", "actuators", "kp", "kd"),
 }
+_TAKES = {kind: (*taken, "rest_command") for kind, taken in _TAKES.items()}
 PLANT_OPTIONS = tuple(dict.fromkeys(name for taken in _TAKES.values() for name in taken))
 GEOMETRY_OPTIONS = ("urdf", "mujoco", "tip", "root", "lock", "joints", "keyframe", "home")
 PER_JOINT: dict[str, Any] = {"type": numbers, "metavar": "X"}
@@ -44,7 +45,10 @@ def add_geometry_arguments(group: Any) -> None:
     add("--keyframe", metavar="NAME", help="MuJoCo: the state to start from (default: home)")
 
 
-def add_gain_arguments(group: Any) -> None:
+def add_controller_arguments(group: Any) -> None:
+    group.add_argument(
+        "--rest-command", **PER_JOINT, help="what it is sent while it waits to start"
+    )
     group.add_argument("--kp", **PER_JOINT, help="joint PD control with this stiffness (N m/rad)")
     group.add_argument("--kd", **PER_JOINT, help="and this damping (N m s/rad)")
 
@@ -64,7 +68,7 @@ def add_plant_arguments(parser: argparse.ArgumentParser) -> None:
     add("--friction", **PER_JOINT, help="URDF: Coulomb friction (N m)")
     add("--gravity", choices=("on", "compensated", "none"), help="URDF (default: on)")
     switch("--feedback", help="URDF: joint PD control, with gar's gains")
-    add_gain_arguments(group)
+    add_controller_arguments(group)
     switch("--actuators", help="MuJoCo: command its actuators, not joint torques")
     add("--any-joint-names", action="store_true", help="accept a library from another robot")
 
@@ -133,22 +137,29 @@ class Recipe:
             if isinstance(value, dict):
                 value = [f"{joint}={q}" for joint, q in value.items()]
             listed = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-            words += [f"--{name}"] + [listed] * (value is not True)
+            words += [as_flag(name, None)] + [listed] * (value is not True)
         return shlex.join(words)
 
     def build(self) -> Any:
         options = dict(self.options)
+        rest = options.pop("rest_command", None)
+        plant = self._model(options)
+        if rest is not None:
+            vars(plant)["rest_command"] = rest  # arms are immutable once others have seen them
+        return plant
+
+    def _model(self, options: dict[str, Any]) -> Any:
         if extra := [name for name in options if name not in _TAKES[self.kind]]:
             owners = " or ".join(f"--{k}" for k, taken in _TAKES.items() if k and extra[0] in taken)
             raise ValueError(f"--{extra[0]} is for a robot that is named with {owners}")
         if self.kind is None:
             return TwoLinkArm(**options)
         path = options.pop(self.kind)
+        if gains := checked_gains(options.pop("kp", None), options.pop("kd", None)):
+            options["feedback"] = gains
         if self.kind == "mujoco":
             command = "actuators" if options.pop("actuators", False) else "torque"
             return MujocoPlant(path, command=command, **options)
-        if gains := checked_gains(options.pop("kp", None), options.pop("kd", None)):
-            options["feedback"] = gains
         return Robot.from_urdf(path, **options)
 
     def stamp(self, library: Library) -> Library:

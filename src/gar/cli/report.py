@@ -29,7 +29,7 @@ def report(
 
     A few tasks also get a line each, if they are to be `listed`.
     """
-    from gar._labels import Labels, with_unit
+    from gar._labels import Labels, has_own_tolerances, rmse_by_output, with_unit
 
     labels = Labels.of_result(result, tasks, plant)
     unit = labels.error_unit
@@ -43,6 +43,7 @@ def report(
         "max_error": result.max_error.max(axis=1).tolist(),
         "steps": result.steps.tolist(),
         "tol": result.tol.tolist(),
+        "tolerances": result.tolerances.tolist(),
         "noise_floor": result.noise_floor.tolist(),
         "status": list(map(str, result.status)),
         "reason": [reasons[verdict] for verdict in verdicts],
@@ -61,6 +62,16 @@ def report(
         )
         lines = [*lines, aligned([header, *table])]
     lines = [*lines, f"Result: {_verdict(result, unit)}"]
+    if has_own_tolerances(result):
+        each = rmse_by_output(result, tasks)
+        worst = (each / result.tolerances).argmax(axis=0)
+        named = zip(worst, labels.joints, labels.position_units, strict=True)
+        lines += [
+            f"  {name}: {'worst ' * (len(rows) > 1)}RMSE {each[k, j]:.3g} {own}".rstrip()
+            + f" (tolerance {result.tolerances[k, j]:.3g})"
+            for j, (k, name, own) in enumerate(named)
+        ]
+        rows = [row | {"rmse_by_output": x} for row, x in zip(rows, each.tolist(), strict=True)]
     if labels.meaning != "torque":
         lines.append(f"Each value is a {labels.meaning}")
     if written:

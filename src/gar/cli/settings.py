@@ -14,9 +14,9 @@ from gar.solvers.options import DEFAULT_TRIALS
 
 LIMIT_OPTIONS = (
     *("torque_limit", "command_limits", "command_rate", "position_limits", "velocity_limit"),
-    "stray",
+    *("stray", "command_acceleration"),
 )
-GOAL_OPTIONS = ("tol", "max_trials", "effort", "co_contraction", "seed")
+GOAL_OPTIONS = ("tol", "peak", "max_trials", "effort", "co_contraction", "seed")
 _LARGEST_USUAL_POSITION = 15.0  # rad or m: over two turns, and longer than a gantry
 
 
@@ -43,15 +43,23 @@ def add_search_arguments(parser: argparse.ArgumentParser, *, simulated: bool = T
     add("--torque-limit", **size, help="N m either way, or inf")
     add("--command-limits", **pair, help="the range of any kind of command")
     add("--command-rate", **size, help="the most that a command may change in a second")
+    add("--command-acceleration", **size, help="the most that its rate may change in a second")
     add("--position-limits", **pair, help="the range of the joints, and of position commands")
     add("--velocity-limit", **size, help="the greatest speed, and velocity command")
     add("--stray", **size, help="how far a trial may leave its path (default: the path's size)")
     return group
 
 
-def add_goal_arguments(group: Any) -> None:
+def add_tolerance_arguments(group: Any) -> None:
+    each = "one for all outputs, or a list with one for each"
     add = group.add_argument
-    add("--tol", type=float, metavar="RMSE", help="in rad or m (default: 0.01 or 0.002, or less)")
+    add("--tol", type=numbers, metavar="RMSE", help=f"{each} (default: 0.01 rad, 0.002 m or less)")
+    add("--peak", type=numbers, metavar="X", help=f"the largest error at any moment; {each}")
+
+
+def add_goal_arguments(group: Any) -> None:
+    add_tolerance_arguments(group)
+    add = group.add_argument
     add("--max-primitives", type=counting, metavar="N", help="combine at most this many")
     add("--effort", type=float, metavar="WEIGHT", help="of squared commands in the cost")
     add("--co-contraction", type=float, metavar="SHARE", help="where spare commands rest")
@@ -82,5 +90,6 @@ def limits_asked(arguments: argparse.Namespace) -> Limits:
         arguments.position_limits,
         arguments.velocity_limit,
         arguments.stray,
+        arguments.command_acceleration,
     )
     return Limits.given(limits, arguments.torque_limit)

@@ -14,8 +14,9 @@ import gar
 from gar import Result, Trial
 from gar._checks import Array
 from gar._files import exclusive
+from gar._labels import has_own_tolerances, rmse_by_output
 from gar.cli import results
-from gar.cli.messages import counted, reason_with_flags
+from gar.cli.messages import counted, listed, reason_with_flags
 from gar.cli.movements import FORMAT_OPTIONS, add_format_arguments
 from gar.cli.outcome import Outcome
 from gar.cli.paths import check_outputs, digest
@@ -172,10 +173,15 @@ def _outcome(
     done, solved = file.search.done, bool(result.converged[0])
     reason = reason_with_flags(str(result.status[0]), result.reason[0], arguments)
     best = f"RMSE {_size(result.rmse[0], result)}" if result.rmse[0] < np.inf else "none yet"
+    if result.rmse[0] < np.inf and has_own_tolerances(result):
+        record["rmse_by_output"] = each = rmse_by_output(result, file.tasks)[0]
+        best = f"RMSE {listed(each, result.unit)}"
+    if file.options.get("peak") is not None and result.rmse[0] < np.inf:
+        best += f", peak {listed(result.max_error[0], result.unit)}"
     state = "Solved" if solved else "Not solved" if done else "Best"
     lines.append(
         f"{state} after {counted(file.trials, 'trial')}: {best} "
-        f"(tolerance {_size(result.tol[0], result)})"
+        f"(tolerance {listed(result.tolerances[0], result.unit)})"
     )
     if record["written"]:
         lines.append(f"Wrote {', '.join(record['written'])}")
@@ -185,5 +191,6 @@ def _outcome(
         lines.append(f"gar tell {file.path} -o FILE writes the best commands")
     record |= {"done": done, "solved": solved, "status": str(result.status[0]), "reason": reason}
     record |= {"trials": file.trials, "unit": result.unit}
-    record |= {k: getattr(result, k)[0] for k in ("rmse", "errors", "tol", "noise_floor")}
+    figures = "rmse", "max_error", "errors", "tol", "tolerances", "noise_floor"
+    record |= {name: getattr(result, name)[0] for name in figures}
     return Outcome("\n".join(lines), record, reason if done and not solved else None)

@@ -20,6 +20,7 @@ from gar.cli.solve import learned_totals
 from gar.cli.values import given, whole
 
 _TASKS = {None: 3000, "urdf": 1000, "mujoco": 50}
+_GOAL = ("tol", "peak")  # to which the movements of files are followed
 _LEARNING = ("capacity", "method", "threshold", "max_trials", "workers")
 
 
@@ -42,9 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--capacity", type=int, metavar="N", help="primitives to keep (default: 50 a joint)")
     logs.add_log_arguments(parser)
     add_plant_arguments(parser)
-    settings.add_search_arguments(parser).add_argument(
+    search = settings.add_search_arguments(parser)
+    search.add_argument(
         "--threshold", type=float, metavar="RMSE", help="teach tasks whose error stays above this"
     )
+    settings.add_tolerance_arguments(search)
     movements.add_movement_arguments(parser)
 
 
@@ -61,7 +64,15 @@ def _train(arguments: argparse.Namespace) -> Outcome:
     inputs = [*arguments.files, *(arguments.log or ()), arguments.urdf, arguments.mujoco]
     check_outputs(arguments, [(path, ())], [*inputs, resumed_input])
     if arguments.log:
-        simulating = (*_LEARNING, *settings.LIMIT_OPTIONS, "tasks", "duration", "steps", "smooth")
+        simulating = (
+            *_LEARNING,
+            *_GOAL,
+            *settings.LIMIT_OPTIONS,
+            "tasks",
+            "duration",
+            "steps",
+            "smooth",
+        )
         if unused := [*given(arguments, simulating), *arguments.files]:
             raise ValueError(
                 f"--log takes logs as they are, so it has no use for {_flag(unused[0], arguments)}"
@@ -84,7 +95,10 @@ def _train(arguments: argparse.Namespace) -> Outcome:
         progress_bar("learning", sum(map(len, batches)), "task") as bar,
     ):
         for tasks in batches:
-            learner.partial_fit(tasks, progress=bar.update)
+            if tasks is batches[-1] and (goal := given(arguments, _GOAL)):
+                learner.solve(tasks, max_trials=arguments.max_trials, progress=bar.update, **goal)
+            else:
+                learner.partial_fit(tasks, progress=bar.update)
 
     library, count = setup.recipe.stamp(learner.library), len(learner.history)
     totals = learned_totals(learner)
@@ -112,7 +126,7 @@ def _batches(arguments: argparse.Namespace, setup: Setup, library: Library) -> l
     plant, count = setup.plant, arguments.tasks
     if arguments.files:
         recorded = [movements.read_movements(arguments, plant)]
-    elif unused := given(arguments, (*movements.FILE_OPTIONS, "pick", "plane")):
+    elif unused := given(arguments, (*movements.FILE_OPTIONS, *_GOAL, "pick", "plane")):
         raise ValueError(
             f"{as_flag(next(iter(unused)), None)} is for movement files, but none were given"
         )

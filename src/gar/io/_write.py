@@ -13,7 +13,7 @@ import numpy as np
 from gar._checks import Array
 from gar._extras import require
 from gar._files import SIGNATURE, PathLike, atomic_write
-from gar._labels import Channels, Labels, with_unit
+from gar._labels import Channels, Labels, has_own_tolerances, rmse_by_output, with_unit
 from gar._matching import matched
 from gar.errors import InputError
 from gar.io._csv import csv_text, write_numbers, write_table
@@ -73,7 +73,7 @@ def check_result_path(path: PathLike, tasks: Tasks, command: str = "torque") -> 
     command : str
         The kind of the plant's commands.
     """
-    name, suffix = os.fspath(path), _suffix(path, RESULT_FORMATS)
+    name, suffix = os.fspath(path), checked_suffix(path, RESULT_FORMATS)
     if suffix in (".sto", ".mot") and len(tasks) > 1:
         advice = "solve one at a time, as tasks[0] or with --pick, or write another format"
         raise InputError(name, f"can hold one movement, not {len(tasks)}", advice)
@@ -90,7 +90,8 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
     path, result, tasks, plant
         As in `write_result`.
     """
-    labels = Labels.of_result(result, matched(tasks, plant, result), plant)
+    tasks = matched(tasks, plant, result)
+    labels = Labels.of_result(result, tasks, plant)
     names, units, errors = labels.coordinates, labels.coordinate_units, result.max_error
     if tasks.space == "pose":
         names, units = _POSE_ERRORS, ["m"] * 3 + ["rad"] * 3
@@ -111,6 +112,9 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
         with_unit("tol", labels.error_unit): result.tol.tolist(),
         with_unit("noise floor", labels.error_unit): floors,
     }
+    if has_own_tolerances(result):
+        for quantity, values in ("rmse", rmse_by_output(result, tasks)), ("tol", result.tolerances):
+            verdict |= dict(zip(_headings(names, quantity, units), values.T.tolist(), strict=True))
     rows = zip(*columns.values(), *errors.T.tolist(), *verdict.values(), strict=True)
     write_table(path, [*columns, *worst, *verdict], rows)
 
@@ -130,17 +134,25 @@ def write_trial(
     trial : Trial
         From `Search.ask`.
     plant : optional
-        Gives the joints' names and types.
+        Gives the joints' types, and names in place of the trial's own.
     unit : str, optional
         Such as "mm" or "deg", for the positions and velocities of a CSV file. The default is SI.
     """
-    name, suffix = os.fspath(path), _suffix(path, TRIAL_FORMATS)
+    name, suffix = os.fspath(path), checked_suffix(path, TRIAL_FORMATS)
     if len(trial.indices) > 1:
         raise InputError(name, f"can hold the trial of one task, not of {len(trial.indices)}")
     commands, expected = trial.commands[0], np.vstack([trial.q0, trial.expected[0, 1:]])
     reference = None if trial.reference is None else trial.reference[0]
     n, m = expected.shape[1], commands.shape[1]
-    channels = Channels.of(plant, trial.command, n, m, reference is not None)
+    channels = Channels.of(
+        plant, trial.command, n, m, reference is not None, names=trial.joint_names
+    )
+    if channels.joints != list(trial.joint_names) and {*channels.joints} == {*trial.joint_names}:
+        raise InputError(
+            name,
+            f"would swap joints: the trial has {trial.joint_names}, but the plant {channels.joints}",
+            "give the plant to the search as kinematics=, or leave it out here",
+        )
     if suffix != ".csv":
         move = expected if reference is None else reference, commands
         return _write_trajectories(path, channels, trial.dt, [move])
@@ -164,7 +176,7 @@ def write_trial(
     )
 
 
-def _suffix(path: PathLike, formats: tuple[str, ...]) -> str:
+def checked_suffix(path: PathLike, formats: tuple[str, ...]) -> str:
     suffix = Path(path).suffix.lower()
     if suffix not in formats:
         raise InputError(os.fspath(path), f"must end in one of {', '.join(formats)}")

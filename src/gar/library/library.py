@@ -19,6 +19,7 @@ from gar.models import choice
 from gar.models.inverse import InverseModel, fit_inverse
 from gar.plants.description import Description, describe
 from gar.plants.protocol import movements as checked_movements
+from gar.prefilter import Prefilter, design
 from gar.settings import SETTINGS
 from gar.trials import Group, Record, Role, as_torques, groups
 
@@ -334,6 +335,26 @@ class Library:
         misses = model.efforts(paths, (paths[:, 1] - paths[:, 0]) / group.dt, group.dt) - efforts
         with np.errstate(divide="ignore", invalid="ignore"):
             return signals.rms(misses[:, part], (0, 1)) / efforts.std(axis=(0, 1))
+
+    def prefilter(
+        self, dt: float, at: ArrayLike | None = None, *, tol: ArrayLike | None = None
+    ) -> Prefilter:
+        """The learned feedforward as a linear filter, for a controller that runs without gar.
+
+        Where such a filter would mislead, a `ValueError` names the cause.
+
+        Parameters
+        ----------
+        dt : float
+            The controller's sample time (s).
+        at : (n,) array, optional
+            The outputs about which it is linearised. The default is the middle of the log.
+        tol : float or (n,) array, optional
+            The RMSE within which a linear model must predict the log. The default is 3% of the
+            outputs' standard deviation, and a quarter of the error without feedforward.
+        """
+        with single_threaded_blas():
+            return design(self.lessons, self.plant, dt, at, tol)
 
     def extend(self, records: Iterable[Record], task: int = -1) -> None:
         """Log records of a training task, or of none. Those with a response become primitives."""

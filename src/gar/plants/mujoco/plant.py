@@ -15,6 +15,7 @@ from gar import _checks, _parallel
 from gar._checks import Array
 from gar._extras import require
 from gar.plants import kinematics
+from gar.plants.description import gain_matrices
 from gar.plants.protocol import blank_after, checked_rollout_arguments
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ class MujocoPlant:
         The default is the one called "home", or else the model's initial state.
     torque_limit : float or (n,) array, optional
         Replaces the model's limits on torque commands.
+    feedback : (kp, kd), optional
+        A joint controller that adds ``kp (reference - q) + kd (reference' - v)`` to torque commands
+        at each of the model's steps. Each gain is a number, one for each joint, or a matrix.
 
     Attributes
     ----------
@@ -55,6 +59,7 @@ class MujocoPlant:
         From the model's control and force ranges. Commands are clipped to them.
     torque_limit : (n,) array or None
         The widest symmetric bound within `command_limits`, if those bound torques.
+    feedback : (2, n, n) array or None
     dt : float
         The whole number of the model's steps that is nearest 10 ms.
     """
@@ -70,6 +75,7 @@ class MujocoPlant:
         tip: str | None = None,
         keyframe: str | None = None,
         torque_limit: ArrayLike | None = None,
+        feedback: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> None:
         mujoco = require("mujoco", extra="mujoco")
         from gar.plants.mujoco import actuators as drives
@@ -133,6 +139,12 @@ class MujocoPlant:
             self._controls = np.concatenate([actuator.controls for actuator in own])
             self._servos = drives.remembering_servos(model, own)
         self._state_limits(limits, torque_limit)
+        self.feedback = gain_matrices(feedback, self.n_joints)
+        if feedback is not None and self.command != "torque":
+            raise ValueError(
+                f"feedback= adds torques, but these commands are {self.command}s; "
+                'use command="torque"'
+            )
 
     def _state_limits(self, limits: Array, torque_limit: ArrayLike | None) -> None:
         if torque_limit is not None:
@@ -157,6 +169,7 @@ class MujocoPlant:
         dt: float,
         *,
         v0: ArrayLike | None = None,
+        reference: ArrayLike | None = None,
         workers: int | None = None,
     ) -> Array:
         """(B, T + 1, n) positions, or (T + 1, n) if no input is a batch.
@@ -173,13 +186,17 @@ class MujocoPlant:
             those are shortened until it is.
         v0 : (B, n) or (n,) array, optional
             Starting velocities. The default is rest.
+        reference : (B, T + 1, n) or (T + 1, n) array, optional
+            With `feedback`, the path that it pulls toward, in straight lines between the rows. The
+            default is `q0`.
         workers : int, optional
             Threads. The default is one for each core.
         """
         import mujoco
 
-        q0, commands, dt, v0, batched = self._checked(q0, commands, dt, v0)
+        q0, commands, dt, v0, batched = self._checked(q0, commands, dt, v0, reference)
         batch, steps, _ = commands.shape
+        paths = self._paths(q0[:, None] if reference is None else reference, (batch, steps + 1))
         model, substeps = self._stepping(dt)
         _checks.count("the number of substeps", steps * substeps, most=10 * _checks.MAX_STEPS)
         q = np.full((batch, steps + 1, self.n_joints), np.nan)
@@ -192,15 +209,17 @@ class MujocoPlant:
                 if stop.is_set():
                     return
                 self._reset(model, data, q0[b], None if v0 is None else v0[b])
-                self._run(model, data, commands[b].clip(*self.command_limits), substeps, q[b, 1:])
+                self._run(model, data, commands[b], paths[b], substeps, q[b, 1:])
 
         _parallel.for_each(run_share, range(workers), workers, stop)
         q = blank_after(q, ~(np.abs(q) < mujoco.mjMAXVAL).all(axis=2))
         return q if batched else q[0]
 
     def _checked(
-        self, q0: ArrayLike, commands: ArrayLike, dt: float, v0: ArrayLike | None
+        self, q0: ArrayLike, commands: ArrayLike, dt: float, v0: ArrayLike | None, reference: Any
     ) -> tuple[Array, Array, float, Array | None, bool]:
+        if reference is not None and self.feedback is None:
+            raise ValueError("reference= needs a plant with joint feedback (feedback=)")
         m = len(self.command_names)
         commands = _checks.real_array("commands", commands)
         if not 2 <= commands.ndim <= 3 or commands.shape[-1] != m or not commands.shape[-2]:
@@ -208,11 +227,17 @@ class MujocoPlant:
                 f"commands must have shape (batch, steps, {m}) or (steps, {m}) with at least one "
                 f"step, for {', '.join(self.command_names)}; got {commands.shape}"
             )
+        if np.ndim(reference) == 3 and commands.ndim == 2:
+            commands = np.broadcast_to(commands, (len(reference), *commands.shape))
         # The shared check expects a command for each joint.
         blank = np.broadcast_to(0.0, (*commands.shape[:-1], self.n_joints))
         q0, blank, dt, v0, batched = checked_rollout_arguments(self.n_joints, q0, blank, dt, v0)
         commands = np.broadcast_to(_checks.finite("commands", commands), (*blank.shape[:2], m))
         return q0, commands, dt, v0, batched
+
+    def _paths(self, reference: ArrayLike, shape: tuple[int, int]) -> Array:
+        path = _checks.finite_array("reference", reference)
+        return _checks.broadcast("reference", path, (*shape, self.n_joints))
 
     def _stepping(self, dt: float) -> tuple[Any, int]:
         """A model whose time step divides `dt`, and how many times."""
@@ -226,7 +251,9 @@ class MujocoPlant:
             self._retimed = model
         return model, substeps
 
-    def _run(self, model: Any, data: Any, commands: Array, substeps: int, out: Array) -> None:
+    def _run(
+        self, model: Any, data: Any, commands: Array, path: Array, substeps: int, out: Array
+    ) -> None:
         import mujoco
 
         inputs, places = data.ctrl, self._controls
@@ -236,20 +263,34 @@ class MujocoPlant:
         # MuJoCo counts bad positions, speeds, accelerations and controls, resets, and carries on.
         warning = mujoco.mjtWarning
         faults = data.warning.number[int(warning.mjWARN_BADQPOS) : int(warning.mjWARN_BADCTRL) + 1]
-        for step, command in enumerate(commands):
-            if self._shared_range is None:
+        speeds = np.diff(path, axis=0) / (substeps * model.opt.timestep)
+        clipped = commands.clip(*self.command_limits)
+        for step, command in enumerate(clipped):
+            if self._shared_range is None and self.feedback is None:
                 inputs[places] = command
                 mujoco.mj_step(model, data, substeps)
             else:
-                # The joint's force range bounds the torque and `actuatorgravcomp` together.
-                for _ in range(substeps):
-                    mujoco.mj_forward(model, data)
-                    weight, bounds = data.qfrc_gravcomp[places], self._shared_range
-                    inputs[places] = (command + weight).clip(*bounds) - weight.clip(*bounds)
+                for k in range(substeps):
+                    if self.feedback is not None:
+                        lag = path[step] + k * model.opt.timestep * speeds[step] - qpos[positions]
+                        kp, kd = self.feedback
+                        pull = kp @ lag + kd @ (speeds[step] - data.qvel[self._dofs])
+                        command = (commands[step] + pull).clip(*self.command_limits)
+                    inputs[places] = self._beside_weight(model, data, command)
                     mujoco.mj_step(model, data)
             if np.count_nonzero(faults):
                 return
             out[step] = qpos[positions]
+
+    def _beside_weight(self, model: Any, data: Any, torques: Array) -> Array:
+        """A joint's force range bounds the torque and `actuatorgravcomp` together."""
+        import mujoco
+
+        if (bounds := self._shared_range) is None:
+            return torques
+        mujoco.mj_forward(model, data)
+        weight = data.qfrc_gravcomp[self._dofs]
+        return (torques + weight).clip(*bounds) - weight.clip(*bounds)
 
     def initial_data(self, q0: ArrayLike, v0: ArrayLike | None = None) -> Any:
         """The `mujoco.MjData` from which a rollout starts, to replay it or to draw it.
