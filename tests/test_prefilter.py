@@ -101,13 +101,23 @@ def unstable():
         (gar.Library, "too little data"),
         (lambda: learned(outside_plants.Landau, 1)[1], "too little data"),
         (lambda: learned(rigs.Rigid)[1], "nonlinear"),
-        (lambda: learned(outside_plants.GantryRunout)[1], "a disturbance repeats"),
+        (lambda: learned(functools.partial(RandomPlant, 5))[1], "a disturbance repeats"),
         (unstable, "unstable"),
     ],
 )
 def test_it_refuses_where_a_linear_filter_would_mislead(library, cause):
     with pytest.raises(ValueError, match=cause):
         library().prefilter(0.01)
+
+
+def test_its_error_owns_up_to_a_disturbance_that_is_too_small_to_refuse():
+    rig, library = learned(outside_plants.GantryRunout)
+    [path] = rig.movements(1, seed=9)
+    made = library.prefilter(rig.dt, at=path[0])
+    moved = rig.rollout(path[:1], made.apply(path)[None], rig.dt, path[None])[0]
+    np.testing.assert_allclose(made.error, np.sqrt(np.mean((moved - path) ** 2, axis=0)), rtol=0.5)
+    with pytest.raises(ValueError, match="a disturbance repeats"):
+        library.prefilter(rig.dt, tol=rig.tol)
 
 
 def test_a_tolerance_below_the_noise_is_refused():

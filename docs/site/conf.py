@@ -32,6 +32,7 @@ SIDEBAR = {
         "plants",
         "safety",
         "solving",
+        "jobs",
         "method",
         "robots",
         "mujoco",

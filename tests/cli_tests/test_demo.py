@@ -5,7 +5,7 @@ import pytest
 from helpers import rmse
 
 import gar
-from gar.cli.demo import comparison, learning_control
+from gar.cli.demo import comparison, learning_control, ringing, transmission
 from gar.cli.demo.servo_arm import ServoArm
 
 
@@ -14,7 +14,7 @@ def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_demo_counts_every_trial_that_the_machines_ran(run, monkeypatch):
+def test_the_arms_demo_counts_every_trial_that_the_machines_ran(run, monkeypatch):
     machines = []
 
     class Counted(ServoArm):
@@ -28,7 +28,7 @@ def test_the_demo_counts_every_trial_that_the_machines_ran(run, monkeypatch):
             return super().rollout(q0, setpoints, dt)
 
     monkeypatch.setattr(comparison, "ServoArm", Counted)
-    record = run("demo")
+    record = run("demo --arm")
     rival, trials = record["learning_control"], [task["trials"] for task in record["tasks"]]
     counted = [sum(trials), sum(rival["trials"]), rival["tuning_trials"]]
     assert [machine.trials for machine in machines] == counted
@@ -68,3 +68,37 @@ def test_a_tolerance_below_the_noise_is_reported_as_unsolved(run, monkeypatch):
 def test_handwriting(run):
     record = run("demo --handwriting --payload 0.5")
     assert (record["solved"], record["space"], record["payload"]) == (1, "cartesian", 0.5)
+
+
+def test_the_demo_counts_every_trial_and_gets_new_movements_right_at_once(run, monkeypatch):
+    counts = []
+
+    class Counted(transmission.Transmission):
+        def __init__(self, seed):
+            super().__init__(seed)
+            self.place = len(counts)
+            counts.append(0)
+
+        def rollout(self, q0, setpoints, dt):
+            counts[self.place] += len(setpoints)
+            return super().rollout(q0, setpoints, dt)
+
+    monkeypatch.setattr(ringing, "Transmission", Counted)
+    record = run("demo")
+    trials, tuned = [task["trials"] for task in record["tasks"]], record["learning_control"]
+    modelled = record["norm_optimal"]
+    assert counts == [
+        sum(trials),
+        sum(modelled["trials"]),
+        tuned["tuning_trials"],
+        sum(tuned["trials"]),
+    ]
+    assert record["solved"] == modelled["solved"] == 6
+    assert trials[-1] == 1
+    assert Path("gar-demo.png").stat().st_size > 10_000
+
+
+def test_the_transmission_rings_where_its_paper_says():
+    poles = np.roots(transmission.DENOMINATOR)
+    hertz = np.sort(np.angle(poles))[2:] / (2 * np.pi * transmission.Transmission.dt)
+    np.testing.assert_allclose(hertz, [2.0, 5.3], atol=0.05)

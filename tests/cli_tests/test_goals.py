@@ -54,9 +54,9 @@ def test_one_force_moves_two_outputs_that_have_their_own_tolerances_and_peaks(ru
 
 def test_via_points_keep_their_weights_and_the_commands_their_acceleration(run):
     job = job_plants.ViaPoints()
-    write("path.csv", job.dt, np.c_[job.paths[0], job.weights], ["axis", "weight"])
+    write("path.csv", job.dt, np.c_[job.paths[0], job.weights], ["axis [rad]", "weight"])
     options = "--command position --position-limits -3,3 --tol 0.001 --command-acceleration 200"
-    _, best = loop(run, job, ["axis"], options)
+    _, best = loop(run, job, ["axis [rad]"], options)
     assert job.miss(job.replay(job.paths[0, 0], best), job.paths[0]) <= 1
     assert np.abs(np.diff(best, 2, axis=0)).max() <= 200 * job.dt**2
     np.testing.assert_array_equal(gar.Search.load("s.npz").tasks.weights[0], job.weights)
@@ -64,9 +64,9 @@ def test_via_points_keep_their_weights_and_the_commands_their_acceleration(run):
 
 def test_a_cycle_is_learned_from_settled_cycles(run):
     job = job_plants.Cycle()
-    write("path.csv", job.dt, path := job.paths[0], ["cam"])
+    write("path.csv", job.dt, path := job.paths[0], ["cam [rad]"])
     _, best = loop(
-        run, job, ["cam"], "--command position --position-limits -3,3 --tol 0.001 --periodic"
+        run, job, ["cam [rad]"], "--command position --position-limits -3,3 --tol 0.001 --periodic"
     )
     assert gar.Search.load("s.npz").tasks.periodic
     assert job.miss(job.replay(path[0], best), path) <= 1
@@ -74,7 +74,7 @@ def test_a_cycle_is_learned_from_settled_cycles(run):
 
 def test_a_measured_start_replans_the_waiting_trial_and_is_kept(run):
     job = job_plants.VaryingStart()
-    write("path.csv", job.dt, job.paths[0], ["a", "b"])
+    write("path.csv", job.dt, job.paths[0], ["a [rad]", "b [rad]"])
     run("ask s.npz path.csv --command torque --torque-limit 20,10 -o trial.csv")
     a, b = q0 = (job.paths[0, 0] + [0.03, -0.02]).tolist()
     assert run(f"ask s.npz --q0 {a},{b} -o trial.csv")["q0"] == q0
@@ -84,14 +84,19 @@ def test_a_measured_start_replans_the_waiting_trial_and_is_kept(run):
 
 
 def test_a_controller_of_unknown_gains_is_given_a_reference(run):
-    write("path.csv", 0.01, job_plants.VaryingStart().paths[0], ["a", "b"])
+    write("path.csv", 0.01, job_plants.VaryingStart().paths[0], ["a [rad]", "b [rad]"])
     run("ask s.npz path.csv --command torque --torque-limit 20 --feedback -o trial.csv")
     assert "a reference" in Path("trial.csv").read_text()
 
 
 def test_solve_and_train_take_a_tolerance_for_each_joint_a_peak_and_a_rest_command(run, capsys):
     arm = gar.TwoLinkArm()
-    write("path.csv", arm.dt, path := gar.random_tasks(arm, 1, seed=0).targets[0], arm.joint_names)
+    write(
+        "path.csv",
+        arm.dt,
+        path := gar.random_tasks(arm, 1, seed=0).targets[0],
+        ["shoulder [rad]", "elbow [rad]"],
+    )
     goal = "--tol 0.0002,0.003 --peak 0.0005,0.004"
     run(f"train path.csv {goal} --rest-command 0,0 -o arm.npz")
     last = gar.Library.load("arm.npz").primitives[-1]

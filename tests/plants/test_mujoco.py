@@ -346,7 +346,7 @@ def test_feedback_equals_a_pd_loop_around_mj_step_and_shares_the_torque_limit():
 
 
 def test_a_plant_with_feedback_is_learned_and_replays():
-    plant = controlled(feedback=GAINS)[1]
+    plant = controlled(feedback=GAINS, torque_limit=30.0)[1]
     tasks = gar.random_tasks(plant, 2, seed=0)
     result = gar.Learner(plant).solve(tasks, tol=2e-3)
     replay = plant.rollout(tasks.start, result.commands, tasks.dt, reference=result.reference)

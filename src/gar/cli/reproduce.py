@@ -69,8 +69,9 @@ def run(arguments: argparse.Namespace) -> Outcome:
     lines += [f"Not run: {name}. {reason}" for name, reason in skipped.items()]
     claims = report.claim_rows(findings)
     tally = [line for section in report.sections(findings) for line in section.tally]
+    record = {"report": str(path), "claims": claims, "skipped": skipped, "errors": errors}
     return Outcome(
         "\n".join([*lines, "", *tally, f"Wrote {path}"]),
-        {"report": str(path), "claims": claims, "skipped": skipped, "errors": errors},
+        record | {"too_few_seeds": [*filter(None, map(report.too_few_seeds, findings))]},
         "; ".join(f"a job of {name} raised {error}" for name, error in errors.items()) or None,
     )

@@ -202,15 +202,18 @@ class Linearised:
             moved.append(np.column_stack([x.regressors(pushed)[0] @ x.b for x in self._fits]))
         return signals.rms(np.vstack(moved), 0) * self.spread
 
-    def response(self, hertz: Array, dt: float) -> tuple[Array, Array]:
+    def response(self, hertz: Array, dt: float, unmodelled: bool = False) -> tuple[Array, Array]:
         """The frequency responses to commands that are held for `dt`, and to any reference.
 
         They are (1 + D, F, n, m) and (1 + D, F, n, n): the estimate, and then departures from it
-        that the log would allow.
+        that the log would allow, which may include `unmodelled` dynamics.
         """
         m, w = self.plant.n_commands, 2j * np.pi * hertz[:, None, None]
         delay = np.exp(-w.ravel() * self.step)
-        each = [x.response(self._of(self.trials, i), delay) for i, x in enumerate(self._fits)]
+        each = [
+            x.response(self._of(self.trials, i), delay, unmodelled)
+            for i, x in enumerate(self._fits)
+        ]
         both = np.stack(each, axis=2) * self.spread[:, None] / self._input_spread
         both *= np.expm1(-w * dt) / dt / (np.expm1(-w * self.dt) / self.dt)
         commanded, z = both[..., :m], np.exp(w * dt)

@@ -19,7 +19,7 @@ _DELAYS = 1, 6, 14  # samples of delay that the numerator leaves room for
 _REFILTERINGS, _DESCENTS = 5, 6
 _RESOLUTION = 1e-5  # of the output's spread: a smaller error earns no further term
 _STABLE = 3.0  # the most that a mode may grow in a trial, which lets an integrator be fitted
-_DRAWS = 32
+_DRAWS, _UNMODELLED = 32, 24  # departures, and the samples of a pulse response that they may add
 
 
 class Series(NamedTuple):
@@ -74,20 +74,28 @@ class Transfer(NamedTuple):
         full[..., lags.start :, inputs] = b.reshape(*b.shape[:-1], len(lags), len(inputs))
         return full
 
-    def response(self, trials: Sequence[Series], delay: Array) -> Array:
-        """(1 + D, F, k) gains at these values of q: the estimate, then plausible departures."""
+    def response(self, trials: Sequence[Series], delay: Array, unmodelled: bool) -> Array:
+        """(1 + D, F, k) gains at these values of q: the estimate, then plausible departures.
+
+        With `unmodelled`, those may add any short pulse response that the trials would not show.
+        """
         slopes, left = _problem(self, trials, descent=True)
+        count, further = trials[0].inputs.shape[1], range(_UNMODELLED * unmodelled)
+        if unmodelled:
+            added = [_lagged(trial.inputs[:, self.orders.inputs], further) for trial in trials]
+            slopes = np.hstack([slopes, np.vstack(added)])
         sizes = np.linalg.norm(slopes, axis=0) + 1e-300
         _, singular, axes = np.linalg.svd(slopes / sizes, full_matrices=False)
         deviation = np.sqrt((np.mean(left**2) + _RESOLUTION**2) * _correlation_time(left))
         normal = np.random.default_rng(0).standard_normal((_DRAWS, len(singular)))
         draws = deviation * (normal / singular.clip(1e-10)) @ axes / sizes
-        da, db = np.split(draws, [self.orders.poles], axis=1)
-        powers = delay[:, None] ** np.arange(max(len(self.a), self.orders.lags.stop))
-        b = self.numerators(np.vstack([self.b, db]), trials[0].inputs.shape[1])
-        gains = powers[:, : b.shape[1]] @ b / (powers[:, : len(self.a)] @ self.a)[:, None]
-        relative = da @ powers[:, 1 : len(self.a)].T / (powers[:, : len(self.a)] @ self.a)
-        gains[1:] -= gains[0] * relative[:, :, None]
+        da, db, pulses = np.split(draws, np.cumsum([self.orders.poles, len(self.b)]), axis=1)
+        powers = delay[:, None] ** np.arange(max(len(self.a), self.orders.lags.stop, len(further)))
+        a, b = powers[:, : len(self.a)] @ self.a, self.numerators(np.vstack([self.b, db]), count)
+        gains = powers[:, : b.shape[1]] @ b / a[:, None]
+        gains[1:] -= gains[0] * (da @ powers[:, 1 : len(self.a)].T / a)[:, :, None]
+        pulses = pulses.reshape(_DRAWS, len(further), len(self.orders.inputs))
+        gains[1:, :, self.orders.inputs] += powers[:, : len(further)] @ pulses
         return gains
 
 

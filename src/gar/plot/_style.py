@@ -47,3 +47,8 @@ def headline(figure: Figure, text: str, size: float) -> None:
 def shorten(text: str, length: int) -> str:
     text = " ".join(text.split())
     return text if len(text) <= length else "\N{HORIZONTAL ELLIPSIS}" + text[1 - length :]
+
+
+def literal(name: str) -> str:
+    """A user's name for a title, where dollar signs would start a formula."""
+    return shorten(name, 30).replace("$", r"\$")

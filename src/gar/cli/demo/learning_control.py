@@ -12,6 +12,7 @@ Q is a zero-phase low-pass filter. Starting from L r, and not r, cancels most of
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,13 +60,16 @@ def errors_by_trial(
     return errors
 
 
-def tune(plant: Plant, tasks: Tasks, tol: float, max_trials: int) -> tuple[Settings, int]:
+def tune(
+    plant: Plant, tasks: Tasks, tol: float, max_trials: int, grid: Sequence[Settings] = ()
+) -> tuple[Settings, int]:
     """The settings that do best on these very tasks, and the trials that it took to find them.
 
     The best come nearest to `tol`; of those that reach it, the best take the fewest trials.
     """
-    runs = [errors_by_trial(plant, tasks, settings, tol, max_trials) for settings in GRID]
+    grid = grid or GRID
+    runs = [errors_by_trial(plant, tasks, settings, tol, max_trials) for settings in grid]
     reached = [np.maximum(np.nanmin(errors, axis=1), tol).prod() for errors in runs]
     trials = [np.sum(~np.isnan(errors)) for errors in runs]
     worst = [np.nanmin(errors, axis=1).max() for errors in runs]
-    return GRID[np.lexsort((worst, trials, reached))[0]], int(sum(trials))
+    return grid[np.lexsort((worst, trials, reached))[0]], int(sum(trials))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gar
 from gar._extras import require
 from gar._files import PathLike, atomic_write
-from gar.experiments.papers.claims import VERDICTS
+from gar.experiments.papers.claims import UNDECIDED, VERDICTS
 from gar.experiments.papers.reproduction import Findings
 from gar.experiments.papers.seeds import summary
 from gar.experiments.papers.sources import NOTES, PAPERS, Paper
@@ -54,7 +54,18 @@ class Section(NamedTuple):
                         f"{self.group.capitalize()}, {whose} claims{scope}: {held} held, "
                         f"{failed} did not, {open_} undecided."
                     )
-        return lines
+        return lines + [note for found in self.findings if (note := too_few_seeds(found))]
+
+
+def too_few_seeds(found: Findings) -> str:
+    """A sentence, if claims were left undecided by fewer seeds than the experiment is meant for."""
+    experiment, open_ = found.experiment, sum(claim.verdict == UNDECIDED for claim in found.claims)
+    if not open_ or len(experiment.seeds) >= experiment.default_seeds:
+        return ""
+    return (
+        f"{experiment.name}: {len(experiment.seeds)} seeds are too few to decide {open_} of its "
+        f"{len(found.claims)} claims; it is meant for {experiment.default_seeds}."
+    )
 
 
 def sections(findings: Sequence[Findings]) -> list[Section]:
