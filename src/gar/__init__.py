@@ -10,6 +10,7 @@ from gar.library import Library
 from gar.limits import Limits
 from gar.paper.pca import pca_library
 from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, MuscleArm, Plant, Robot, TwoLinkArm
+from gar.plants.rigid.identification import identify
 from gar.prefilter import Prefilter
 from gar.sampling import centre_out_tasks, random_tasks
 from gar.solvers import Result, Search, Status, solve
@@ -43,6 +44,7 @@ __all__ = [
     "Trial",
     "TwoLinkArm",
     "centre_out_tasks",
+    "identify",
     "pca_library",
     "random_tasks",
     "read_tasks",
