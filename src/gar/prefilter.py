@@ -102,8 +102,8 @@ def design(
     _require_fit(model, error, tol)
     taps, preview = _inverse(model, dt)
     offset = model.holding() - taps.sum(axis=0) @ model.at
-    arrays = map(_checks.frozen, (model.at, error, error / model.spread))
-    return Prefilter(_checks.frozen(taps), preview, _checks.frozen(offset), dt, *arrays, plant)
+    taps, offset, at, error = map(_checks.frozen, (taps, offset, model.at, error))
+    return Prefilter(taps, preview, offset, dt, at, error, error / model.spread, plant)
 
 
 def _require_fit(model: Linearised, error: Array, tol: Any) -> None:
@@ -141,6 +141,11 @@ def _path_spectrum(model: Linearised, hertz: Array) -> Array:
     return 1 / np.hypot(hertz, 0.1 / model.duration) / (1 + (hertz / model.bandwidth) ** 2) ** 1.25
 
 
+def _triangle(rows: Array) -> Array:
+    """The fewest rows that pose the same least-squares problem."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def _inverse(model: Linearised, dt: float) -> tuple[Array, int]:
     """The (K, m, n) taps and the preview of the shortest filter that is about as good as any."""
     stride, most = max(1, round(model.step / dt)), _REACHES[-1]
@@ -162,7 +167,7 @@ def _inverse(model: Linearised, dt: float) -> tuple[Array, int]:
     rows *= weight / model.spread[:, None]
     rows[1:] /= np.sqrt(len(rows) - 1)
     price = _PRICE * np.sqrt(widths / widths.sum())[:, None, None] * np.eye(m, m + n)
-    rows = np.linalg.qr(np.concatenate([*rows, price], axis=1), mode="r")
+    rows = _triangle(np.concatenate([*rows, price], axis=1))
     # With too few commands most paths cannot be followed, which is no fault of the filter.
     unreachable = np.sum(np.abs(rows[:, m:, m:]) ** 2) * (m >= n)
 
@@ -171,7 +176,7 @@ def _inverse(model: Linearised, dt: float) -> tuple[Array, int]:
     shifts = shape[:, None] * np.exp(angles * stride * np.arange(most, -most - 1, -1))
     system = np.einsum("fij,fk->fikj", rows[:, :m, :m], shifts).reshape(len(hertz) * m, -1)
     system = np.hstack([system, rows[:, :m, m:].reshape(-1, n)])
-    triangle = np.linalg.qr(np.vstack([system.real, system.imag]), mode="r")
+    triangle = _triangle(np.vstack([system.real, system.imag]))
 
     @functools.cache
     def fitted(ahead: int, behind: int) -> tuple[float, Array]:

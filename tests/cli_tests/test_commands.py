@@ -266,7 +266,7 @@ def test_learning_is_saved_only_on_request(run):
     solve = f"{LETTERS} --centre home -l few.npz --method additive --tol 0.01"
     before = Path("few.npz").read_bytes()
     failed = run(f"{solve} -o best.csv", 1)
-    assert re.search("task 0, 1: .*\\(see --method, --learn\\)", failed["stderr"])
+    assert re.search("task 0, 1: .*\\(see --tol, --duration, --learn\\)", failed["stderr"])
     assert Path("best.csv").exists()
     assert run(f"{solve} --learn")["learned"]["admitted"] == 2
     assert Path("few.npz").read_bytes() == before

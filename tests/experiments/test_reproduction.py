@@ -83,6 +83,21 @@ def test_the_report_shows_a_failed_claim_and_keeps_text_as_text(tmp_path):
     assert_allclose(pd.read_csv(tmp_path / "numbers-summary.csv"), [[values.mean(), values.sem()]])
 
 
+def test_the_report_says_when_there_are_too_few_seeds_to_decide(tmp_path):
+    class Close(Numbers):
+        default_seeds = 3
+
+        def claims(self, tables):
+            return [bounded("Above 100", "value", tables["main"].value.to_numpy(), above=100)]
+
+    with ThreadPoolExecutor(2) as executor:
+        few, usual = reproduce([Close(2), Close(3)], executor)
+    assert few.claims[0].verdict == usual.claims[0].verdict == UNDECIDED
+    note = "2 seeds are too few to decide 1 of its 1 claims; it is meant for 3"
+    assert note in write_report([few], tmp_path).read_text("utf-8")
+    assert "too few" not in write_report([usual], tmp_path).read_text("utf-8")
+
+
 def test_every_motor_experiment_runs_and_refreshes_a_page(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(motor_studies, "TRAINING_TASKS", 150)
     monkeypatch.setattr(motor_studies, "TEST_TASKS", 8)

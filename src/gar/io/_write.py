@@ -150,7 +150,7 @@ def write_trial(
     if channels.joints != list(trial.joint_names) and {*channels.joints} == {*trial.joint_names}:
         raise InputError(
             name,
-            f"would swap joints: the trial has {trial.joint_names}, but the plant {channels.joints}",
+            f"would swap joints: the trial has {trial.joint_names}, the plant {channels.joints}",
             "give the plant to the search as kinematics=, or leave it out here",
         )
     if suffix != ".csv":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -81,7 +82,7 @@ class Linearised:
                 signals.rms(np.vstack([np.diff(x, k, axis=0) for x in quiet])) for k in (1, 2)
             )
             if noise * width**-2.5 < bend or 50 * width * self.dt > self.duration:
-                return float(max(bend / speed / (2 * np.pi * self.dt), 0.5 / self.duration))
+                return max(float(bend / speed) / (2 * np.pi * self.dt), 0.5 / self.duration)
             width *= 1.5
 
     def _prepared(self, record: Record) -> Series:
@@ -179,13 +180,20 @@ class Linearised:
         return self._error(self._refitted(self.trials, growth=_EXPLOSION), self.trials)
 
     def undisturbed_error(self) -> Array:
-        """With whatever all trials miss at one time taken out, if three movements tell that."""
-        rows = max(len(x[0]) for x in self._series.values())
-        whole = [x[-1] for x in self._movements if len(self._series[x[-1]][0]) == rows]
+        """Of a fit to the differences between movements, in which a disturbance cancels."""
+        steps = max(len(record.commands) for record in self.trials)
+        whole = [part[-1] for part in self._movements if len(part[-1].commands) == steps]
         if len(whole) < 3:
             return self.fit_error()
-        misses = np.array([self._misses(self._fits, record) for record in whole])
-        return signals.rms(misses.std(axis=0, ddof=1), 0)
+        errors = []
+        for i, model in enumerate(self._fits):
+            changes = [
+                b._replace(inputs=b.inputs - a.inputs, output=b.output - a.output)
+                for a, b in itertools.pairwise(self._of(whole, i))
+            ]
+            found = output_error.fit(changes, model.orders._replace(loaded=False))
+            errors.append(signals.rms(np.array([found.foreseen(x) for x in changes])))
+        return self.spread * errors
 
     def unaided_error(self) -> Array:
         """That which the logged feedforward removed. Without a controller, all of the movement."""

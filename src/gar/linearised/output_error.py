@@ -152,7 +152,7 @@ def select(trials: Sequence[Series], own: tuple[int, ...], first_lag: int) -> Tr
     sizes = [(poles, range(first_lag, poles + delay)) for poles in _POLES for delay in _DELAYS]
     found, before = best([found, *(Orders(*size, *found[2:]) for size in sizes)]), None
     while found != before:
-        before, (poles, lags, *kind) = found, found
+        before, (poles, lags, *_) = found, found
         shorter = lags[1:], lags[:-1], lags[3:], lags[:-3]
         simpler = [found._replace(lags=x) for x in shorter if x]
         simpler += [Orders(poles, lags, *kind) for kind in kinds]

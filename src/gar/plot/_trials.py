@@ -64,7 +64,7 @@ def plot_trials(
         lines = [
             ax.plot(times[: len(e)], e[:, j], **x)[0] for e, x in zip(errors, looks, strict=True)
         ]
-        bands = [
+        bands: list[Any] = [
             ax.axhspan(-size, size, color=colour, linewidth=0, zorder=0)
             for size, colour in ((tol, "#e3f2e6"), (floors[j], "#b5d9bf"))
         ]

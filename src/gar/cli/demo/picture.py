@@ -41,9 +41,9 @@ def draw_transmission(
 ) -> Figure:
     """`scenes` holds a task's number and one of its measured movements, under a title."""
     figure = Figure(figsize=(10, 6.4), dpi=120, layout="constrained")
-    top, bottom = figure.add_gridspec(2, 1)
+    grid = figure.add_gridspec(2, 1)
     times = tasks.dt * np.arange(tasks.targets.shape[1])
-    panels = top.subgridspec(1, len(scenes)).subplots(sharey=True)
+    panels = grid[0].subgridspec(1, len(scenes)).subplots(sharey=True)
     for ax, (title, (task, moved)) in zip(panels, scenes.items(), strict=True):
         wanted = tasks.targets[task]
         lines = ax.plot(times, wanted, **_style.WANTED) + ax.plot(times, moved, **_style.ACHIEVED)
@@ -51,7 +51,7 @@ def draw_transmission(
         unit = "angle (rad)" if ax is panels[0] else ""
         _style.dress(ax, f"{title}\nRMSE {rmse:.{0 if rmse > 10 else 2}f} mrad", "time (s)", unit)
     _style.legend(panels[1], lines, ["wanted", "measured"])
-    panels = bottom.subgridspec(1, len(tasks)).subplots(sharex=True, sharey=True)
+    panels = grid[1].subgridspec(1, len(tasks)).subplots(sharex=True, sharey=True)
     _draw_errors(figure, panels, curves, tol)
     _style.headline(
         figure, "A flexible transmission learns six movements in turn, from nothing", 12

@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     gar.plot.save_figure(arguments.plot, picture.draw_transmission(tasks, scenes, curves, tol))
     table = [(name, *trials[name], trials[name].sum(), solved[name]) for name in methods]
     lines = [
-        "Landau's flexible transmission rings at 2 and 5.3 Hz. gar has no model and no library.",
+        "Landau's flexible transmission rings at 1.9 and 5.3 Hz. gar has no model and no library.",
         f"Trials to an RMSE of {tol:g} rad:",
         aligned([("movement", *range(1, _MOVEMENTS + 1), "in all", "solved"), *table]),
         *(f"{name}: {told}" for name, (_, told) in methods.items()),
