@@ -85,6 +85,45 @@ def test_one_recording_that_begins_in_motion_serves_any_sample_time(logged, run)
     assert rigs.rmse(ringing(library.prefilter(run, at=0).apply(path), run), path) < 5e-4
 
 
+def reach(start, end):
+    s = np.clip(np.linspace(-0.2, 1.2, 121), 0, 1)[:, None]
+    return start + np.subtract(end, start) * s**3 * (10 - 15 * s + 6 * s**2)
+
+
+def test_it_finds_the_force_that_holds_coupled_springs():
+    plant, rng = gar.LinearPlant([1.0, 2.0], 4.0, [[100, -30], [-30, 80]]), np.random.default_rng(0)
+    starts = rng.uniform(-0.1, 0.1, (5, 2))
+    forces = (starts @ plant.stiffness)[:, None] + rng.normal(size=(5, 120, 2)).cumsum(axis=1)
+    library = gar.Library().add(forces, plant.rollout(starts, forces, 0.01), 0.01)
+    path = reach([0.3, -0.2], [0.1, 0.2])
+    commands = library.prefilter(0.01, at=path[0]).apply(path)
+    np.testing.assert_allclose(commands[0], plant.stiffness @ path[0], atol=0.02)
+    assert rigs.rmse(plant.rollout(path[0], commands, 0.01), path) < 5e-4
+
+
+def test_it_corrects_a_servo_that_sags():
+    def servo(q0, setpoints, dt):
+        return q0 + ringing(setpoints - q0 - 0.02, dt)
+
+    learner = gar.Learner(gar.FunctionPlant(servo, command="position"))
+    ends = np.random.default_rng(0).uniform(-1, 1, (5, 2, 1))
+    learner.solve(gar.Tasks([reach(*pair) for pair in ends], 0.01), tol=1e-3, max_trials=8)
+    path = reach([0.3], [-0.5])
+    commands = learner.library.prefilter(0.01, at=path[0]).apply(path)
+    assert rigs.rmse(servo(path[0], commands, 0.01), path) < 5e-4
+
+
+def test_small_movements_of_an_arm_under_its_own_controller_are_nearly_linear():
+    arm = gar.TwoLinkArm(feedback=(20, 2))
+    ends = arm.home + np.random.default_rng(0).uniform(-0.03, 0.03, (6, 2, 2))
+    *paths, path = (reach(*pair) for pair in ends)
+    learner = gar.Learner(arm)
+    learner.solve(gar.Tasks(paths, 0.01), tol=1e-5, max_trials=8)
+    commands = learner.library.prefilter(0.01, at=path[0]).apply(path)
+    without, filtered = arm.rollout(path[0], [0 * commands, commands], 0.01, reference=path)
+    assert rigs.rmse(filtered, path) < 0.1 * rigs.rmse(without, path)
+
+
 def unstable():
     plant, library, rng = (
         gar.LinearPlant([1.0], 1.0, -40.0),

@@ -32,10 +32,11 @@ _WORST_UNAIDED = 0.25  # and of the error that the feedforward is there to remov
 _WORST_INVERSE = 0.03  # of a path, by which the filter may miss it on a plant that fits the log
 _BETTER = 0.5  # the error of a richer model, over the linear one's, that names it as the cause
 _REACHES = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64  # taps to try on either side, in model steps
-_LONGER = 1.2  # a longer filter must divide the error by this
+_SHORTENING = 0.3  # the error that fewer taps may add, as a share of that which is there anyway
 _NEGLIGIBLE = 2e-5  # an error, as a share of the path, that needs no more taps
 _PRICE = 1e-6  # white noise on a path, as a share of it, that must not shake the commands
 _MOST_TAPS = 100_000
+_UNEXPLORED = "is too little data on how each command acts; learn movements in other directions"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -100,7 +101,7 @@ def design(
     dt, model = _checks.time_step(dt), linearise(log, plant, at)
     error = np.maximum(model.held_out_error(), model.fit_error())
     _require_fit(model, error, tol)
-    taps, preview = _inverse(model, dt)
+    taps, preview = _inverse(model, dt, float((error / model.spread).min()))
     offset = model.holding() - taps.sum(axis=0) @ model.at
     taps, offset, at, error = map(_checks.frozen, (taps, offset, model.at, error))
     return Prefilter(taps, preview, offset, dt, at, error, error / model.spread, plant)
@@ -146,8 +147,11 @@ def _triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
-def _inverse(model: Linearised, dt: float) -> tuple[Array, int]:
-    """The (K, m, n) taps and the preview of the shortest filter that is about as good as any."""
+def _inverse(model: Linearised, dt: float, accuracy: float) -> tuple[Array, int]:
+    """The (K, m, n) taps and the preview of the shortest filter that is about as good as any.
+
+    `accuracy` is the model's own error, as a share of the movement.
+    """
     stride, most = max(1, round(model.step / dt)), _REACHES[-1]
     if 2 * most * stride > _MOST_TAPS:
         raise ValueError(f"dt={dt:g} is far shorter than the log's step of {model.step:g} s")
@@ -186,15 +190,14 @@ def _inverse(model: Linearised, dt: float) -> tuple[Array, int]:
         return float(np.sqrt(missed / n)), found.reshape(-1, m, n)
 
     def enough(error: float, least: float) -> bool:
-        return error <= max(_LONGER * least, _NEGLIGIBLE)
+        return error <= np.hypot(least, max(_SHORTENING * min(least, accuracy), _NEGLIGIBLE))
 
     ahead = next(k for k in _REACHES if enough(fitted(k, most)[0], fitted(most, most)[0]))
     behind = next(k for k in _REACHES if enough(fitted(ahead, k)[0], fitted(ahead, most)[0]))
     if (share := fitted(ahead, behind)[0]) > _WORST_INVERSE:
         raise ValueError(
             f"a linear filter would mislead: it may miss a path by {100 * share:.2g}% of its size, "
-            "because there is too little data on how each command moves each output; learn more "
-            "movements, in other directions"
+            f"because there {'are too few commands' if m < n else _UNEXPLORED}"
         )
     coarse = fitted(ahead, behind)[1] * model.command_spread[:, None] / model.spread
     taps = np.zeros((stride * (len(coarse) - 1) + len(kernel), m, n))

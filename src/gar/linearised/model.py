@@ -23,8 +23,10 @@ _FEWEST_STEPS = 20  # of a trial that shows more than the plant's first reaction
 _LONG_RECORDING = 200  # steps, of which the last quarter can be held out
 _MOST_TRIALS, _MOST_PROBES = 12, 3
 _SLOWEST = 0.007  # cycles a sample; slower movements are decimated, to keep the poles apart
+_REBALANCINGS = 4
+_GROWING = 10.0  # the growth within a trial from which a mode counts as unstable
 _STILL = 0.01  # of its spread, that an output moves in two samples from rest
-_EXACT = 1e-3  # of it: an error that stated gains cannot be blamed for
+_EXACT = 5e-4  # of it: an error that needs no freer model
 _EXPLOSION = 1e8  # the growth within a trial up to which an unstable plant is recognised
 
 
@@ -33,9 +35,10 @@ class Linearised:
 
     Its inputs are the commands. Stated gains add their part to those, and a controller with unknown
     gains adds its reference as further inputs. Errors are (n,) RMSEs of whole simulated trials.
+    A `loaded` plant need not be in balance under the command that it rests at, as where it sags.
     """
 
-    def __init__(self, log: Sequence[Record], plant: Description, at: Any = None) -> None:
+    def __init__(self, log: Sequence[Record], plant: Description, at: Any, loaded: bool) -> None:
         usable = [record for record in log if len(record.commands) >= _FEWEST_STEPS]
         if not usable:
             raise ValueError(
@@ -55,17 +58,32 @@ class Linearised:
             raise ValueError(f"there is too little data: output {self.spread.argmin()} never moved")
         self.noise = np.median([signals.noise_level(x.movement[None])[0] for x in self.trials], 0)
         self.duration = self.dt * max(len(record.commands) for record in self.trials)
-        self._driven = {record: sampled(record, plant, self.dt) for record in self.trials}
+        self._driven = {record: _driven(record, plant) for record in self.trials}
         self._input_spread = _spread([driven.inputs for driven in self._driven.values()], 1.0)
         self.command_spread = _spread([Point.of(x).commands for x in self.trials], 1.0)
         self._stride = max(1, int(_SLOWEST / (self.bandwidth * self.dt)))
         self.step = self._stride * self.dt
         self._series = {record: self._prepared(record) for record in self.trials}
-        n, m, inputs = plant.n_joints, plant.n_commands, len(self._input_spread)
-        self._fits = [
-            output_error.select(
-                self._of(self.trials, i), tuple(range(i, inputs, n)) * (m == n), self._stride == 1
-            )
+        # A load acts through the commands. Its transient is left free at first, and then the
+        # commands at rest are corrected until they explain it.
+        unsure = [k for k, x in self._series.items() if x.still and (loaded or not x.balanced)]
+        self._series |= {k: self._series[k]._replace(still=False, balanced=False) for k in unsure}
+        self._fits = self._selected(loaded)
+        for _ in range(_REBALANCINGS * bool(unsure)):
+            for record in unsure:
+                rest = self._holding(self._fits, self._driven[record].start, [record])
+                self._driven[record] = self._driven[record]._replace(rest=rest)
+                self._series[record] = self._prepared(record)._replace(balanced=False)
+            self._fits = self._refitted(self.trials)
+        if unsure:
+            self._fits = self._selected(loaded)
+
+    def _selected(self, loaded: bool) -> list[Transfer]:
+        n, m, inputs = self.plant.n_joints, self.plant.n_commands, len(self._input_spread)
+        own = [tuple(range(i, inputs, n)) * (m == n) for i in range(n)]
+        first_lag = int(self._stride == 1)  # decimated, a command acts within its own step
+        return [
+            output_error.select(self._of(self.trials, i), own[i], first_lag, loaded)
             for i in range(n)
         ]
 
@@ -116,7 +134,11 @@ class Linearised:
             return _rest(sampled(there, self.plant, self.dt))
         starts, rests = zip(*((x.start, _rest(x)) for x in self._driven.values()), strict=True)
         apart = np.ptp(starts, axis=0) > 5 * self.noise
-        if not loads.any() and apart.all() and not np.ptp(rests, axis=0).any():
+        if (
+            not loads.any()
+            and (apart | (np.abs(at - driven.start) <= 5 * self.noise)).all()
+            and not np.ptp(rests, axis=0).any()
+        ):
             return rests[0]  # one command has held it everywhere
         # At rest A(1) y = B(1) u + load, and any reference among the inputs equals y.
         gains = np.array([x.numerators(x.b, len(self._input_spread)).sum(axis=0) for x in fits])
@@ -136,7 +158,7 @@ class Linearised:
     def _misses(self, fits: Sequence[Transfer], record: Record) -> Array:
         """A load is only what other movements foretell, since a filter can know no more."""
         trial, driven = self._series[record], self._driven[record]
-        if trial.still and (not trial.balanced or any(model.orders.loaded for model in fits)):
+        if trial.still and not trial.balanced:
             others = [x for part in self._movements if record not in part for x in part]
             shift = _rest(driven) - self._holding(fits, driven.start, others or [record])
             trial = trial._replace(inputs=trial.inputs + shift / self._input_spread)
@@ -176,14 +198,16 @@ class Linearised:
         return signals.rms(self._misses(fits, tested[0])[end:], 0)
 
     def unstable_error(self) -> Array:
-        """Of a model whose modes may grow."""
-        return self._error(self._refitted(self.trials, growth=_EXPLOSION), self.trials)
+        """Of a model whose modes may grow, or infinite for an output none of whose modes does."""
+        fits = self._refitted(self.trials, growth=_EXPLOSION)
+        grows = [model.growth(round(self.duration / self.step)) > _GROWING for model in fits]
+        return np.where(grows, self._error(fits, self.trials), np.inf)
 
     def undisturbed_error(self) -> Array:
-        """Of a fit to the differences between movements, in which a disturbance cancels."""
+        """Of a held-out difference between two movements, in which a disturbance cancels."""
         steps = max(len(record.commands) for record in self.trials)
         whole = [part[-1] for part in self._movements if len(part[-1].commands) == steps]
-        if len(whole) < 3:
+        if len(whole) < 4:
             return self.fit_error()
         errors = []
         for i, model in enumerate(self._fits):
@@ -191,8 +215,8 @@ class Linearised:
                 b._replace(inputs=b.inputs - a.inputs, output=b.output - a.output)
                 for a, b in itertools.pairwise(self._of(whole, i))
             ]
-            found = output_error.fit(changes, model.orders._replace(loaded=False))
-            errors.append(signals.rms(np.array([found.foreseen(x) for x in changes])))
+            found = output_error.fit(changes[:-1], model.orders._replace(loaded=False))
+            errors.append(signals.rms(found.foreseen(changes[-1])))
         return self.spread * errors
 
     def unaided_error(self) -> Array:
@@ -226,23 +250,47 @@ class Linearised:
         both *= np.expm1(-w * dt) / dt / (np.expm1(-w * self.dt) / self.dt)
         commanded, z = both[..., :m], np.exp(w * dt)
         if self.plant.feedback is not None:
-            kp, kd = self.plant.feedback
-            return commanded, commanded @ (kp * (z + 1) / 2 + kd * (z - 1) / dt)
+            return commanded, commanded @ _controller(self.plant, z.ravel(), dt)
         if self.plant.controlled:
             return commanded, both[..., m:] * z
         return commanded, np.zeros((*both.shape[:3], both.shape[2]), complex)
 
 
 def linearise(log: Sequence[Record], plant: Description, at: Any = None) -> Linearised:
-    """Stated gains are a hint, so a model that learns the controller may replace that with them."""
-    model = Linearised(log, plant, at)
-    if plant.feedback is None or any(record.reference is None for record in model.trials):
-        return model
-    error = model.fit_error()
-    if (error <= 2 * model.noise + _EXACT * model.spread).all():
-        return model
-    unhinted = Linearised(log, dataclasses.replace(plant, feedback=None), at)
-    return unhinted if (unhinted.fit_error() <= error).all() else model
+    """The first of ever freer models to predict the log to its noise, or else the best of them.
+
+    Stated gains are a hint, so the last learns the controller in their place.
+    """
+    kinds = [(plant, False), (plant, True)]
+    if plant.feedback is not None and all(record.reference is not None for record in log):
+        kinds.append((dataclasses.replace(plant, feedback=None), False))
+    tried = []
+    for described, loaded in kinds:
+        model = Linearised(log, described, at, loaded)
+        error = model.fit_error()
+        if (error <= 1.5 * model.noise + _EXACT * model.spread).all():
+            return model
+        tried.append((float(signals.rms(error / model.spread)), model))
+    return min(tried, key=lambda pair: pair[0])[1]
+
+
+def _driven(record: Record, plant: Description) -> Signals:
+    """A record's inputs, with the timing that a stated controller gives its reference."""
+    driven, (sent, outputs, path) = sampled(record, plant, record.dt), Point.of(record)
+    if plant.feedback is None:
+        return driven
+    lag = (outputs if path is None else path) - driven.start
+    pull = plant.feedback_effort(lag[None], record.dt)[0] + plant.feedback[0] @ driven.start
+    return driven._replace(inputs=sent + pull)
+
+
+def _controller(plant: Description, z: Array, dt: float) -> Array:
+    """The (F, n, n) response of a stated controller to its reference, from that to a pulse."""
+    reach, n = int(plant.feedback_delay / dt) + 4, plant.n_joints
+    pulses = np.zeros((n, 2 * reach + 1, n))
+    pulses[:, reach] = np.eye(n)
+    delays = z[:, None] ** (reach - np.arange(2 * reach))
+    return np.einsum("ft,jti->fij", delays, plant.feedback_effort(pulses, dt))
 
 
 def _rest(driven: Signals) -> Array:

@@ -67,6 +67,10 @@ class Transfer(NamedTuple):
         first = slice(max(len(left) // 4, 2 * start.shape[1]))
         return left - start @ _solve(start[first], left[first])
 
+    def growth(self, steps: int) -> float:
+        """By how much its least stable mode grows in these steps."""
+        return float(np.abs(np.roots(self.a)).max(initial=0) ** steps)
+
     def numerators(self, b: Array, count: int) -> Array:
         """(..., last lag + 1, count) coefficients, from (..., lags * inputs) that are not zero."""
         lags, inputs = self.orders.lags, self.orders.inputs
@@ -131,14 +135,16 @@ def fit(trials: Sequence[Series], orders: Orders, growth: float = _STABLE) -> Tr
     return best
 
 
-def select(trials: Sequence[Series], own: tuple[int, ...], first_lag: int) -> Transfer:
+def select(
+    trials: Sequence[Series], own: tuple[int, ...], first_lag: int, loaded: bool
+) -> Transfer:
     """The best of many orders. `own` are the inputs that may be the only ones to matter."""
 
     @functools.cache
     def scored(orders: Orders) -> tuple[float, Transfer]:
         model = fit(trials, orders)
         left = np.concatenate([model.miss(trial)[0] for trial in trials])
-        terms = orders.poles + len(model.b) + orders.loaded * len(trials)
+        terms = orders.poles + len(model.b)
         # An error that is smooth is the model's own, and its samples are not as many witnesses.
         price = np.log(len(left)) * min(_correlation_time(left), 5) / len(left)
         return float(np.log(np.mean(left**2) + _RESOLUTION**2) + price * terms), model
@@ -147,7 +153,7 @@ def select(trials: Sequence[Series], own: tuple[int, ...], first_lag: int) -> Tr
         return min(candidates, key=lambda orders: scored(orders)[0])
 
     every = tuple(range(trials[0].inputs.shape[1]))
-    kinds = [(inputs, loaded) for inputs in (own or every, every) for loaded in (False, True)]
+    kinds = [(inputs, loaded) for inputs in (own or every, every)]
     found = best([Orders(5, range(first_lag, 11), *kind) for kind in kinds])
     sizes = [(poles, range(first_lag, poles + delay)) for poles in _POLES for delay in _DELAYS]
     found, before = best([found, *(Orders(*size, *found[2:]) for size in sizes)]), None
