@@ -23,6 +23,7 @@ _FEWEST_STEPS = 20  # of a trial that shows more than the plant's first reaction
 _LONG_RECORDING = 200  # steps, of which the last quarter can be held out
 _MOST_TRIALS, _MOST_PROBES = 12, 3
 _SLOWEST = 0.007  # cycles a sample; slower movements are decimated, to keep the poles apart
+_FREER = 4.0  # a freer model can mimic part of a disturbance, so it must divide the error by this
 _REBALANCINGS = 4
 _GROWING = 10.0  # the growth within a trial from which a mode counts as unstable
 _STILL = 0.01  # of its spread, that an output moves in two samples from rest
@@ -270,7 +271,7 @@ def linearise(log: Sequence[Record], plant: Description, at: Any = None) -> Line
         error = model.fit_error()
         if (error <= 1.5 * model.noise + _EXACT * model.spread).all():
             return model
-        tried.append((float(signals.rms(error / model.spread)), model))
+        tried.append((float(signals.rms(error / model.spread)) * (_FREER if tried else 1), model))
     return min(tried, key=lambda pair: pair[0])[1]
 
 

@@ -43,7 +43,7 @@ def draw_transmission(
     figure = Figure(figsize=(10, 6.4), dpi=120, layout="constrained")
     grid = figure.add_gridspec(2, 1)
     times = tasks.dt * np.arange(tasks.targets.shape[1])
-    panels = grid[0].subgridspec(1, len(scenes)).subplots(sharey=True)
+    panels: Any = grid[0].subgridspec(1, len(scenes)).subplots(sharey=True)
     for ax, (title, (task, moved)) in zip(panels, scenes.items(), strict=True):
         wanted = tasks.targets[task]
         lines = ax.plot(times, wanted, **_style.WANTED) + ax.plot(times, moved, **_style.ACHIEVED)

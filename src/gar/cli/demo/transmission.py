@@ -1,7 +1,7 @@
 """The demo's machine: the flexible transmission of Landau et al. (1995, Eur. J. Control 1(2)).
 
 A motor turns the first of three pulleys, which two elastic belts join. The published model, with no
-load, runs from the motor's setpoint to the third pulley. It rings at 1.9 and 5.3 Hz, acts two samples
+load, runs from the motor's setpoint to the third pulley. It rings at 1.9 and 5.3 Hz, acts
 late, and has a zero outside the unit circle, so its plain inverse is unstable. The noise is ours.
 """
 
