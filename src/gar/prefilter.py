@@ -120,12 +120,11 @@ def _require_fit(model: Linearised, error: Array, tol: Any) -> None:
     if error[j] <= allowed[j]:
         return
     fitted = model.fit_error()[j]
-    explained = min(_BETTER * fitted, allowed[j])
     if fitted <= allowed[j]:
         cause = "there is too little data for it to carry over; learn more movements"
-    elif model.unstable_error()[j] < explained:
+    elif model.unstable_error()[j] < _BETTER * fitted:
         cause = "the plant is unstable, and feedforward alone cannot hold it; give it a controller"
-    elif model.undisturbed_error()[j] < explained:
+    elif model.undisturbed_error()[j] < min(_BETTER * fitted, allowed[j]):
         cause = "a disturbance repeats in every trial, which no filter of the path can undo"
     elif fitted < 2 * model.noise[j]:
         cause = "the sensor's noise is as large; raise tol"
