@@ -265,7 +265,7 @@ def linearise(log: Sequence[Record], plant: Description, at: Any = None) -> Line
     kinds = [(plant, False), (plant, True)]
     if plant.feedback is not None and all(record.reference is not None for record in log):
         kinds.append((dataclasses.replace(plant, feedback=None), False))
-    tried = []
+    tried: list[tuple[float, Linearised]] = []
     for described, loaded in kinds:
         model = Linearised(log, described, at, loaded)
         error = model.fit_error()
