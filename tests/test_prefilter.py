@@ -12,6 +12,7 @@ from scipy import signal
 pytest.importorskip("numba")
 
 from peers import outside_plants, rigs
+from peers.job_plants import CartPole
 from peers.random_plants import RandomPlant
 
 import gar
@@ -157,6 +158,14 @@ def test_its_error_owns_up_to_a_disturbance_that_is_too_small_to_refuse():
     np.testing.assert_allclose(made.error, np.sqrt(np.mean((moved - path) ** 2, axis=0)), rtol=0.5)
     with pytest.raises(ValueError, match="a disturbance repeats"):
         library.prefilter(rig.dt, tol=rig.tol)
+
+
+def test_one_force_for_a_cart_and_its_pole_is_refused():
+    job = CartPole()
+    learner = gar.Learner(job.plant())
+    learner.solve(job.tasks()[:5], tol=job.tol, max_trials=8)
+    with pytest.raises(ValueError, match="would mislead"):
+        learner.library.prefilter(job.dt, at=job.paths[5, 0])
 
 
 def test_a_tolerance_below_the_noise_is_refused():

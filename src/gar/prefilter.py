@@ -194,7 +194,9 @@ def _inverse(model: Linearised, dt: float, accuracy: float) -> tuple[Array, int]
 
     ahead = next(k for k in _REACHES if enough(fitted(k, most)[0], fitted(most, most)[0]))
     behind = next(k for k in _REACHES if enough(fitted(ahead, k)[0], fitted(ahead, most)[0]))
-    if (share := fitted(ahead, behind)[0]) > _WORST_INVERSE:
+    # Where outputs share a command, a filter's own error would hide behind a good model's.
+    worst = _WORST_INVERSE if m >= n else max(accuracy, 10 * _NEGLIGIBLE)
+    if (share := fitted(ahead, behind)[0]) > worst:
         raise ValueError(
             f"a linear filter would mislead: it may miss a path by {100 * share:.2g}% of its size, "
             f"because there {'are too few commands' if m < n else _UNEXPLORED}"
