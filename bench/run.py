@@ -12,6 +12,7 @@ NAMES = (
     "solving",
     "machines",
     "trials",
+    "jobs",
     "safety",
     "ablations",
     "scaling",

@@ -11,6 +11,7 @@ from gar.limits import Limits
 from gar.paper.pca import pca_library
 from gar.plants import FunctionPlant, LinearPlant, MujocoPlant, MuscleArm, Plant, Robot, TwoLinkArm
 from gar.plants.rigid.identification import identify
+from gar.prefilter import Prefilter
 from gar.sampling import centre_out_tasks, random_tasks
 from gar.solvers import Result, Search, Status, solve
 from gar.tasks import Tasks
@@ -33,6 +34,7 @@ __all__ = [
     "MuscleArm",
     "Plant",
     "PlantMismatchError",
+    "Prefilter",
     "Result",
     "Robot",
     "Search",
