@@ -9,13 +9,10 @@ class Settings:
 
     # Choosing among models
     loss_memory: float = 0.7  # the weight that earlier trials keep in a model's loss, at each new one
-    worst_loss: float = 2.5  # that one trial adds, so that a single wild miss is soon forgiven
     dormant_loss: float = 3.0  # behind the leader, at which a model sits trials out to save time
     negligible_miss: float = 0.3  # tolerances: predictions that are both this near are equally good
-    logged_misses: int = 32  # the newest trials that choice and trust look back on
-    first_doubts: tuple[float, ...] = (0.5, 1, 2, 3)  # the weight of each fit's error, until then
+    recent_trials: int = 32  # the newest trials that choice and trust look back on
     incumbency: float = 0.5  # taken off its loss, since it need not invert what it predicts
-    batch_lead: float = 1.5  # the loss by which another model must lead to take a batch from it
     founded_movements: int = 24  # after which the inverse model is refitted only between tasks
 
     # Forward models
@@ -37,18 +34,14 @@ class Settings:
     nodes: tuple[int, int] = (100, 256)  # the fewest and the most, unless the movement is quick
     nodes_per_radian: float = 4.0  # of the movement's mean frequency, if it is
     replans: int = 3  # linearisations of a nonlinear model
-    interior_steps: int = 30  # of the bounded solver, which usually needs ten
-    roughness_price: float = 1.0  # tolerances, that a command's change by its own size must buy
     distance_price: tuple[float, float] = (1e-3, 0.1)  # from rest, beside that; with spare commands
     bend_price: float = 300.0  # of its second difference, beside that
     lasting_price: float = 0.01  # of both, once a whole trial has run and its step pays them
-    step_price: float = 1.0  # of a step's size and roughness, for each squared tolerance last missed
-    # The weight of the model's uncertainty: in a first guess, after a short trial and a whole one.
-    caution: tuple[float, ...] = (0.01, 0.1, 1.0)
+    caution: tuple[float, float] = (0.01, 0.3)  # the least and most weight of its uncertainty
     free_weight: float = 1e-6  # of the mean weight, which keeps free samples near the path
     joint_trace: float = 0.02  # of the joints' error in a task of the tip, so that none drifts
     feedback_room: float = 0.03  # of a command limit, that is left for the plant's own controller
-    rejoining: float = 0.45  # the share of a trial in which a wrong start is brought back to the path
+    rejoining: float = 0.8  # tolerances, that returning to the path from a wrong start may cost
     target_smoothing: float = 0.3  # tolerances that a rough target may be smoothed by
     roughness: float = 0.5  # the power of its fourth differences over its second; white noise has 11.7
     target_leap: float = 8.0  # times its largest ordinary change of speed: no machine can follow that
@@ -61,7 +54,6 @@ class Settings:
     first_steps: int = 10  # too few for an arm to fall far; half as many where a fall is certain
     louder: tuple[float, ...] = (5.0, 30.0, 1000.0)  # growth: within limits, unheard, and heard
     probe_harmonics: float = 6.0  # beyond which a probe's waves fade
-    probe_of_effort: float = 1.0  # its size, over the RMS of what the plant's controller added
     probe_travel: float = 0.08  # of the room, that a probe aims to move each output
     clear_answer: float = 0.008  # of the wanted travel: less may not have left a dead zone
     clear_signal: float = 8.0  # deviations of the sensor's noise
@@ -78,16 +70,13 @@ class Settings:
     changed_load: float = 2.0  # the same, for a library that this plant has not yet borne out
     self_regulating: float = 1.8  # growth of the response to a steady push; an integrator has 2
     amplitude_growth: tuple[float, float] = (3.0, 16.0)  # of commands, after a poor and an exact forecast
-    unheld_growth: float = 4.0  # the most, where the command that holds the plant is not known
     broken_promise: float = 20.0  # tolerances: if a first plan expects more, others are tried
     longest_leap: float = 4.0  # of a trial's length, over the part that has kept near the path
     chain_misses: tuple[float, float] = (0.01, 0.3)  # of the room: a tiny miss and a large one
     chain_strides: tuple[float, float] = (0.05, 0.3)  # of the steps, after a large and a tiny one
     least_leap: float = 1.25  # the same, at least
-    nearly_all: float = 0.8  # of a movement's steps: stopping short of the rest would waste a trial
     overspeed: float = 1.5  # times a speed limit, that a trial may be in danger of reaching
-    after_worse: float = 0.6  # of a planned step, after a trial that was worse than the best
-    after_abort: float = 0.5  # of the aborted step or movement, that the next attempts
+    step_back: float = 0.5  # of a step that was worse, or of an aborted movement, that is tried next
     cautious_reach: float = 0.2  # of the movement, that a first combination of primitives attempts
 
     # Tolerances

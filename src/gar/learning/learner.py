@@ -17,6 +17,7 @@ from gar.plants.description import describe, is_built_in
 from gar.plants.protocol import Plant, Runner
 from gar.solvers.assembly import Assembly, keeping_trials
 from gar.solvers.options import DEFAULT_TRIALS, Options, check_options
+from gar.solvers.rehearsal import rehearse
 from gar.solvers.result import Result
 from gar.solvers.run import Run
 from gar.solvers.solve import (
@@ -66,7 +67,8 @@ class Learner:
         Tasks that `fit` takes together, all with the library as it stood before them. With 1,
         `history` is a true learning curve. By default blocks grow as the library settles.
     model : plant, optional
-        An approximation of the plant, on which `solve` first rehearses each task for free.
+        An approximation of the plant, such as `gar.identify` gives. `solve` rehearses each task on
+        it for free, and what that teaches competes with the learned models.
 
     Examples
     --------
@@ -168,7 +170,7 @@ class Learner:
                     run = Run(problem, self.library.copy(), options, given)
                     try:
                         if stand_in is not None:
-                            run.rehearse_on(stand_in, index, None)
+                            rehearse(run, stand_in, index)
                         run.finish_on(runner, index)
                     finally:
                         self._keep(run, options)
@@ -254,7 +256,9 @@ class Learner:
                 start, end = self._block_around(seen, teacher, options.plant.simulated)
                 if unchecked := self._unchecked(plant):
                     end, self._checked_until = seen + 1, seen + 1
-                start = max(start, min(self._checked_until, seen))  # a block must use what those taught
+                start = max(
+                    start, min(self._checked_until, seen)
+                )  # a block must use what those taught
                 options = dataclasses.replace(
                     options, cautious=unchecked and self.method == "newton"
                 )

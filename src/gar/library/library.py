@@ -164,7 +164,7 @@ class Library:
     @property
     def inverse_leads(self) -> bool:
         """Whether the inverse model has predicted well, or about as well as any other."""
-        return self.derived("leads", lambda: choice.serves(choice.INCUMBENT, self.lessons))
+        return self.derived("leads", lambda: choice.inverse_serves(self.lessons))
 
     @property
     def unaided_stray(self) -> Array | float:

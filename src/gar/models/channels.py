@@ -138,7 +138,9 @@ class Channels:
         self.families = np.hstack(families)
         # A product that has hardly varied must not be free to take any weight.
         orders = np.concatenate([np.arange(len(lags)).clip(0, 2) for _, _, lags, _ in rows])
-        self.least = (self.owners > self.step) * SETTINGS.unseen_size * SETTINGS.unseen_slope**orders
+        self.least = (
+            (self.owners > self.step) * SETTINGS.unseen_size * SETTINGS.unseen_slope**orders
+        )
 
     def _products(self, y: Array, v: Array, u: Array) -> dict[str, tuple[Array, tuple[int, ...]]]:
         """Static functions of (S, n) outputs, speeds and inputs, by kind, with their lags."""

@@ -127,7 +127,9 @@ class Forward:
             errors[:seen] = own
         for i in range(n):
             taps = np.atleast_1d(np.poly(poles[i]).real)
-            errors[:, :, i] = np.transpose([np.convolve(x, taps)[:nodes] for x in errors[:, :, i].T])
+            errors[:, :, i] = np.transpose(
+                [np.convolve(x, taps)[:nodes] for x in errors[:, :, i].T]
+            )
         return errors.swapaxes(0, 1)
 
     def _residuals(self, trial: Signals) -> Array:
@@ -144,15 +146,8 @@ class Forward:
 
     def start(self) -> Point:
         """The best trial so far, continued along the goal."""
-        known = self._known
-        commands, outputs, reference = Point.of(known.wanted)
-        if known.shares.any():
-            best = Point.of(known.trials[known.shares.argmax()])
-            steps, commands, outputs = len(best.commands), commands.copy(), outputs.copy()
-            commands[:steps], outputs[1 : steps + 1] = best.commands, best.outputs[1:]
-            if best.reference is not None and steps == len(commands):
-                reference = best.reference
-        return Point(commands, outputs, reference)
+        wanted, guide = Point.of(self._known.wanted), self._known.guide
+        return wanted if guide is None else wanted.beginning_with(guide)
 
     def linearise(self, point: Point) -> Linearisation:
         planned = dataclasses.replace(

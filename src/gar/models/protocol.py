@@ -29,6 +29,28 @@ class Point(NamedTuple):
         sent = record.commands if record.feedforward is None else record.feedforward
         return cls(sent, record.movement, record.reference)
 
+    def beginning_with(self, trial: Record) -> Point:
+        """This trajectory, from its own start, with a trial in place of as much as that ran."""
+        sent, moved, reference = Point.of(trial)
+        commands, outputs = self.commands.copy(), self.outputs.copy()
+        commands[: len(sent)], outputs[1 : len(moved)] = sent, moved[1:]
+        if trial.periodic:
+            outputs[0] = moved[0]
+        return Point(commands, outputs, reference if len(sent) == len(commands) else self.reference)
+
+    def toward(self, other: Point, share: float) -> Point:
+        if share == 1:
+            return other
+        pairs = zip(self, other, strict=True)
+        return Point(*(b if a is None or b is None else a + share * (b - a) for a, b in pairs))  # type: ignore[arg-type]
+
+
+class Prior(NamedTuple):
+    """Trials on the approximate plant that the user gave."""
+
+    log: Sequence[Record]
+    memo: Callable[[Hashable, Callable[[], Any]], Any]
+
 
 @dataclasses.dataclass(frozen=True)
 class Experience:
@@ -45,7 +67,18 @@ class Experience:
     trials: Sequence[Record]  # of this task
     shares: Array  # the weight of each of those, as a guide to the next
     stored: Callable[[], Any] | None  # the library's inverse model, where it needs no refit
+    prior: Prior | None
     memo: Callable[[Hashable, Callable[[], Any]], Any]  # keeps a fit to this log
+
+    @property
+    def guide(self) -> Record | None:
+        """The trial that the next is planned from."""
+        return self.trials[self.shares.argmax()] if self.trials else None
+
+    @functools.cached_property
+    def solved(self) -> int:
+        """Movements in the log that were made well."""
+        return sum(record.response is not None for record in self.log)
 
     @functools.cached_property
     def nodes(self) -> int:

@@ -14,7 +14,11 @@ from gar.solvers.result import Status
 
 
 def limit_passed(
-    options: Options, dt: float, precision: Array, proposal: Proposal, positions: Array,
+    options: Options,
+    dt: float,
+    precision: Array,
+    proposal: Proposal,
+    positions: Array,
     overspeed: float = 1 + SETTINGS.speed_slack,
 ) -> Array:
     """(A,): the code of the kind of limit that each trial passed, or zero.

@@ -9,6 +9,7 @@ import numpy as np
 from gar._checks import Array
 from gar.library import Library
 from gar.plants.protocol import blank_after
+from gar.settings import SETTINGS
 from gar.solvers.log import Proposal, Round
 from gar.solvers.options import Options
 from gar.solvers.problem import Problem
@@ -85,6 +86,17 @@ class Envelope:
         """The (2, A, n) bounds of setpoints that keep within this share of the room."""
         room = share * self.room[tasks]
         return self._problem.box[:, tasks] + [-room, room]
+
+    def plan_limits(self, task: int, step: float) -> Array:
+        """The (3, 2, m) bounds of commands `step` seconds apart, and of their two differences."""
+        bounds, sides = self._bounds, np.array([[-1], [1]])
+        level = bounds.command
+        if self._plant.command == "position":
+            level = self.setpoint_range(task).clip(*level)
+        elif self._plant.feedback is not None:
+            level = level - sides * SETTINGS.feedback_room * np.abs(np.nan_to_num(level))
+        changes = bounds.command_rate * step, bounds.command_acceleration * step**2
+        return np.array([level, *(sides * most for most in changes)])
 
     def enforce(self, tasks: Array, proposal: Proposal) -> None:
         """Bring the commands within every limit, in place."""

@@ -64,6 +64,17 @@ class Attempt(NamedTuple):
     def aborted(self) -> bool:
         return self.lasted < len(self.commands)
 
+    @property
+    def expectation(self) -> Array:
+        """Of the rows that were measured, but for the last: a short trial returns to rest there."""
+        assert self.expected is not None
+        return self.expected[: self.lasted]
+
+    @property
+    def miss(self) -> Array:
+        assert self.record is not None
+        return self.record.movement[:-1] - self.expectation
+
 
 def totals(plant: Description, proposal: Proposal, positions: Array, dt: float) -> Array:
     """A trial's commands, with whatever stated joint feedback added to them."""

@@ -15,6 +15,8 @@ from gar._checks import Array
 from gar.models.protocol import Linearisation, Model, Point
 from gar.settings import SETTINGS
 
+_INTERIOR_STEPS = 30  # at most; ten are usual
+
 
 class Aim(NamedTuple):
     """What a plan is for. Errors are in tolerances, and commands at a task's own steps."""
@@ -26,14 +28,13 @@ class Aim(NamedTuple):
     scale: Array  # (m,): the size of a command that matters
     limits: Array  # (3, 2, m): of the commands, and of their differences at the nodes
     before: Array  # (2, m): the commands before the first node, or NaN
-    caution: float  # the weight of the model's uncertainty
-    tried: int = 0  # the nodes that the plan starts from a real trial of,
-    miss: float = 0.0  # and by how much the model missed the last one
+    tried: int  # the nodes for which the plan starts from a real trial
+    miss: float  # by how much the model missed the task's last trial, if it has foreseen one
+    wariness: float  # 1, or more after trials that were worse than the best
 
 
 class Plan(NamedTuple):
     point: Point
-    linearisation: Linearisation | None = None
     bound: bool = False  # whether a limit shaped it
     error: float = 0.0  # in tolerances, that the model expects of it
 
@@ -41,14 +42,17 @@ class Plan(NamedTuple):
 def plan(model: Model, start: Point, aim: Aim) -> Plan:
     """Gauss-Newton steps, until the model agrees with its own linearisation."""
     steps, nodes = len(start.commands), len(aim.metric)
-    linear = model.linearise(start)
-    if aim.miss:  # a model that has just been nearly right is surer than its posterior says
-        sure = (SETTINGS.clear_error * aim.miss / (_size(aim, _gaps(start, aim, nodes)) + 1e-9)) ** 2
-        aim = aim._replace(caution=aim.caution * min(sure + SETTINGS.caution[0], 1))
-    best = Plan(start, linear, False, np.inf)
+    best, linear = Plan(start, False, np.inf), model.linearise(start)
+    # The posterior is far too wide where nothing was excited, so it counts only as far as the model
+    # has been seen to miss.
+    least, most = SETTINGS.caution
+    error = _size(aim, _gaps(start, aim, nodes))
+    caution = min(least + most * (SETTINGS.clear_error * aim.miss / (error + 1e-9)) ** 2, most)
+    if aim.tried and not aim.miss:
+        caution = most
     for _ in range(SETTINGS.replans):
         point = best.point
-        change, bound = _step(linear, point, start, aim)
+        change, bound = _step(linear, point, start, aim, caution * aim.wariness)
         for share in 1, 1 / 3:
             moved = linear.respond(share * change[:, :, None], forced=True)[0, :, :, 0]
             moved = np.vstack([moved[-1] * linear.periodic, moved]).clip(-1e12, 1e12)
@@ -62,7 +66,7 @@ def plan(model: Model, start: Point, aim: Aim) -> Plan:
                 break
         else:
             break
-        best, linear = Plan(tried, about, bound, promised + missed), about
+        best, linear = Plan(tried, bound, promised + missed), about
         if share == 1 and missed < SETTINGS.negligible_miss * max(1, 0.1 * promised):
             break
     return best
@@ -78,58 +82,50 @@ def _size(aim: Aim, errors: Array) -> float:
     return float(np.linalg.norm(aim.metric @ errors[:, :, None]))
 
 
-def _step(linear: Linearisation, point: Point, start: Point, aim: Aim) -> tuple[Array, bool]:
+def _step(
+    linear: Linearisation, point: Point, start: Point, aim: Aim, caution: float
+) -> tuple[Array, bool]:
     """The (S, m) change of the commands, and whether a limit binds it.
 
     A long movement is planned in overlapping windows, so the time grows as its length.
     """
-    nodes, m = len(aim.metric), len(aim.scale)
-    sent, idle, first = signals.resample_held(
-        np.array([point.commands, aim.idle, start.commands]), nodes
-    )
+    (nodes, _, n), m, scale = aim.metric.shape, len(aim.scale), aim.scale
+    commands = np.array([point.commands, aim.idle, start.commands])
+    sent, idle, first = signals.resample_held(commands, nodes) / scale
     gaps, change, bound = _gaps(point, aim, nodes), np.zeros((nodes, m)), False
     width = nodes if linear.periodic else max(2 * SETTINGS.plan_unknowns // m, SETTINGS.nodes[0])
-    price = SETTINGS.roughness_price**2 / nodes
-    for begin in range(0, max(nodes - width // 2, 1), width // 2):
+    damping = aim.wariness * aim.miss**2 / nodes
+    for begin in range(0, max(nodes - width // 2, 1) if width < nodes else 1, max(width // 2, 1)):
         part = slice(begin, min(begin + width, nodes))
-        count, metric = part.stop - begin, aim.metric[part]
-        errors = gaps + linear.respond(change[:, :, None], forced=True)[0, :, :, 0]
-        unit = (np.eye(count * m) * np.tile(aim.scale, count)).reshape(count, m, -1)
+        count, metric, now = part.stop - begin, aim.metric[part], sent + change
+        errors = gaps + linear.respond((change * scale)[:, :, None], forced=True)[0, :, :, 0]
+        unit = (np.eye(count * m) * np.tile(scale, count)).reshape(count, m, -1)
         gains = metric @ linear.part(part).respond(unit, draws=True)
         rows, doubts = gains[0].reshape(-1, count * m), gains[1:].reshape(-1, count * m)
         hessian, pull = rows.T @ rows, -rows.T @ (metric @ errors[part, :, None]).ravel()
-        doubt = doubts.T @ doubts * (aim.caution / SETTINGS.draws)
 
-        # Differences reach back to two commands before the window, which are fixed.
-        now = np.vstack([aim.before, sent + change])[begin : part.stop + 2] / aim.scale
-        eye = np.eye(count)
-        padded = np.vstack([eye[-2:] if linear.periodic else 0 * eye[[0, 0]], eye])
-        if linear.periodic:
-            now[:2] = now[-2:]
-        orders = [
-            (np.diff(padded, k, axis=0)[2 - k :], np.diff(now, k, axis=0)[2 - k :])
-            for k in range(3)
-        ]
-        slope, bend = (orders[k][0][k * (not linear.periodic) :] for k in (1, 2))
+        # Differences reach back to the two commands before the window, which are fixed.
+        eye, earlier = np.eye(count), now[-2:] if linear.periodic else aim.before / scale
+        moves = np.vstack([eye[-2:] if linear.periodic else np.zeros((2, count)), eye])
+        levels = np.vstack([earlier, now])[begin : part.stop + 2]
+        operators, values = ([np.diff(x, k, axis=0)[2 - k :] for k in range(3)] for x in (moves, levels))
+        slope, bend = (operators[k][k * (not linear.periodic) :] for k in (1, 2))
         rough = slope.T @ slope + SETTINGS.bend_price * bend.T @ bend
-        spare = SETTINGS.distance_price[int(m > gaps.shape[1])] * eye
-        tried = SETTINGS.step_price * aim.miss**2 / nodes * np.diag(np.arange(begin, part.stop) < aim.tried)
-        damping = SETTINGS.step_price * aim.miss**2 / nodes + price * (aim.tried < nodes)
+        lasting = SETTINGS.lasting_price * rough + SETTINGS.distance_price[int(m > n)] * eye
+        on_step = (damping + (aim.tried < nodes) / nodes) * rough
+        on_step += damping * np.diag(np.arange(begin, part.stop) < aim.tried)
         for weights, offsets in (
-            (np.kron(price * (SETTINGS.lasting_price * rough + spare), np.eye(m)), sent + change - idle),
-            (doubt + np.kron(damping * rough + tried, np.eye(m)), sent + change - first),
-            (np.diag(np.tile(aim.effort * aim.scale**2, count)), sent + change),
+            (np.kron(lasting / nodes, np.eye(m)), now - idle),
+            (np.kron(on_step, np.eye(m)) + doubts.T @ doubts * (caution / SETTINGS.draws), now - first),
+            (np.diag(np.tile(aim.effort * scale**2, count)), now),
         ):
             hessian += weights
-            pull -= weights @ (offsets[part] / aim.scale).ravel()
-        sides = [
-            (d, limits[:, None] / aim.scale - x)
-            for (d, x), limits in zip(orders, aim.limits, strict=True)
-        ]
-        step, binds = bounded_minimum(hessian, pull, sides)
-        change[part] += step.reshape(count, m) * aim.scale
+            pull -= weights @ offsets[part].ravel()
+        rooms = (limits[:, None] / scale - x for limits, x in zip(aim.limits, values, strict=True))
+        step, binds = bounded_minimum(hessian, pull, list(zip(operators, rooms, strict=True)))
+        change[part] += step.reshape(count, m)
         bound |= binds
-    return change, bound
+    return change * scale, bound
 
 
 def bounded_minimum(
@@ -158,7 +154,7 @@ def bounded_minimum(
     room, x = room[np.isfinite(room)], 0 * x
     slack = np.maximum(room, 0.1 * np.minimum(np.abs(room).mean(), 1))
     force = (np.abs(pull).mean() + 1e-9) * slack.min() / slack
-    for _ in range(SETTINGS.interior_steps):
+    for _ in range(_INTERIOR_STEPS):
         gap, outside = slack @ force, rows @ x + slack - room
         if gap < 1e-3 and np.abs(outside).max() < 1e-6:
             break

@@ -40,7 +40,7 @@ def _answer(log: Sequence[Record], k: int, plant: Description) -> Array:
 
 def unheard(known: Experience) -> Array:
     """(n,): the outputs that must move, and have not yet clearly answered a command."""
-    log, travels = known.log[-SETTINGS.logged_misses :], np.ptp(known.wanted.movement, axis=0)
+    log, travels = known.log[-SETTINGS.recent_trials :], np.ptp(known.wanted.movement, axis=0)
     needed = travels > 3 * known.tolerances
     heard, rows = np.zeros(len(travels), bool), 0
     for k in reversed(range(len(log))):
@@ -98,7 +98,7 @@ def probe(
         last = known.trials[-1]
         effort = last.commands - plant.setpoints(last.movement[None], last.dt)
         effort = np.reshape(effort, last.commands.shape)
-        amplitude = signals.rms(effort, 0) * SETTINGS.probe_of_effort
+        amplitude = signals.rms(effort, 0)
         centre = centre.copy()
         centre[: len(effort)] += (
             effort * unheard(known) * (np.ptp(goal, axis=0) > 0) * (not last.periodic)
@@ -161,7 +161,9 @@ def _next_size(
     overall = (SETTINGS.drift_allowed * room / (answer * stretch + 1e-300)).min()
     speeds = np.abs(np.diff(last.record.movement, axis=0)).max(axis=0) / last.record.dt + 1e-300
     if len(log) > 1 or steps > last.lasted:
-        overall = min(overall, (SETTINGS.risk_allowed * known.bounds.velocity / speeds).min() / stretch**0.5)
+        overall = min(
+            overall, (SETTINGS.risk_allowed * known.bounds.velocity / speeds).min() / stretch**0.5
+        )
     louder = np.minimum(louder, max(overall, 1 / bounded))
     return amplitude * np.where(np.isfinite(high - low), np.minimum(louder, bounded), louder), steps
 
@@ -175,5 +177,7 @@ def _next_steps(known: Experience, last: Record, drift: Array, room: Array, step
     speed = np.abs(np.diff(last.movement, axis=0)).max(axis=0) / last.dt + 1e-300
     slow = (0.5 * known.bounds.velocity / speed).min() * len(last.commands)
     most = len(known.wanted.commands) // (2 if len(room) < SETTINGS.coupled_joints else 4)
-    wanted = min(max(calm, min(falling, SETTINGS.first_steps)), slow, (SETTINGS.longest_leap - 1) * steps)
+    wanted = min(
+        max(calm, min(falling, SETTINGS.first_steps)), slow, (SETTINGS.longest_leap - 1) * steps
+    )
     return int(np.clip(wanted, min(steps, 4), max(most, steps)))

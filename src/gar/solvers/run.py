@@ -184,27 +184,6 @@ class Run:
             self.enter(self.assess(tasks, proposal, positions))
         return self
 
-    def rehearse_on(self, model: Runner, indices: Array, stop: threading.Event | None) -> Round:
-        """Solve the tasks on a model, where rollouts are free, and start from what that finds."""
-        if self.options.method != "newton":
-            raise ValueError("model= works only with the newton method")
-        options = dataclasses.replace(
-            self.options,
-            plant=dataclasses.replace(self.options.plant, simulated=True, repeatable=True),
-            max_trials=SETTINGS.rehearsal_trials,
-            cautious=False,
-            learning=not self.library.founded and self.options.learning,
-        )
-        tol = SETTINGS.teaching_aim * self.objective.tol
-        best = (
-            Run(self.problem, self.library, options, tol=tol).finish_on(model, indices, stop).best
-        )
-        rehearsal = Round(
-            self.active, Proposal(best.commands, None, best.reference), best.trajectories
-        )
-        self.method.prime(rehearsal)
-        return rehearsal
-
     def best_totals(self, rows: slice = slice(None)) -> Array:
         """These tasks' best commands, with whatever joint feedback added to them."""
         best = self.best

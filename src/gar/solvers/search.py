@@ -23,6 +23,7 @@ from gar.plants.protocol import Plant, blank_after, movements
 from gar.solvers import migrations, search_file
 from gar.solvers.options import check_options
 from gar.solvers.problem import Problem
+from gar.solvers.rehearsal import rehearse
 from gar.solvers.result import Result
 from gar.solvers.search_file import Saved
 from gar.solvers.solve import checked_commands, model_runner
@@ -160,7 +161,7 @@ class Search:
         self._run = self._saved.resume()
         if (runner := model_runner(model, tasks, options)) is not None:
             with single_threaded_blas():
-                self._saved.rehearsal = self._run.rehearse_on(runner, indices, None)
+                self._saved.rehearsal = rehearse(self._run, runner, indices)
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

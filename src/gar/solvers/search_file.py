@@ -167,7 +167,7 @@ class Saved:
 
         def trial(label: str) -> Any:
             parts = section(arrays, f"{label}.")
-            return _checked_round(parts, saved) if parts else None
+            return _checked_round(parts, saved, label == "rehearsal") if parts else None
 
         saved.rehearsal = trial("rehearsal")
         while found := trial(f"round{len(saved.rounds)}"):
@@ -185,11 +185,12 @@ def _fields(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
-def _checked_round(parts: dict[str, Array], saved: Saved) -> Round:
+def _checked_round(parts: dict[str, Array], saved: Saved, rehearsed: bool) -> Round:
     """The kernels take shapes and indices on trust."""
     tasks = np.arange(len(saved.problem))[parts.pop("tasks")]
     plant, steps = saved.options.plant, parts["commands"].shape[1]
-    if not (len(tasks) and (np.diff(tasks) > 0).all() and 0 < steps <= saved.problem.steps):
+    ordered = (np.diff(tasks) > 0).all() or (rehearsed and not saved.options.combines_primitives)
+    if not (len(tasks) and ordered and 0 < steps <= saved.problem.steps):
         raise ValueError("a trial does not fit the search")
     misses = tuple(json.loads(str(parts.pop("misses", "[]"))))
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys(
@@ -200,6 +201,8 @@ def _checked_round(parts: dict[str, Array], saved: Saved) -> Round:
     for name, values in parts.items():
         if values.shape != (len(tasks), *shapes.get(name, (steps + 1, plant.n_joints))):
             raise ValueError(f"the {name} of a trial do not fit the search")
-        parts[name] = np.ascontiguousarray(values, {"roles": str, "models": str, "doubted": bool}.get(name, float))
+        parts[name] = np.ascontiguousarray(
+            values, {"roles": str, "models": str, "doubted": bool}.get(name, float)
+        )
     positions, doubted = parts.pop("positions", np.empty(0)), parts.pop("doubted", None)
     return Round(tasks, Proposal(**parts), positions, doubted, misses)

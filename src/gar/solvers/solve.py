@@ -19,6 +19,7 @@ from gar.plants.protocol import Plant, Runner
 from gar.solvers.assembly import Assembly, as_slice, keeping_trials
 from gar.solvers.options import Options, check_options
 from gar.solvers.problem import Problem
+from gar.solvers.rehearsal import rehearse
 from gar.solvers.result import Result
 from gar.solvers.run import Run
 from gar.tasks import Tasks
@@ -130,7 +131,7 @@ def solve(
         run = Run(problem, library, options, given)
         try:
             if stand_in is not None:
-                run.rehearse_on(stand_in, indices, stop)
+                rehearse(run, stand_in, indices, stop)
             run.finish_on(runner, indices, stop)
         finally:
             whole.fill(indices, run.result())

@@ -39,6 +39,22 @@ def leaps(paths: Array, tol: Array) -> Array:
     )
 
 
+def shrunk(path: Array, share: float, speed: Array) -> Array:
+    """Toward the nearest thing to holding still: the (n,) first step's `speed` dies away."""
+    phase = np.linspace(0, 1, len(path))[:, None]
+    still = path[0] - 0.2 * (len(path) - 1) * np.expm1(-5 * phase) * speed
+    return still + share * (path - still)
+
+
+def rejoined(path: Array, start: Array, tolerances: Array) -> Array:
+    """From another start, back onto the path as gently as most of the tolerance allows."""
+    offset = np.abs((start - path[0]) / tolerances).max() + 1e-9
+    # The mean square of a minimum-jerk return is 0.39 of its first.
+    steps = np.clip((SETTINGS.rejoining / offset) ** 2 / 0.39, 0, 0.5) * (len(path) - 1)
+    left = np.clip(1 - np.arange(len(path)) / max(steps, 4), 0, 1)[:, None]
+    return path + (start - path[0]) * left**3 * (10 - 15 * left + 6 * left**2)
+
+
 def as_smooth_as(commands: Array, known: Experience) -> Array:
     """(T, m) commands without what is too quick for the goal to need: that is amplified noise.
 

@@ -1,185 +1,224 @@
 """How much of a planned trial may be run.
 
-What the model expects, widened by its uncertainty and by how far it has lately been wrong, must stay
-within the limits. A trial that would not is scaled back toward the best one so far, or cut short.
+What the model expects, widened by its uncertainty and by how far it has lately been wrong, must
+stay within the limits. A trial that would not is scaled back toward the best so far, or cut short.
 """
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from gar import signals
 from gar._checks import Array
-from gar.models.protocol import Experience, Linearisation, Point
+from gar.models.protocol import Experience, Linearisation, Model, Point
 from gar.settings import SETTINGS
 from gar.solvers.log import Attempt
 from gar.trials import Role
 
-
 _FEWEST_STEPS = 4
 
 
-class Allowance(NamedTuple):
-    share: float  # of the change from the anchor
-    steps: int
-    growth: float  # of the response to a steady push, from the middle to the end
+def attempted_share(attempts: Sequence[Attempt]) -> float:
+    """Of the movement. An abort that came no later than before halves it."""
+    share, furthest = 1.0, 0
+    for attempt in attempts:
+        if attempt.cost < np.inf and attempt.role in (Role.STEP, Role.PLAIN, Role.GIVEN):
+            return 1.0
+        if attempt.role == Role.PROBE:
+            continue
+        if not attempt.aborted:
+            share = min(SETTINGS.longest_leap * share, 1)
+        elif attempt.lasted <= furthest:
+            share *= SETTINGS.step_back
+        furthest = max(furthest, attempt.lasted * attempt.aborted)
+    return share
 
 
-def efforts_seen(known: Experience, idle: Array) -> Array:
-    """(m,): the furthest that each command has been from doing nothing extra."""
-    plant, seen = known.plant, np.zeros(known.plant.n_commands)
-    for record in known.log[-SETTINGS.logged_misses :]:
-        if plant.closed_loop:
-            base = plant.setpoints(record.movement[None], record.dt)
-        else:
-            base = idle if record.rest is None else record.rest
-        seen = np.maximum(seen, np.abs(record.commands - base).reshape(-1, len(seen)).max(axis=0))
-    if (
-        plant.closed_loop and plant.invertible
-    ):  # a joint that has kept still is much like the others
-        gains = np.ones(len(seen)) if plant.feedback is None else np.abs(np.diag(plant.feedback[0]))
-        units = gains * known.tolerances + 1e-300
-        seen = np.maximum(seen, units * (seen / units).max() * (gains > 0).all())
-    return seen
+@dataclasses.dataclass(frozen=True)
+class Trust:
+    known: Experience
+    attempts: Sequence[Attempt]
+    room: Array  # (n,): how far a trial may leave the box around its path
+    unchecked: bool  # whether the library may be of another load
 
+    @functools.cached_property
+    def seen(self) -> Array:
+        """(m,): the furthest that each command has been from doing nothing extra."""
+        known, plant = self.known, self.known.plant
+        seen = np.zeros(plant.n_commands)
+        for record in known.log[-SETTINGS.recent_trials :]:
+            base = known.wanted.commands[0] if record.rest is None else record.rest
+            if plant.closed_loop:
+                base = np.asarray(plant.setpoints(record.movement[None], record.dt))
+            efforts = np.abs(record.commands - base).reshape(-1, len(seen))
+            seen = np.maximum(seen, efforts.max(axis=0))
+        if plant.closed_loop and plant.invertible:  # a joint that kept still is like the others
+            gains = 1.0 if plant.feedback is None else np.abs(np.diag(plant.feedback[0]))
+            units = gains * known.tolerances + 1e-300
+            seen = np.maximum(seen, units * (seen / units).max() * np.all(gains))
+        return seen
 
-def _tested(attempts: Sequence[Attempt]) -> list[int]:
-    """The trials that had something expected of them, and were measured."""
-    roles = Role.STEP, Role.PARTIAL
-    return [
-        k for k, x in enumerate(attempts) if x.record and x.role in roles and x.expected is not None
-    ]
+    @functools.cached_property
+    def _tested(self) -> list[Attempt]:
+        """The trials that had something expected of them, and were measured."""
+        planned = (x for x in self.attempts if x.role in (Role.STEP, Role.PARTIAL))
+        return [x for x in planned if x.record and x.expected is not None]
 
+    @functools.cached_property
+    def _anchor(self) -> Point:
+        """The trial that guides the next, continued by doing nothing extra."""
+        known, base = self.known, Point.of(self.known.wanted)
+        if not known.plant.closed_loop:
+            base = base._replace(outputs=np.tile(base.outputs[0], (len(base.outputs), 1)))
+        guide = known.guide
+        if guide is None or (guide.role == Role.PROBE and known.wanted.rest is not None):
+            return base
+        return base.beginning_with(guide)
 
-def miss(attempt: Attempt) -> Array:
-    """Of what was expected, but for the last step: a short trial returns to rest in that."""
-    assert attempt.record is not None and attempt.expected is not None
-    return attempt.record.movement[:-1] - attempt.expected[: attempt.lasted]
+    def trial(self, model: Model, planned: Point, whole: bool) -> tuple[Point, bool, float]:
+        """The trial to run, whether it is all of the plan, and how the model amplifies a push.
 
+        It is `whole` if it need not be cut short: a controller holds it, or it cannot break.
+        """
+        share = min(self._amplitude_share(planned, model.error), self._back_off(model, planned))
+        steps, growth = len(planned.commands), 0.0
+        if not whole:
+            scaled = self._anchor.toward(planned, share)
+            risk, growth = self._risk(scaled, model.linearise(scaled))
+            if self.attempts and self.attempts[-1].lasted == steps and self._has_run_whole:
+                share *= min(SETTINGS.risk_allowed / (risk.max() + 1e-300), 1)
+            else:
+                steps = self._horizon(scaled, risk)
+        commands, outputs, reference = self._anchor.toward(planned, share)
+        return Point(commands[:steps], outputs[: steps + 1], reference), share == 1, growth
 
-def amplitude_share(
-    known: Experience,
-    attempts: Sequence[Attempt],
-    anchor: Point,
-    planned: Point,
-    error: float,
-    seen: Array,
-) -> float:
-    """Commands may outgrow all that were tried by as much as the last prediction was exact."""
-    for k in _tested(attempts)[-1:]:
-        expected = attempts[k].expected[: attempts[k].lasted + 1]  # type: ignore[index]
-        travel = signals.rms((expected - expected[0]) / known.tolerances) + 1
-        error = signals.rms(miss(attempts[k]) / known.tolerances) / travel
-    least, most = SETTINGS.amplitude_growth
-    if not (known.plant.closed_loop or known.plant.unloaded or known.wanted.rest is not None):
-        most = SETTINGS.unheld_growth
-    allowed = np.clip(1 / (error + 1e-9), least, most) * np.where(seen, seen, np.inf)
-    change, base = planned.commands - anchor.commands, Point.of(known.wanted).commands
-    spare = np.maximum(allowed - np.sign(change) * (anchor.commands - base), 0)
-    return float(min((spare / (np.abs(change) + 1e-300)).min(), 1))
+    @property
+    def _has_run_whole(self) -> bool:
+        return any(x.cost < np.inf and x.role != Role.PROBE for x in self.attempts)
 
+    def _amplitude_share(self, planned: Point, error: float) -> float:
+        """Commands may outgrow all that were tried by as much as the last prediction was exact."""
+        known, plant, anchor = self.known, self.known.plant, self._anchor
+        if known.stored is not None and not known.trials:
+            return 1.0
+        for last in self._tested[-1:]:
+            travel = signals.rms((last.expectation - last.expectation[0]) / known.tolerances)
+            error = signals.rms(last.miss / known.tolerances) / (travel + 1)
+        least, most = SETTINGS.amplitude_growth
+        if not (plant.closed_loop or plant.unloaded or known.wanted.rest is not None):
+            most = SETTINGS.longest_leap  # much of what was seen only held the plant
+        allowed = np.clip(1 / (error + 1e-9), least, most) * np.where(self.seen, self.seen, np.inf)
+        change = planned.commands - anchor.commands
+        spare = allowed - np.sign(change) * (anchor.commands - known.wanted.commands)
+        return float(min((spare.clip(0) / (np.abs(change) + 1e-300)).min(), 1))
 
-def allowance(
-    known: Experience,
-    attempts: Sequence[Attempt],
-    anchor: Point,
-    planned: Point,
-    linear: Linearisation,
-    room: Array,
-    unchecked: bool,
-) -> Allowance:
-    """For a plant with no controller, on which an error may go on growing."""
-    goal, idle = known.wanted.movement, known.wanted.commands
-    steps, nodes, m = len(idle), known.nodes, idle.shape[1]
-    margins = np.abs(known.bounds.position - [goal.min(axis=0), goal.max(axis=0)]).min(axis=0)
-    room = np.minimum(room, margins / SETTINGS.risk_allowed + SETTINGS.idle_share * room)
-    tested, changes = _tested(attempts), [planned.commands - anchor.commands]
-    for k in tested[-1:]:
-        earlier = [x for x in attempts[:k] if x.record and x.role != Role.PROBE]
-        change = attempts[k].commands - idle[: len(attempts[k].commands)]
-        if earlier:
-            rows = min(earlier[-1].lasted, len(change))
-            change[:rows] = attempts[k].commands[:rows] - earlier[-1].commands[:rows]
-        changes.append(np.pad(change, ((0, steps - len(change)), (0, 0))))
-    # What a model gets wrong is taken to act as a push that is a share of the new commands' size.
-    sizes = signals.resample_held(np.maximum.accumulate(np.abs(changes), axis=1), nodes)
-    pushes = np.concatenate(
-        [*(x[:, None] * np.eye(m) for x in sizes), np.ones((nodes, 1, 1)) * np.diag(sizes[0, -1])],
-        axis=2,
-    )
-    moved = linear.respond(pushes)[0].reshape(nodes, len(room), -1, m)
-    reach = np.maximum.accumulate(np.linalg.norm(moved, axis=3) / room[:, None], axis=0) + 1e-100
-    growth = float(reach[-1, :, -1].max() / (reach[nodes // 2, :, -1].max() + 1e-300))
-    solved = any(record.response is not None for record in known.log)
-    surprise = SETTINGS.first_surprise * (not solved)
-    if unchecked:
-        loaded = known.plant.command == "torque" or growth > SETTINGS.self_regulating
-        surprise = SETTINGS.changed_load * loaded
-    for last in (attempts[k] for k in tested[-1:]):
-        pushed = reach[min(int(last.lasted / known.stride), nodes - 1), :, 1].max()
-        missed = (np.abs(miss(last)) / room).max()
-        prior = SETTINGS.telling_push
-        surprise = (missed + prior * (surprise or SETTINGS.first_surprise)) / (pushed + prior)
-    risk = surprise * reach[:, :, 0]
-    if not tested:  # then the model's own uncertainty is all that is known of its error
-        doubts = linear.respond(np.zeros((nodes, m, 1)), forced=True, draws=True)[1:, :, :, 0]
-        doubt = SETTINGS.deviations * signals.rms(doubts, 0) / room if len(doubts) else 0.0
+    def _back_off(self, model: Model, planned: Point) -> float:
+        """After a worse trial a step is shorter. After an abort it is shorter than that one."""
+        if not self._has_run_whole:
+            return 1.0
+        last, anchor = self.attempts[-1], self._anchor.commands
+        if last.aborted:
+            rows = slice(len(last.commands))
+            before, now = (signals.rms(x[rows] - anchor[rows]) for x in (last.commands, planned[0]))
+            return float(SETTINGS.step_back * before / (now + 1e-300))
+        worse = last.role == Role.STEP and last.cost > min(x.cost for x in self.attempts)
+        return SETTINGS.step_back if worse and not model.closed_form else 1.0
+
+    @functools.cached_property
+    def _clearance(self) -> Array:
+        """(n,): the room, or less where the path runs near a limit."""
+        goal = self.known.wanted.movement
+        margins = np.abs(self.known.bounds.position - [goal.min(axis=0), goal.max(axis=0)])
+        near = margins.min(axis=0) / SETTINGS.risk_allowed + SETTINGS.idle_share * self.room
+        return np.minimum(self.room, near)
+
+    def _outside(self, outputs: Array) -> Array:
+        goal = self.known.wanted.movement
+        return np.abs(outputs - outputs.clip(goal.min(axis=0), goal.max(axis=0))) / self._clearance
+
+    def _risk(self, planned: Point, linear: Linearisation) -> tuple[Array, float]:
+        """The (S, n) shares of the clearance that the plan may miss by, and the model's growth.
+
+        A model's error is taken to act as a push, which is some share of the new commands' size.
+        The last trial shows that share, and until there is one it is assumed.
+        """
+        known, idle, clearance = self.known, self.known.wanted.commands, self._clearance
+        nodes, m = known.nodes, idle.shape[1]
+        changes = [planned.commands - self._anchor.commands, np.zeros(idle.shape)]
+        for last in self._tested[-1:]:
+            before = idle.copy()
+            for earlier in self._tested[-2:-1]:
+                before[: earlier.lasted] = earlier.commands[: earlier.lasted]
+            changes[1][: len(last.commands)] = last.commands - before[: len(last.commands)]
+        new, old = signals.resample_held(np.maximum.accumulate(np.abs(changes), axis=1), nodes)
+        pushes = [x[:, None] * np.eye(m) for x in (new, old, 0 * new + new[-1])]
+        moved = linear.respond(np.concatenate(pushes, axis=2))[0].reshape(nodes, -1, 3, m)
+        reaches = np.maximum.accumulate(np.linalg.norm(moved, axis=3), axis=0) + 1e-100
+        reach, last_reach, steady = np.moveaxis(reaches, 2, 0) / clearance
+        growth = float(steady[-1].max() / steady[nodes // 2].max())
+
+        share = SETTINGS.first_surprise * (not known.solved)
+        if self.unchecked:
+            loaded = known.plant.command == "torque" or growth > SETTINGS.self_regulating
+            share = SETTINGS.changed_load * loaded
+        for last in self._tested[-1:]:
+            pushed = last_reach[min(int(last.lasted / known.stride), nodes - 1)].max()
+            prior = SETTINGS.telling_push * (share or SETTINGS.first_surprise)
+            share = ((np.abs(last.miss) / clearance).max() + prior) / (
+                pushed + SETTINGS.telling_push
+            )
+            return share * reach, growth
+        draws = linear.respond(np.zeros((nodes, m, 1)), forced=True, draws=True)[1:, :, :, 0]
+        doubt = SETTINGS.deviations * signals.rms(draws, 0) / clearance
         if growth < SETTINGS.falling_growth:  # it cannot be further off than its commands push it
-            doubt = np.minimum(doubt, SETTINGS.first_surprise / 2 * reach[:, :, 0])
-        risk = np.maximum(risk, doubt)
+            doubt = np.minimum(doubt, SETTINGS.first_surprise / 2 * reach)
+        return np.maximum(share * reach, doubt), growth
 
-    low, high = goal.min(axis=0), goal.max(axis=0)
+    def _horizon(self, planned: Point, risk: Array) -> int:
+        """The steps for which a plant with no controller can be trusted to keep near its path."""
+        known, steps = self.known, len(planned.commands)
+        fastest = SETTINGS.overspeed * known.bounds.velocity * known.wanted.dt
+        expected = signals.resample(planned.outputs[None], known.nodes)[0]
+        speeds = np.abs(np.diff(expected, axis=0))
+        speeds += np.diff(risk, axis=0, prepend=0) * self._clearance
+        unsafe = risk + self._outside(expected[1:]) > SETTINGS.risk_allowed
+        horizon = _until(unsafe | (speeds > fastest * known.stride)) * known.stride
+        stayed = [
+            _until(self._outside(x.movement) > SETTINGS.drift_allowed) - 1 for x in known.trials
+        ]
+        if stayed:
+            horizon = min(horizon, SETTINGS.longest_leap * max(stayed))
+            if self._tested or known.wanted.rest is None:
+                horizon = max(horizon, SETTINGS.least_leap * stayed[-1] + 2)
+        if horizon * SETTINGS.least_leap > steps:  # stopping so little short would waste a trial
+            horizon = steps
+        if len(self.room) >= SETTINGS.coupled_joints and known.plant.command == "torque":
+            horizon = min(horizon, self._frontier())
+        astray = self._outside(planned.outputs[1:]) > SETTINGS.risk_allowed
+        horizon = min(horizon, _until(astray | (np.abs(np.diff(planned.outputs, axis=0)) > fastest)))
+        return min(max(int(horizon), _FEWEST_STEPS), steps)
 
-    def outside(outputs: Array) -> Array:
-        return np.abs(outputs - outputs.clip(low, high)) / room
+    def _frontier(self) -> float:
+        """How far a chain may go beyond what has gone as planned, while its model is young.
 
-    stayed = [
-        int(
-            signals.first_true(
-                (outside(x.record.movement) > SETTINGS.drift_allowed).any(axis=1)[None]
-            )[0]
-        )
-        - 1
-        for x in attempts
-        if x.record
-    ]
-    expected = signals.resample(planned.outputs[None], nodes)[0]
-    if (
-        any(x.cost < np.inf and x.role != Role.PROBE for x in attempts)
-        and attempts[-1].lasted == steps
-    ):
-        return Allowance(min(SETTINGS.risk_allowed / (risk.max() + 1e-300), 1), steps, growth)
-    unsafe = risk + outside(expected[1:]) > SETTINGS.risk_allowed
-    speeds = np.abs(np.diff(expected, axis=0)) + np.diff(risk, axis=0, prepend=0) * room
-    unsafe |= speeds > SETTINGS.overspeed * known.bounds.velocity * known.stride * known.wanted.dt
-    horizon = signals.first_true(unsafe.any(axis=1)[None])[0] * known.stride
-    if stayed:
-        least = SETTINGS.least_leap * stayed[-1] + 2 if tested or known.wanted.rest is None else 0
-        horizon = max(min(horizon, SETTINGS.longest_leap * max(stayed)), least)
-    horizon = int(max(horizon, min(_FEWEST_STEPS, steps)))
-    horizon = steps if horizon > SETTINGS.nearly_all * steps else horizon
-    if len(room) >= SETTINGS.coupled_joints and known.plant.command == "torque":
-        horizon = min(horizon, _frontier(known, [attempts[k] for k in tested], room))
-    astray = (outside(planned.outputs) > SETTINGS.risk_allowed).any(axis=1)
-    fastest = known.bounds.velocity * known.wanted.dt * SETTINGS.overspeed
-    astray[1:] |= (np.abs(np.diff(planned.outputs, axis=0)) > fastest).any(axis=1)
-    return Allowance(1.0, max(min(horizon, signals.first_true(astray[None])[0]), min(steps, _FEWEST_STEPS)), growth)
+        Where two of its axes line up it can double an error in three steps, and no earlier step
+        foretells that.
+        """
+        solved, (shortest, longest) = self.known.solved, SETTINGS.chain_strides
+        stride = (1 + solved) * len(self.known.wanted.commands)
+        if not self._tested:
+            return (1 + solved) * SETTINGS.first_steps + stride * longest * bool(solved)
+        tiny, large = SETTINGS.chain_misses
+        misses = np.abs(self._tested[-1].miss) / self._clearance
+        end = min(_until(misses > large), len(misses) - 1)
+        spare = np.log(large / (misses[end].max() + tiny)) / np.log(large / tiny)
+        return end + 1 + stride * max(longest * spare, shortest)
 
 
-def _frontier(known: Experience, tested: Sequence[Attempt], room: Array) -> int:
-    """How far a chain may go beyond the part that has gone as planned, while its model is young.
-
-    Where two of its axes line up it can double an error in three steps, which no earlier step foretells.
-    """
-    steps, solved = len(known.wanted.commands), sum(x.response is not None for x in known.log)
-    (tiny, large), (shortest, longest) = SETTINGS.chain_misses, SETTINGS.chain_strides
-    pace = 1 + solved
-    if not tested:
-        return round(pace * SETTINGS.first_steps + pace * longest * steps * bool(solved))
-    misses = (np.abs(miss(tested[-1])) / room).max(axis=1)
-    end = min(signals.first_true(misses[None] > large)[0], len(misses) - 1)
-    spare = np.log(large / (misses[end] + tiny)) / np.log(large / tiny)
-    return int(end + 1 + pace * steps * max(longest * spare, shortest))
+def _until(mask: Array) -> int:
+    """The first row that has any, or the number of rows."""
+    return int(signals.first_true(mask.any(axis=1)[None])[0])

@@ -144,7 +144,12 @@ class Verdict:
             self.status[task] = Status.ABORTED.code
         elif proposal.has(Role.PROBE, Role.PARTIAL)[0] and self._unsupported:
             passed = diagnosis.limit_passed(
-                self._options, problem.dt, precision[None], proposal, measured[None], SETTINGS.overspeed
+                self._options,
+                problem.dt,
+                precision[None],
+                proposal,
+                measured[None],
+                SETTINGS.overspeed,
             )
             self._breaches[task] += bool(passed[0])
             if self._breaches[task] >= SETTINGS.patience:

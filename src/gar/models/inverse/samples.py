@@ -103,7 +103,13 @@ class Samples:
         movements = np.cumsum([not piece.retry for piece in pieces])
         self.movements = movements[self.owners]
         # A movement that was given up may have met what no model has, such as a saturated motor.
-        solved = np.bincount(movements, [piece.response is not None or piece.verdict == "solved" for piece in pieces]) > 0
+        solved = (
+            np.bincount(
+                movements,
+                [piece.response is not None or piece.verdict == "solved" for piece in pieces],
+            )
+            > 0
+        )
         logged = np.bincount(movements, [piece.serial for piece in pieces]) > 0
         given_up = logged & ~solved & (np.bincount(movements) >= SETTINGS.given_up) & solved.any()
         self.suspect = given_up[self.movements]

@@ -20,7 +20,7 @@ from gar.trials import Record, Role
 
 def fit(experience: Experience) -> InverseStep | None:
     plant, log = experience.plant, experience.log
-    if not plant.invertible or experience.wanted.periodic:
+    if not (plant.invertible and log) or experience.wanted.periodic:
         return None
     if experience.stored is not None:
         model = experience.stored()
@@ -48,7 +48,8 @@ class InverseStep:
         )
         for trial in known.trials:
             if trial.role != Role.PROBE or known.plant.closed_loop:
-                evidence.add(self._task, trial.commands[None], trial.movement[None], self._goal)
+                near = self._goal + (0 if trial.start is None else trial.start - self._goal[0, 0])
+                evidence.add(self._task, trial.commands[None], trial.movement[None], near)
         if known.trials:
             evidence.test_stability(self._task, self._goal)
         return evidence
@@ -57,8 +58,7 @@ class InverseStep:
         known, goal = self._known, self._goal
         efforts, _ = self._evidence.efforts(self._task, goal)
         near = None
-        if known.trials:
-            best = known.trials[known.shares.argmax()]
+        if best := known.guide:
             close = SETTINGS.settled_sharing * known.size
             if best.movement.shape == goal[0].shape and signals.rms(best.movement - goal) < close:
                 near = best.commands[None]
