@@ -23,7 +23,8 @@ def by_gar(job):
         return list(zip(job.paths[:, 0], result.commands, strict=True))
     library, found = None, []
     for path in job.paths:
-        search = gar.Search(gar.Tasks(path, job.dt), library, torque_limit=job.bounds[1], **goal)
+        task = gar.Tasks(path, job.dt, weights=job.weights)
+        search = gar.Search(task, library, torque_limit=job.bounds[1], **goal)
         while not search.done:
             trial = search.ask(q0=job.start(path))
             search.tell(job.run(trial.q0[0], trial.commands[0]))

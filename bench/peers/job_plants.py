@@ -241,9 +241,11 @@ class MixedUnits(Arm):
 
 
 class VaryingStart(Arm):
-    """Before each trial the arm stands four tolerances off, in a new direction."""
+    """Before each trial the arm stands four tolerances off, in a new direction. Only the second
+    half of each movement counts."""
 
     title, budget, tol, noise = "Starts four tolerances off", 30, np.full(2, 0.01), 0.0
+    weights = (np.arange(101) >= 50)[:, None] * 1.0
 
     def start(self, path):
         direction = self.rng.normal(size=2)

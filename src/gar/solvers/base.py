@@ -97,4 +97,4 @@ class Method(abc.ABC):
         """Learn from a trial before it enters `best`."""
 
     def prime(self, rehearsal: Round) -> None:  # noqa: B027
-        """Start from trials on a model of the plant. A task may have several, the best last."""
+        """Start from trials on a model of the plant."""

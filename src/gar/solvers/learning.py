@@ -137,7 +137,8 @@ class Learning(Method):
         if share < 1:
             goal = targets.shrunk(goal, share, problem.v0[task] * problem.dt)
         if start is not None:
-            goal = targets.rejoined(goal, start, self.objective.precision[task])
+            weights = None if problem.weights is None else problem.weights[task]
+            goal = targets.rejoined(goal, start, self.objective.precision[task], weights)
         if rest is None and problem.rest is not None:
             rest = problem.rest[task]
         commands = np.tile(self.envelope.idle[task] if rest is None else rest, (problem.steps, 1))

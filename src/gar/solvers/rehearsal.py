@@ -14,8 +14,8 @@ from gar.solvers.log import Proposal, Round
 from gar.solvers.problem import Problem
 from gar.solvers.run import Run
 
-_NEIGHBOURS = 24  # movements around the tasks, from which a model learns how errors are mended
-_SPREAD = 0.1  # of a movement's size, by which each departs from its task
+_NEIGHBOURS = 48  # movements around the tasks, from which a model learns how errors are mended
+_SPREAD = 0.2  # of a movement's size, by which each departs from its task
 
 
 def rehearse(run: Run, model: Runner, indices: Array, stop: threading.Event | None = None) -> Round:
@@ -37,9 +37,9 @@ def _around(run: Run, arm: Runner, indices: Array) -> tuple[Array, Array, Array]
     problem, rng = run.problem, np.random.default_rng(run.options.seed)
     tasks = np.arange(max(_NEIGHBOURS, len(problem))) % len(problem)
     paths = problem.path[tasks]
-    waves = np.cos(np.outer(np.linspace(0, np.pi, paths.shape[1]), np.arange(4)))
+    waves = np.cos(np.outer(np.linspace(0, np.pi, paths.shape[1]), np.arange(8))) / np.arange(8).clip(2)
     sizes = _SPREAD * run.objective.sizes[tasks, None] * (np.arange(len(tasks)) > tasks)[:, None, None]
-    paths += sizes * (waves @ rng.normal(size=(len(tasks), 4, paths.shape[2])))
+    paths += sizes * (waves @ rng.normal(size=(len(tasks), 8, paths.shape[2])))
     near = Problem(paths, paths, problem.v0[tasks], problem.dt)
     aim = SETTINGS.teaching_aim * run.objective.precision.min()
     lesson = feedback.feedback_error_learning(arm.select(indices[tasks]), near, aim)

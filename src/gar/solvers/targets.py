@@ -46,13 +46,16 @@ def shrunk(path: Array, share: float, speed: Array) -> Array:
     return still + share * (path - still)
 
 
-def rejoined(path: Array, start: Array, tolerances: Array) -> Array:
+def rejoined(path: Array, start: Array, tolerances: Array, weights: Array | None) -> Array:
     """From another start, back onto the path as gently as most of the tolerance allows."""
-    offset = np.abs((start - path[0]) / tolerances).max() + 1e-9
-    # The mean square of a minimum-jerk return is 0.39 of its first.
-    steps = np.clip((SETTINGS.rejoining / offset) ** 2 / 0.39, 0, 0.5) * (len(path) - 1)
-    left = np.clip(1 - np.arange(len(path)) / max(steps, 4), 0, 1)[:, None]
-    return path + (start - path[0]) * left**3 * (10 - 15 * left + 6 * left**2)
+    weights = np.ones(path.shape) if weights is None else weights + 1e-300
+    for steps in np.geomspace(max(len(path) / 2, 4), 4, 12):
+        left = np.clip(1 - np.arange(len(path)) / steps, 0, 1)[:, None]
+        gaps = (start - path[0]) * left**3 * (10 - 15 * left + 6 * left**2)
+        squares = np.average((gaps / tolerances)[1:] ** 2, 0, weights[1:])
+        if squares.max() < SETTINGS.rejoining**2:
+            break
+    return path + gaps
 
 
 def as_smooth_as(commands: Array, known: Experience) -> Array:

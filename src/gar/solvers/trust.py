@@ -72,12 +72,13 @@ class Trust:
     def _anchor(self) -> Point:
         """The trial that guides the next, continued by doing nothing extra."""
         known, base = self.known, Point.of(self.known.wanted)
-        if not known.plant.closed_loop:
-            base = base._replace(outputs=np.tile(base.outputs[0], (len(base.outputs), 1)))
         guide = known.guide
-        if guide is None or (guide.role == Role.PROBE and known.wanted.rest is not None):
-            return base
-        return base.beginning_with(guide)
+        if guide and guide.role == Role.PROBE and known.wanted.rest is not None:
+            guide = None
+        if not known.plant.closed_loop:
+            outputs = np.tile(guide.movement[-1] if guide else base.outputs[0], (len(base[1]), 1))
+            base = base._replace(outputs=np.vstack([base.outputs[:1], outputs[1:]]))
+        return base.beginning_with(guide) if guide else base
 
     def trial(self, model: Model, planned: Point, whole: bool) -> tuple[Point, bool, float]:
         """The trial to run, whether it is all of the plan, and how the model amplifies a push.
@@ -103,7 +104,7 @@ class Trust:
     def _amplitude_share(self, planned: Point, error: float) -> float:
         """Commands may outgrow all that were tried by as much as the last prediction was exact."""
         known, plant, anchor = self.known, self.known.plant, self._anchor
-        if known.stored is not None and not known.trials:
+        if known.prior is not None or (known.stored is not None and not known.trials):
             return 1.0
         for last in self._tested[-1:]:
             travel = signals.rms((last.expectation - last.expectation[0]) / known.tolerances)
@@ -196,7 +197,8 @@ class Trust:
                 horizon = max(horizon, SETTINGS.least_leap * stayed[-1] + 2)
         if horizon * SETTINGS.least_leap > steps:  # stopping so little short would waste a trial
             horizon = steps
-        if len(self.room) >= SETTINGS.coupled_joints and known.plant.command == "torque":
+        chain = len(self.room) >= SETTINGS.coupled_joints and known.plant.command == "torque"
+        if chain and known.prior is None:
             horizon = min(horizon, self._frontier())
         astray = self._outside(planned.outputs[1:]) > SETTINGS.risk_allowed
         horizon = min(horizon, _until(astray | (np.abs(np.diff(planned.outputs, axis=0)) > fastest)))

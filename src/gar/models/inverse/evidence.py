@@ -42,6 +42,7 @@ class Evidence:
         self._targets, self._v0, self._dt, self._plant = targets, v0, dt, plant
         self._model, self._sizes, self._refitted = model, sizes, refitted
         self._count, self.growth = 0, np.zeros(len(targets))
+        self._offsets: Array | None = None
 
     @functools.cached_property
     def _kernel(self) -> _core.steps.Steps:
@@ -73,7 +74,7 @@ class Evidence:
         fade = _fade_in(steps, model.delay / dt, lead)
         gaps[:, : len(fade)] *= fade
         paths = np.add(gaps, goal, out=gaps)
-        modelled = model.efforts(paths, self._v0[tasks], dt)
+        modelled = self._modelled(tasks, paths)
         if (switching := model.friction_weights) is not None:
             v0 = self._v0[tasks]
             modelled += SETTINGS.friction_at_goal * (
@@ -99,8 +100,15 @@ class Evidence:
         allowed = SETTINGS.noise_share * self._model.acceleration_scale * dt**2
         return signals.quieting_width(noise, allowed).max(axis=1).clip(max=positions.shape[1] / 12)
 
-    def forget(self, tasks: Array) -> None:
-        self.valid[:, tasks] = 0
+    def prime(self, tasks: Array, totals: Array, paths: Array) -> None:
+        """Add to the model whatever it leaves out of a rehearsal of each of these tasks."""
+        model, self._offsets = self._model, np.zeros(self._targets[:, 1:].shape)
+        left = model.efforts_along(totals, paths, self._dt) - self._modelled(tasks, paths)
+        self._offsets[tasks] = np.where(np.isfinite(left).all(axis=(1, 2), keepdims=True), left, 0)
+
+    def _modelled(self, tasks: Array, paths: Array) -> Array:
+        efforts = self._model.efforts(paths, self._v0[tasks], self._dt)
+        return efforts if self._offsets is None else efforts + self._offsets[tasks]
 
     def _learned(self, efforts: Array, paths: Array) -> Array:
         if self._plant.command not in ("position", "velocity"):
@@ -115,7 +123,7 @@ class Evidence:
 
     def efforts(self, tasks: Array, goal: Array) -> tuple[Array, Array | None]:
         """The efforts for these tasks' goals, and each task's correction of the model."""
-        efforts = self._model.efforts(goal, self._v0[tasks], self._dt)
+        efforts = self._modelled(tasks, goal)
         if not self._count:
             return efforts, None
         steps, valid = efforts.shape[1], self.valid[:, tasks]

@@ -43,9 +43,13 @@ class InverseStep:
     @functools.cached_property
     def _evidence(self) -> Evidence:
         known, sizes = self._known, np.array([self._known.size])
-        evidence = Evidence(
-            self._goal, self._v0, self._dt, known.plant, self._model, sizes, known.stored is None
-        )
+        rehearsed = known.prior is not None and known.log is known.prior.log
+        refitted = known.stored is None and not rehearsed
+        evidence = Evidence(self._goal, self._v0, self._dt, known.plant, self._model, sizes, refitted)
+        if rehearsed:
+            whole = (x for x in known.log if x.movement.shape == self._goal[0].shape)
+            if x := min(whole, key=lambda x: signals.rms(x.movement - self._goal), default=None):
+                evidence.prime(self._task, x.commands[None], x.movement[None])
         for trial in known.trials:
             if trial.role != Role.PROBE or known.plant.closed_loop:
                 near = self._goal + (0 if trial.start is None else trial.start - self._goal[0, 0])

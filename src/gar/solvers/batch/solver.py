@@ -29,7 +29,6 @@ class ClosedForm(Method):
         given = self._target, problem.v0, problem.dt, self.options.plant
         self._evidence = Evidence(*given, model, self._sizes)
         self._compromise = Compromise(job, model, self._target, self._sizes)
-        self._primed = False
 
     def propose(self, active: Array) -> Proposal:
         options, compromise, dt = self.options, self._compromise, self.problem.dt
@@ -63,13 +62,11 @@ class ClosedForm(Method):
             if not going.all():
                 tasks, positions, cost = tasks[going], positions[going], cost[going]
                 proposal = proposal.of(going)
-        if self._primed:  # that rollout ran on a model, so do not difference it against a real one
-            self._evidence.forget(tasks)
-            self._primed = False
         if cost.max() > (_LOST * self._sizes[tasks].min()) ** 2:
             far = np.abs(positions - positions[:, :1]) > _LOST * self._sizes[tasks, None, None]
             positions = np.where(np.logical_or.accumulate(far, axis=1), np.nan, positions)
-        self._add(tasks, proposal, positions)
+        sent = totals(self.options.plant, proposal, positions, self.problem.dt)
+        self._evidence.add(tasks, sent, positions, self._compromise.goals(tasks))
         if self._model.holds:
             before = self.best.cost[tasks]
             slow = tasks[(cost > SETTINGS.good_gain * before) | (before == np.inf)]
@@ -77,9 +74,6 @@ class ClosedForm(Method):
             self._evidence.test_stability(slow, self._target[slow])
 
     def prime(self, rehearsal: Round) -> None:
-        self._add(*rehearsal[:3])
-        self._primed = True
-
-    def _add(self, tasks: Array, proposal: Proposal, positions: Array) -> None:
+        tasks, proposal, positions = rehearsal[:3]
         sent = totals(self.options.plant, proposal, positions, self.problem.dt)
-        self._evidence.add(tasks, sent, positions, self._compromise.goals(tasks))
+        self._evidence.prime(tasks, sent, positions)
