@@ -43,7 +43,7 @@ def test_no_trial_exceeds_the_torque_limit(arm, library, tasks, method):
     result = gar.solve(
         plant, tasks[:8], library, method=method, max_trials=60, torque_limit=[1, 0.5]
     )
-    assert (np.abs(np.concatenate(plant.sent)) <= [1, 0.5]).all()
+    assert (np.abs(np.vstack([u.reshape(-1, 2) for u in plant.sent])) <= [1, 0.5]).all()
     assert any("torque limit" in reason for reason in result.reason)
 
 
@@ -90,7 +90,7 @@ def test_a_plant_that_always_diverges_is_reported(library, tasks, method):
 
 def test_a_plant_may_overwrite_its_arguments_and_reuse_its_output(arm, library, tasks):
     class Careless:
-        out = np.empty((5, 101, 2))
+        out, simulated, repeatable = np.empty((5, 101, 2)), True, True
 
         def rollout(self, q0, torques, dt):
             self.out[: len(q0)] = arm.with_payload(0.5).rollout(q0, torques, dt)

@@ -18,6 +18,7 @@ LAGS = np.array([0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 13, 17, 23, 32], np.intp)
 _BANDS = 0, 1, 2, 3, 3, 3, 3, 4, 4, 4, 4, 5, 5, 5  # of features that share a prior
 _BRIEF, _COARSE = (0, 1, 2), (0, 2, 5, 10)
 _FULLY_COUPLED = 3  # outputs, up to which every product of two signals is a channel
+_MOST_PAIRS = 24  # of an output and a command, likewise
 
 
 class Signals(NamedTuple):
@@ -97,7 +98,7 @@ class Channels:
         starts = np.mean([trial.start for trial in trials], axis=0)
         self._usual_start = (starts - self._output_centre) / self.output_scale
         n, k, m = outputs.shape[1], inputs.shape[1], plant.n_commands
-        self._coupled = max(n, m) <= _FULLY_COUPLED
+        self._coupled = n <= _FULLY_COUPLED and n * m <= _MOST_PAIRS
         self._paired = n == m and plant.command != "signal" or plant.feedback is not None
         self._m = m
 

@@ -75,8 +75,6 @@ def _latest(log: Sequence[Record], plant, step: float) -> list[Signals]:
 
 def _fit(trials: list[Signals], channels: Channels, experience: Experience) -> Fit:
     design, targets = channels.design(trials)
-    lengths = np.array([len(trial.inputs) for trial in trials])
-    same = np.equal.outer(*[[trial.movement for trial in trials]] * 2)
     floors = SETTINGS.noise_floor * experience.tolerances / channels.output_scale
     theta = np.zeros((1 + SETTINGS.draws, targets.shape[2], channels.count, len(LAGS)))
     disturbance, errors, poles = np.zeros(targets[:, 0].shape), [], []
@@ -86,7 +84,7 @@ def _fit(trials: list[Signals], channels: Channels, experience: Experience) -> F
         step = int(np.flatnonzero(channels.owners[used] == channels.step)[0])
         terms = Terms(families[used], own, channels.least[used], step)
         weights, roots, disturbance[:, i], error = fit_output(
-            design[:, :, used], targets[:, :, i], lengths, same, terms, floors[i]
+            design[:, :, used], targets[:, :, i], trials, terms, floors[i]
         )
         each = weights[:, :, None] * channels.basis[used]
         np.add.at(theta[:, i], (slice(None), channels.owners[used]), each)
@@ -110,7 +108,7 @@ class Forward:
         are joined as errors of the outputs, since a cut in a noisy residual would act as a kick.
         """
         known, (_, theta, poles, disturbance, _) = self._known, self._fit
-        nodes, n = known.nodes, len(poles)
+        nodes, n, cycle = known.nodes, len(poles), known.wanted.periodic
         errors = np.zeros((nodes, len(theta), n))
         errors[:, 0] = disturbance[np.minimum(np.arange(nodes), len(disturbance) - 1)]
         sums, totals = np.zeros(errors.shape), np.zeros(nodes)
@@ -119,17 +117,14 @@ class Forward:
             if share > 1e-3 * totals[max(int(len(trial.commands) / known.stride) - 1, 0)]:
                 left = self._residuals(sampled(trial, self._plant, self._step)).swapaxes(0, 1)
                 for i in range(n * bool(len(left))):
-                    sums[: len(left), :, i] += share * filtered_by(left[:, :, i], poles[i])
+                    sums[: len(left), :, i] += share * filtered_by(left[:, :, i], poles[i], cycle)
                 totals[: len(left)] += share
         if seen := np.count_nonzero(totals):
             own = sums[:seen] / totals[:seen, None, None]
             errors[seen:] += own[-1] - errors[seen - 1]
             errors[:seen] = own
         for i in range(n):
-            taps = np.atleast_1d(np.poly(poles[i]).real)
-            errors[:, :, i] = np.transpose(
-                [np.convolve(x, taps)[:nodes] for x in errors[:, :, i].T]
-            )
+            errors[:, :, i] = filtered_by(errors[:, :, i], poles[i], cycle, 1)
         return errors.swapaxes(0, 1)
 
     def _residuals(self, trial: Signals) -> Array:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gar import _core, signals
 from gar._checks import Array
-from gar.models.channels import LAGS
+from gar.models.channels import LAGS, Signals
 from gar.settings import SETTINGS
 
 _MARGINAL = 1.005  # a pole up to this size may be a fitted integrator
+_CERTAIN = 1e6  # a variance, over that of the noise
 
 
 class Terms(NamedTuple):
@@ -24,26 +26,31 @@ class Terms(NamedTuple):
 
 
 def fit_output(
-    design: Array, targets: Array, lengths: Array, same: Array, terms: Terms, floor: float
+    design: Array, targets: Array, trials: Sequence[Signals], terms: Terms, floor: float
 ) -> tuple[Array, Array, Array, float]:
     """The (1 + D, P) weights and draws, the poles, the (S,) repeating disturbance of the output,
     and the relative error.
 
-    `design` is (S, K, P) and `targets` (S, K), for K trials of these `lengths`. `same` marks pairs
-    of trials of one movement, and `floor` is the least noise that is worth believing.
+    `design` is (S, K, P) and `targets` (S, K), for K `trials`. `floor` is the least noise that is
+    worth believing.
 
     A residual has three parts: one that every trial shares at that time, one that the trials of a
     movement share, and noise. Each family of features has a prior variance that follows the
     evidence (MacKay 1992).
     """
     steps, count, width = design.shape
+    lengths = np.array([len(trial.inputs) for trial in trials])
+    cycles = lengths * [trial.periodic for trial in trials]
+    same = np.equal.outer(*[[trial.movement for trial in trials]] * 2)
     rows = np.concatenate([design, targets[:, :, None]], axis=2)
     present = np.arange(steps)[:, None] < lengths
     families = np.unique(terms.families, return_inverse=True)[1]
     precision, noise = np.ones(families.max() + 1), 1e-3
-    covariance, poles = np.eye(count) + same, np.full(2, SETTINGS.first_pole)
+    # Poles at its harmonics would explain away any disturbance of a cycle, so one is taken as given.
+    given = _CERTAIN * (count > 1 and cycles.all())
+    covariance, poles = np.eye(count) + same + given, np.full(2, SETTINGS.first_pole)
     for _ in range(SETTINGS.refilterings):
-        filtered = filtered_by(rows, poles) * present[:, :, None]
+        filtered = _each_filtered(rows, poles, cycles) * present[:, :, None]
         sizes = np.sqrt(np.einsum("tkp,tkp->p", filtered, filtered) / present.sum())
         sizes[:-1] = np.maximum(sizes[:-1], terms.least * sizes[terms.step])
         sizes = np.where(sizes > 1e-9 * sizes[-1], sizes, sizes[-1] + 1e-300)
@@ -63,6 +70,7 @@ def fit_output(
             precision = (used + 0.05) / (np.bincount(families, weights**2) + SETTINGS.prior_floor)
         weights = weights * units
         covariance, shared = _covariance(filtered @ np.append(-weights, 1), present, same, floor)
+        covariance, shared = covariance + given, shared + given
         roots = _roots(weights @ terms.own)
         poles = np.where(np.abs(roots) > _MARGINAL, roots / (np.abs(roots) ** 2 + 1e-300), roots)
     if (poles != roots).any():
@@ -76,7 +84,7 @@ def fit_output(
         system = gram[np.ix_(rest, rest)] + noise * np.diag(ridge[rest])
         weights[rest] -= units[rest] * np.linalg.solve(system, coupling)
         weights[own] += shift
-    left = filtered_by(rows @ np.append(-weights, 1), poles)
+    left = _each_filtered(rows @ np.append(-weights, 1), poles, cycles)
     parts = _parts(covariance, lengths, left[:, :, None])
     disturbance = shared * np.concatenate([(w.T @ w @ x).sum(axis=(1, 2)) for w, x in parts])
     variances, axes = np.linalg.eigh(posterior)
@@ -103,13 +111,25 @@ def _taps(poles: Array) -> Array:
     return polynomial[LAGS + 1]
 
 
-def filtered_by(rows: Array, poles: Array) -> Array:
-    """Along the first axis, by one over the polynomial that has these roots."""
-    taps = -np.atleast_1d(np.poly(poles)).real[1:]
-    out = rows.reshape(len(rows), 1, -1).copy()
-    coefficients = np.broadcast_to(taps[:, None], (len(rows), 1, len(taps), 1))
-    _core.filters.add_lagged(coefficients, np.arange(1, len(taps) + 1), out, out, False)
+def filtered_by(rows: Array, poles: Array, periodic: bool = False, power: int = -1) -> Array:
+    """Along the first axis, by the polynomial that has these roots, or by one over it."""
+    taps, out = np.atleast_1d(np.poly(poles)).real, rows.reshape(len(rows), 1, -1).copy()
+    if periodic:  # a trace of leak gives an integrator a finite gain
+        delays = np.exp(-2j * np.pi * np.fft.rfftfreq(len(rows))) / _MARGINAL
+        gains = np.polyval(taps[::-1], delays)[:, None, None] ** power
+        return np.fft.irfft(gains * np.fft.rfft(out, axis=0), len(rows), 0).reshape(rows.shape)
+    coefficients = np.broadcast_to(power * taps[1:, None], (len(rows), 1, len(taps) - 1, 1))
+    past = out if power < 0 else out.copy()
+    _core.filters.add_lagged(coefficients, np.arange(1, len(taps)), past, out, False)
     return out.reshape(rows.shape)
+
+
+def _each_filtered(rows: Array, poles: Array, cycles: Array) -> Array:
+    """(S, K, ...) rows of trials, of which those with a length in `cycles` are periodic."""
+    out = filtered_by(rows, poles)
+    for k in np.flatnonzero(cycles):
+        out[: cycles[k], k] = filtered_by(rows[: cycles[k], k], poles, periodic=True)
+    return out
 
 
 def _parts(covariance: Array, lengths: Array, values: Array) -> list[tuple[Array, Array]]:

@@ -42,7 +42,7 @@ class Evidence:
         self._targets, self._v0, self._dt, self._plant = targets, v0, dt, plant
         self._model, self._sizes, self._refitted = model, sizes, refitted
         self._count, self.growth = 0, np.zeros(len(targets))
-        self._offsets: Array | None = None
+        self.offsets: Array | None = None
 
     @functools.cached_property
     def _kernel(self) -> _core.steps.Steps:
@@ -102,13 +102,13 @@ class Evidence:
 
     def prime(self, tasks: Array, totals: Array, paths: Array) -> None:
         """Add to the model whatever it leaves out of a rehearsal of each of these tasks."""
-        model, self._offsets = self._model, np.zeros(self._targets[:, 1:].shape)
+        model, self.offsets = self._model, np.zeros(self._targets[:, 1:].shape)
         left = model.efforts_along(totals, paths, self._dt) - self._modelled(tasks, paths)
-        self._offsets[tasks] = np.where(np.isfinite(left).all(axis=(1, 2), keepdims=True), left, 0)
+        self.offsets[tasks] = np.where(np.isfinite(left).all(axis=(1, 2), keepdims=True), left, 0)
 
     def _modelled(self, tasks: Array, paths: Array) -> Array:
         efforts = self._model.efforts(paths, self._v0[tasks], self._dt)
-        return efforts if self._offsets is None else efforts + self._offsets[tasks]
+        return efforts if self.offsets is None else efforts + self.offsets[tasks]
 
     def _learned(self, efforts: Array, paths: Array) -> Array:
         if self._plant.command not in ("position", "velocity"):

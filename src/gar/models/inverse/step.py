@@ -61,7 +61,7 @@ class InverseStep:
     def start(self) -> Point:
         known, goal = self._known, self._goal
         efforts, _ = self._evidence.efforts(self._task, goal)
-        near = None
+        near = None if known.wanted.rest is None else known.wanted.commands[None]
         if best := known.guide:
             close = SETTINGS.settled_sharing * known.size
             if best.movement.shape == goal[0].shape and signals.rms(best.movement - goal) < close:

@@ -66,6 +66,7 @@ class ClosedForm(Method):
             far = np.abs(positions - positions[:, :1]) > _LOST * self._sizes[tasks, None, None]
             positions = np.where(np.logical_or.accumulate(far, axis=1), np.nan, positions)
         sent = totals(self.options.plant, proposal, positions, self.problem.dt)
+        self._evidence.offsets = None  # a real trial shows all that a rehearsal did
         self._evidence.add(tasks, sent, positions, self._compromise.goals(tasks))
         if self._model.holds:
             before = self.best.cost[tasks]
