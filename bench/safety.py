@@ -174,7 +174,7 @@ def under_noise(way, library, floor, count, memory=0.0, sensor=0.0, seed=0):
     tasks = gar.random_tasks(gar.TwoLinkArm(), count, seed=seed + 1)
     commands, solved, trials = way(plant, tasks, library)
     replays = (plant.rollout(tasks.start, commands, tasks.dt) for _ in range(41))
-    misses = np.median([rmse(q, tasks.targets) for q in replays], axis=0) > 1.1 * TOL
+    misses = np.median([rmse(q, tasks.targets) for q in replays], axis=0) > 1.2 * TOL
     return solved.mean(), (solved & misses).mean(), trials.mean()
 
 

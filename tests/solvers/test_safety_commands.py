@@ -44,7 +44,7 @@ def wrapped_midway(q):
     ],
 )
 def test_a_plain_mistake_is_named_and_changes_nothing(arm, library, tasks, fault, message):
-    options = {"torque_limit": 30, "kinematics": arm, "cautious": False}
+    options = {"torque_limit": 30, "kinematics": arm, "cautious": False, "tol": 1e-6}
     search, twin = (gar.Search(tasks[0], library, **options) for _ in "ab")
     q = run(search.ask(), arm)
     with pytest.raises(gar.MeasurementError, match=message):

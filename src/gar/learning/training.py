@@ -142,7 +142,7 @@ class Block:
             trials = max(trials, unaided_trials)
             tol = np.where(rows < self.free_places, aim, threshold)
         options = dataclasses.replace(
-            self.options, method="newton", max_trials=trials, learning=self.alone or not library.log
+            self.options, method="newton", max_trials=trials, learning=self.alone or not library.lessons
         )
         run = Run(problem, library, options, tol=tol, usable=usable)
         try:

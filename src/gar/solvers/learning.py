@@ -42,7 +42,7 @@ class Learning(Method):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        if not (self.options.learning or self.library.log):
+        if not (self.options.learning or self.library.lessons):
             raise ValueError(EMPTY)
         self._goals = targets.smoothed(self.problem.path, self.objective.tol)
         self._prior: Prior | None = None

@@ -30,7 +30,9 @@ def _answer(log: Sequence[Record], k: int, plant: Description) -> Array:
     if record.retry and k:  # what the plant does by itself is alike in both
         rows = min(len(record.movement), len(log[k - 1].movement))
         answer = np.abs(_travel(record)[:rows] - _travel(log[k - 1])[:rows]).max(axis=0)
-    held = plant.closed_loop or plant.unloaded or record.rest is not None
+    # A plant that seems to be at rest may not be, which only a second trial can show.
+    alone = k == len(log) - 1 and not record.retry
+    held = plant.closed_loop or (alone and (plant.unloaded or record.rest is not None))
     driven = np.ptp(sent, axis=0).any()
     driven |= plant.feedback is not None and reference is not None and np.ptp(reference, 0).any()
     if driven and (record.response is not None or held) and not record.periodic:

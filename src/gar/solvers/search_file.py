@@ -69,7 +69,9 @@ class Saved:
             verdict.status[:] = [Status(name).code for name in past.statuses]
         trials = [trial[:2] for trial in self.rounds] + [self.pending] * (self.pending is not None)
         for k, (tasks, proposal) in enumerate(trials):  # type: ignore[misc]
-            verdict.status[tasks] = Status.RUNNING.code
+            repeat = proposal.has(Role.REPEAT) & (k < len(self.rounds))
+            silent = repeat & (verdict.status[tasks] == Status.NO_RESPONSE.code)  # it still is
+            verdict.status[tasks[~silent]] = Status.RUNNING.code
             if method.stateful and not proposal.has(Role.REPEAT).any():
                 method.propose(tasks)
             if k < len(self.rounds):

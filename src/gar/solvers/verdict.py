@@ -170,6 +170,8 @@ class Verdict:
             return
         if repeats.drifting[task]:
             self.status[task] = Status.DRIFT.code
+        elif best.rmse[task] / SETTINGS.at_noise_floor < repeats.scatter[task] > 2 * tol:
+            self.status[task] = Status.NOISE.code
         elif stalls % SETTINGS.patience == 0 and repeats.count[task] < 2:  # is noise the cause?
             calm = repeats.scatter[task] < SETTINGS.noisy * tol
             self.due[task] = not calm or (stalls > SETTINGS.patience and not repeats.count[task])
