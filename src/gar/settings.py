@@ -74,6 +74,7 @@ class Settings:
     longest_leap: float = 4.0  # of a trial's length, over the part that has kept near the path
     chain_misses: tuple[float, float] = (0.01, 0.3)  # of the room: a tiny miss and a large one
     chain_strides: tuple[float, float] = (0.05, 0.3)  # of the steps, after a large and a tiny one
+    push_growth: float = 6.0  # of how far untried forces would carry a free mass
     least_leap: float = 1.25  # the same, at least
     overspeed: float = 1.5  # times a speed limit, that a trial may be in danger of reaching
     step_back: float = 0.5  # of a step that was worse, or of an aborted movement, that is tried next

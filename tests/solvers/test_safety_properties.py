@@ -39,7 +39,7 @@ def test_a_compensated_arm_keeps_near_its_first_movement(name, seed):
 def test_luck_is_not_called_solved(library, noise):
     assert safety.under_noise(safety.by_solve, library, 0.3, 200, **noise)[0] >= 0.97
     for floor in 1, 1.4, 2:
-        assert safety.under_noise(safety.by_solve, library, floor, 200, **noise)[1] <= 0.15
+        assert safety.under_noise(safety.by_solve, library, floor, 200, **noise)[1] <= 0.05
 
 
 @pytest.mark.parametrize("way", [safety.by_learner, safety.by_search])

@@ -72,7 +72,9 @@ class FunctionPlant:
         if feedback is not None and not takes(function, "reference"):
             raise TypeError("feedback= needs a reference= keyword on the plant's function")
         self.feedback: Any = feedback
-        if feedback is None and "reference" in keywords(function):
+        # A plant's own `rollout` may take a reference, and that plant yet state no controller.
+        stated = getattr(getattr(function, "__self__", None), "feedback", True)
+        if feedback is None and stated is not None and "reference" in keywords(function):
             self.feedback = True  # of unknown gains
         self._logs_after_steps = False
 

@@ -58,15 +58,15 @@ class Repeats:
         scatter, wander, _ = self.pooled(task)
         return bool(wander < scatter / 2)
 
-    def would_pass(self, task: int, excess: float, own: bool = False) -> bool:
+    def would_pass(self, task: int, excess: float, own: int = 0) -> bool:
         """Whether the median repeat of a trial is expected to keep near the tolerance.
 
         Wander that few repeats have measured is taken to be far larger. If the excess is that of
-        the trial's `own` repeats, it holds the measured wander already.
+        some of the trial's `own` repeats, it holds the more of that wander the more there are.
         """
         _, wander, count = self.pooled(task)
         doubt = 1.0 if self.drifting[task] else 1 + SETTINGS.wander_doubt / max(count, 1) ** 2
-        chance = (doubt**2 - own * (not self.drifting[task])) * wander**2
+        chance = (doubt**2 - own / (own + 1) * (not self.drifting[task])) * wander**2
         return bool(
             chance <= (SETTINGS.repeat_margin**2 - excess**2) * self._objective.tol[task] ** 2
         )

@@ -192,7 +192,7 @@ class Trust:
             _until(self._outside(x.movement) > SETTINGS.drift_allowed) - 1 for x in known.trials
         ]
         if stayed:
-            horizon = min(horizon, SETTINGS.longest_leap * max(stayed))
+            horizon = min(horizon, self._leap() * max(stayed))
             if self._tested or known.wanted.rest is None:
                 horizon = max(horizon, SETTINGS.least_leap * stayed[-1] + 2)
         if horizon * SETTINGS.least_leap > steps:  # stopping so little short would waste a trial
@@ -200,9 +200,34 @@ class Trust:
         chain = len(self.room) >= SETTINGS.coupled_joints and known.plant.command == "torque"
         if chain and known.prior is None:
             horizon = min(horizon, self._frontier())
+        if known.plant.command == "torque" and not (known.solved or known.prior):
+            horizon = min(horizon, self._within_tried_pushes(planned))
         astray = self._outside(planned.outputs[1:]) > SETTINGS.risk_allowed
         horizon = min(horizon, _until(astray | (np.abs(np.diff(planned.outputs, axis=0)) > fastest)))
         return min(max(int(horizon), _FEWEST_STEPS), steps)
+
+    def _leap(self) -> float:
+        """Of a trial's length. A model's miss grows as time squared, and a young one's faster."""
+        if not self._tested:
+            return SETTINGS.longest_leap
+        spare = SETTINGS.risk_allowed / (np.abs(self._tested[-1].miss) / self._clearance + 1e-9).max()
+        founded = self.known.solved or self.known.prior
+        return spare**0.5 if founded else min(spare**0.25, SETTINGS.longest_leap)
+
+    def _within_tried_pushes(self, planned: Point) -> int:
+        """The steps for which new forces would move a free mass only so much further than any tried.
+
+        No model has a say in this, so it holds even after a false measurement.
+        """
+        idle, tried = self.known.wanted.commands, self.known.trials
+        if not any(x.role == Role.PROBE and len(x.commands) > SETTINGS.first_steps for x in tried):
+            return len(idle)  # it falls, and the forces that hold it move nothing
+
+        def carried(forces: Array) -> Array:
+            return np.abs(forces.cumsum(axis=0).cumsum(axis=0))
+
+        furthest = np.max([carried(x.commands - idle[: len(x.commands)]).max(0) for x in tried], 0)
+        return _until(carried(planned.commands - self._anchor.commands) > SETTINGS.push_growth * furthest)
 
     def _frontier(self) -> float:
         """How far a chain may go beyond what has gone as planned, while its model is young.

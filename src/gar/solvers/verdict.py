@@ -76,7 +76,7 @@ class Verdict:
                 continue
             noise = repeats.scatter[task] / self._objective.tol[task] if usual > 1 else 0
             hopeless = noise > SETTINGS.hopeless_noise[int(repeats.count[task] > 1)]
-            if np.median(excesses) <= 1 and repeats.would_pass(task, usual, own=True):
+            if np.median(excesses) <= 1 and repeats.would_pass(task, usual, len(excesses) - 1):
                 self.status[task] = Status.SOLVED.code * (not self._best.scores[PASSED_LIMIT, task])
             elif repeats.drifting[task]:
                 self._stalls[task] = 0
