@@ -111,7 +111,7 @@ class Settings:
     plateau: float = 0.03  # of a speed, within which it counts as level
     unstable_growth: float = 12.0  # of the response to a steady push, that explains a failure
     near_pass: float = 4.0  # tolerances, within which a stall casts doubt on a later pass
-    repeat_margin: float = 1.1  # tolerances, that the median repeat is expected to meet
+    repeat_margin: float = 1.05  # tolerances, that the median repeat is expected to meet
     negligible_wander: float = 0.1  # tolerances: a machine with less is quiet
     wander_doubt: float = 5.0  # wander from k repeats is taken 1 + this / k**2 times as large
     most_runs: int = 7  # of the same commands

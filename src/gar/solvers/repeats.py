@@ -24,7 +24,7 @@ class Repeats:
     ) -> None:
         self._objective, self._best, batch = objective, best, len(best.trials)
         self._prior = np.square([0.0, 0.0] if repeatable else [library.scatter, library.wander])
-        self._prior_count = 0 if np.isnan(self._prior[1]) else library.repeats
+        self._prior_count = 0 if np.isnan(self._prior[1]) else max(library.repeats, 1)
         self._squares = np.zeros((2, batch))  # of the scatter and of the wander
         self.count, self.drifting = np.zeros(batch, int), np.zeros(batch, bool)
         self._when = np.zeros(batch, int)  # the trial at which the best commands last ran
@@ -32,17 +32,18 @@ class Repeats:
         self._changes: dict[int, list[Array]] = {}  # in a trial, from each run to the next
 
     def pooled(self, tasks: slice | int = slice(None)) -> tuple[Array, Array, Array]:
-        """These tasks' scatter and wander, from their repeats and the library's; and how many."""
+        """These tasks' scatter and wander, from their repeats and all others; and how many."""
         squares, count = self._squares[:, tasks], self.count[tasks]
-        # A task that shows far more than the library is on another machine.
+        # A task that shows far more than the others is on another machine.
+        known = self._prior_count + self.count.sum() - count
+        totals = np.nan_to_num(self._prior) * self._prior_count + self._squares.sum(axis=1)
+        prior = np.where(known, (totals - squares.T).T.clip(0) / np.maximum(known, 1), 0)
         least = (SETTINGS.negligible_wander * self._objective.tol[tasks]) ** 2
-        agrees = squares[1] <= count * (SETTINGS.clear_error**2 * self._prior[1] + least)
-        share = np.where(agrees, min(self._prior_count, SETTINGS.most_runs) or 1e-9, 0)
-        prior = np.multiply.outer(np.nan_to_num(self._prior), share)
-        scatter, wander = np.sqrt(
-            (squares + prior) / np.where(count + share, count + share, np.nan)
-        )
-        return scatter, wander, count + share
+        agrees = squares[1] <= count * (SETTINGS.clear_error**2 * prior[1] + least)
+        share = np.where(agrees, np.minimum(known, SETTINGS.most_runs), 0)
+        count = count + share
+        scatter, wander = np.sqrt((squares + share * prior) / np.where(count, count, np.nan))
+        return scatter, wander, count
 
     @property
     def scatter(self) -> Array:
