@@ -62,6 +62,8 @@ def test_a_refusal_carries_its_facts_and_runs_nothing(arm, library):
 
 def test_a_trial_that_passes_a_joint_limit_is_not_solved(arm, library, tasks):
     class Bouncing:
+        simulated = repeatable = True
+
         def rollout(self, q0, torques, dt):
             q = arm.rollout(q0, torques, dt)
             q[:, -5:, 1] += 0.002 * np.arange(1, 6) ** 2
@@ -69,7 +71,7 @@ def test_a_trial_that_passes_a_joint_limit_is_not_solved(arm, library, tasks):
 
     path = np.linspace([0.5, 1.0], [0.7, 1.2], 101)
     path = path[0] + (path[-1] - path[0]) * np.sin(np.linspace(0, np.pi / 2, 101))[:, None] ** 2
-    task, options = gar.Tasks(path, 0.007), {"max_trials": 1}
+    task, options = gar.Tasks(path, 0.007), {"max_trials": 1, "tol": 0.01}
     assert gar.solve(Bouncing(), task, library, **options).converged.all()
     limits = gar.Limits(position=(0, 1.21))
     bound = gar.solve(Bouncing(), task, library, limits=limits, **options)
@@ -123,7 +125,7 @@ def test_tolerances_and_units_follow_the_joints_and_the_movement(arm, library, t
     tiny = gar.Tasks(tasks.start[0] + 1e-3 * (tasks.targets[0] - tasks.start[0]), 0.007)
     result = gar.solve(BlackBox(arm), tiny, library)
     assert result.unit == ""
-    assert result.tol[0] == pytest.approx(np.ptp(tiny.targets[0], axis=0).max() / 20)
+    assert result.tolerances.max() == pytest.approx(np.ptp(tiny.targets[0], axis=0).max() / 20)
 
 
 @pytest.mark.parametrize("method", ["newton", "additive"])

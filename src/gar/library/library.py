@@ -15,7 +15,6 @@ from gar._files import PathLike
 from gar._parallel import single_threaded_blas
 from gar.errors import PlantMismatchError
 from gar.library import file, migrations
-from gar.models import choice
 from gar.models.inverse import InverseModel, fit_inverse
 from gar.plants.description import Description, describe
 from gar.plants.protocol import movements as checked_movements
@@ -160,11 +159,6 @@ class Library:
         """
         enough = SETTINGS.founded_movements
         return len(self) >= enough and self.model is not None and self.model.movements >= enough
-
-    @property
-    def inverse_leads(self) -> bool:
-        """Whether the inverse model has predicted well, or about as well as any other."""
-        return self.derived("leads", lambda: choice.inverse_serves(self.lessons))
 
     @property
     def unaided_stray(self) -> Array | float:

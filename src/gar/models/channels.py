@@ -137,11 +137,13 @@ class Channels:
             for _, kind, lags, users in rows
         ]
         self.families = np.hstack(families)
-        # A product that has hardly varied must not be free to take any weight.
+        # A product that has hardly varied must not be free to take any weight. Nor must another
+        # joint's command, which in one movement may rise and fall just as this joint's does.
         orders = np.concatenate([np.arange(len(lags)).clip(0, 2) for _, _, lags, _ in rows])
-        self.least = (
-            (self.owners > self.step) * SETTINGS.unseen_size * SETTINGS.unseen_slope**orders
-        )
+        joints = np.where(self.owners < n + m, self.owners - n, self.owners - n - m)
+        crossed = self._paired & (self.owners >= n) & (joints != np.arange(n)[:, None])
+        unlikely = np.where(self.owners < self.step, crossed, self.owners > self.step)
+        self.least = unlikely * SETTINGS.unseen_size * SETTINGS.unseen_slope**orders
 
     def _products(self, y: Array, v: Array, u: Array) -> dict[str, tuple[Array, tuple[int, ...]]]:
         """Static functions of (S, n) outputs, speeds and inputs, by kind, with their lags."""

@@ -53,13 +53,13 @@ def losses(log: Sequence[Record]) -> dict[str, float]:
     return {k: loss - SETTINGS.incumbency * (k in _INCUMBENTS) for k, loss in totals.items()}
 
 
-def inverse_serves(log: Sequence[Record]) -> bool:
-    """Whether the inverse model has lately missed by little, or not by far more than the best."""
+def inverse_serves(log: Sequence[Record], near_enough: float) -> bool:
+    """Whether the inverse model has lately missed by few tolerances, or by little more than the best."""
     totals = losses(log)
     rivals = min(loss for name, loss in totals.items() if name != "given")
     misses = [record.misses["inverse"] for record in log if "inverse" in record.misses][-3:]
     near = totals["inverse"] <= rivals + SETTINGS.dormant_loss / 2
-    return near or bool(misses and np.median(misses) < SETTINGS.clear_error)
+    return near or bool(misses and np.median(misses) < near_enough)
 
 
 class Contest:

@@ -82,7 +82,7 @@ def _fit(trials: list[Signals], channels: Channels, experience: Experience) -> F
         used = np.flatnonzero(families >= 0)
         own = channels.basis[used] * (channels.owners[used] == i)[:, None]
         step = int(np.flatnonzero(channels.owners[used] == channels.step)[0])
-        terms = Terms(families[used], own, channels.least[used], step)
+        terms = Terms(families[used], own, channels.least[i, used], step)
         weights, roots, disturbance[:, i], error = fit_output(
             design[:, :, used], targets[:, :, i], trials, terms, floors[i]
         )

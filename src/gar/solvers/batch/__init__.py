@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gar.models.choice import inverse_serves
+from gar.settings import SETTINGS
 from gar.solvers.base import Job, Method
 from gar.solvers.batch.solver import ClosedForm
 from gar.solvers.learning import Learning
@@ -12,8 +14,9 @@ def newton(job: Job) -> Method:
     problem, library, options = job[:3]
     plain = problem.weights is None and not (problem.periodic or options.learning)
     plain &= not np.isfinite(options.bounds.command_acceleration).any()
-    if options.combines_primitives or (
-        plain and options.plant.invertible and library.inverse_leads
-    ):
-        return ClosedForm(job)
-    return Learning(job)
+    if plain and options.plant.invertible:
+        # In a simulation a further trial costs less than a plan does.
+        near = SETTINGS.clear_error if options.plant.simulated else 1.0
+        plain = library.derived(("serves", near), lambda: inverse_serves(library.lessons, near))
+    fast = options.combines_primitives or (plain and options.plant.invertible)
+    return ClosedForm(job) if fast else Learning(job)
