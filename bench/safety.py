@@ -1,8 +1,7 @@
 """How safe the defaults are: under faulty measurements, from an empty library, and under noise."""
 
-import itertools
-
 import numpy as np
+from peers import troubled
 from peers.rigs import RIGS
 from peers.robot import ARMS, urdf_path
 from scipy.signal import lfilter
@@ -197,12 +196,12 @@ def print_faults(library):
 def print_first_movements():
     columns = "arm", "movements", "furthest stray, rad", "past 0.5 rad", "solved", "median trials"
     row = table("Compensated seven-joint arms, from nothing", *columns)
-    draws = {"20 tuned on": range(20), "40 others": range(100, 140)}
-    for name, (label, seeds) in itertools.product(SEVEN_JOINTS, draws.items()):
+    seeds = range(100, 110)
+    for name in SEVEN_JOINTS:
         robot = seven_joint_arm(name)
         far, results = zip(*(from_empty(robot, seed) for seed in seeds), strict=True)
         solved, trials = np.hstack([(x.converged, x.trials) for x in results])
-        row(name, label, max(far), sum(x > 0.5 for x in far), solved.sum(), np.median(trials))
+        row(name, len(seeds), max(far), sum(x > 0.5 for x in far), solved.sum(), np.median(trials))
 
 
 def print_noise(library):
@@ -222,7 +221,19 @@ def print_noise(library):
         row(name, noise, count, *cells)
 
 
+def print_troubles(seeds=range(500, 540)):
+    columns = "fault", "true cause named", "solved", "wrongly so", "furthest setpoint"
+    row = table(f"{len(seeds)} random servos with one hidden fault", *columns, "later cost over 1")
+    for fault, statuses in troubled.FAULTS.items():
+        found = [troubled.outcome(seed, fault) for seed in seeds]
+        facts = {key: np.array([x[key] for x in found]) for key in found[0]}
+        counts = np.isin(facts["status"], [*statuses]), facts["status"] == "solved", facts["false"]
+        later = int((facts["extra"] > 1).sum())
+        row(fault, *(int(x.sum()) for x in counts), facts["wind-up"].max(), later)
+
+
 def main():
+    print_troubles()
     arm = gar.TwoLinkArm()
     library = gar.Learner(arm).fit(gar.random_tasks(arm, 64, seed=0)).library
     print_faults(library)
