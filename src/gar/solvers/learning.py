@@ -169,14 +169,17 @@ class Learning(Method):
         options, plant, known = self.options, self.options.plant, contest.known
         unchecked = options.cautious and bool(self.library.log or self._prior)
         trust = Trust(known, self._attempts(task), self.envelope.room[task], unchecked)
-        plans = []
+        plans, now = [], self.best.rmse[task] / signals.rms(known.tolerances)
         for name, model in contest.ranked():
-            plans.append((self._plan(task, name, model, trust), name, model))
-            # A young model may predict the trials so far, and yet see no way to the goal.
-            promising = plans[-1][0].error < SETTINGS.broken_promise
-            if promising or options.effort or self.best.cost[task] < np.inf:
+            found = self._plan(task, name, model, trust)
+            # A young model may predict the trials so far, and yet see no way to the goal, or only
+            # one that is too wild to be tried in full.
+            withheld = 1 - trust.amplitude_share(found.point, model.error) if now < np.inf else 0
+            plans.append((found.error + (withheld and withheld * now), found, name, model))
+            promising = not withheld if now < np.inf else found.error < SETTINGS.broken_promise
+            if promising or options.effort:
                 break
-        (point, bound, _), name, model = min(plans, key=lambda found: found[0].error)
+        _, (point, bound, _), name, model = min(plans, key=lambda found: found[0])
         shortfall = 0.0
         if bound or options.effort:
             [points] = self.problem.points(point.outputs[None], np.array([task]))
@@ -200,8 +203,6 @@ class Learning(Method):
                 return Plan(start._replace(commands=commands))
         unit = float(signals.rms(known.tolerances))
         scale = np.where(trust.seen > 0, trust.seen, trust.seen.max() or 1.0)
-        if options.plant.command in ("position", "velocity"):
-            scale = np.maximum(scale, np.ptp(known.wanted.commands, axis=0))
         step = known.stride * self.problem.dt
         metric = self.objective.metric(np.array([task]), known.nodes)[0] / unit
         # A model of short trials knows nothing of the end, so the start must not be traded for it.

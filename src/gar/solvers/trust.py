@@ -85,7 +85,7 @@ class Trust:
 
         It is `whole` if it need not be cut short: a controller holds it, or it cannot break.
         """
-        share = min(self._amplitude_share(planned, model.error), self._back_off(model, planned))
+        share = min(self.amplitude_share(planned, model.error), self._back_off(model, planned))
         steps, growth = len(planned.commands), 0.0
         if not whole:
             scaled = self._anchor.toward(planned, share)
@@ -101,7 +101,7 @@ class Trust:
     def _has_run_whole(self) -> bool:
         return any(x.cost < np.inf and x.role != Role.PROBE for x in self.attempts)
 
-    def _amplitude_share(self, planned: Point, error: float) -> float:
+    def amplitude_share(self, planned: Point, error: float) -> float:
         """Commands may outgrow all that were tried by as much as the last prediction was exact."""
         known, plant, anchor = self.known, self.known.plant, self._anchor
         if known.prior is not None or (known.stored is not None and not known.trials):
