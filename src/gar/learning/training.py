@@ -158,7 +158,7 @@ class Block:
             for k, row in enumerate(rows):
                 self.lessons[row] = run.lessons(k, history.admitted[row])
             self.surprised = options.cautious and run.surprised
-        if (result.status == "no_response").any():
+        if (result.status == "no_response").all() and not len(library):
             raise ValueError(
                 f"probing failed: {result.reason[0]}; or start from recordings with Library.add"
             )

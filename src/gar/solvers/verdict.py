@@ -154,7 +154,7 @@ class Verdict:
             self._breaches[task] += bool(passed[0])
             if self._breaches[task] >= SETTINGS.patience:
                 self.status[task] = Status.NO_SAFE_START.code
-        elif stalls >= SETTINGS.patience and not (aborted or self._options.effort):
+        elif stalls >= SETTINGS.patience and lasted == problem.steps and not self._options.effort:
             self._explain_stall(task, stalls, positions)
 
     def _explain_stall(self, task: int, stalls: int, positions: Array) -> None:
