@@ -80,3 +80,27 @@ def test_one_long_log_solves_new_movements():
     result = gar.solve(plant, gar.random_tasks(plant, 5, seed=0), library)
     assert result.converged.all()
     assert result.trials.max() <= 2
+
+
+@pytest.mark.parametrize("axes", ["zyyyzy", "zyzy"])
+def test_one_log_of_an_arm_predicts_another_whatever_its_signs_zeros_and_gains(tmp_path, axes):
+    rng, n, t = np.random.default_rng(0), len(axes), 0.01 * np.arange(2001)
+    links = "".join(
+        f'<link name="l{i + 1}"><inertial><origin xyz=".1 .05 0"/><mass value="{8 / (i + 1)}"/>'
+        '<inertia ixx=".02" iyy=".02" izz=".02" ixy="0" ixz="0" iyz="0"/></inertial></link>'
+        f'<joint name="j{i}" type="continuous"><parent link="l{i}"/><child link="l{i + 1}"/>'
+        f'<origin xyz=".2 0 .1"/><axis xyz="0 {axis == "y":d} {axis == "z":d}"/></joint>'
+        for i, axis in enumerate(axes)
+    )
+    (urdf := tmp_path / "arm.urdf").write_text(f'<robot name="r"><link name="l0"/>{links}</robot>')
+    arm = gar.Robot.from_urdf(urdf, armature=0.2, damping=1.0, friction=1.0)
+    signs, zeros, gains = rng.choice([-1, 1], n), rng.uniform(-3, 3, n), rng.uniform(0.5, 2, n)
+
+    def log():
+        phases = np.outer(t, 0.25 * np.arange(1, 13))[..., None] + rng.uniform(0, 6, (12, n))
+        v = np.gradient(q := 0.25 * np.sin(phases).sum(axis=1), 0.01, axis=0)
+        u = arm.inverse_dynamics(q, v, np.gradient(v, 0.01, axis=0))
+        u = (u[1:] + u[:-1]) / 2 + 0.05 * rng.normal(size=(2000, n))
+        return signs * gains * u, signs * q + zeros + 2e-5 * rng.normal(size=q.shape), 0.01
+
+    assert gar.Library().add(*log()).prediction_error(*log()).max() < 0.15

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gar.models.inverse import actuator
+from gar.models.inverse import actuator, chain
 from gar.models.inverse.change import since_last_change
 from gar.models.inverse.identification import Design, Identification
 from gar.models.inverse.model import InverseModel
@@ -57,6 +57,14 @@ def _fit(records: Sequence[Record], plant: Description, scales: Scales, raw: boo
     problem.keep_current(since_last_change(samples, problem.targets, fitted))
 
     design, posterior = series, problem.regress(series, posterior)
+    models = []
+    coupled = vocabulary.n >= SETTINGS.coupled_joints
+    direct = not plant.closed_loop and vocabulary.n == plant.n_commands
+    if raw and coupled and direct and vocabulary.n <= chain.LONGEST:
+        # One log cannot teach each joint its own terms of posture, but joints share their links.
+        rigid, links = problem.as_chain(posterior)
+        rigid.reweigh(links, start := rigid.regress(links, posterior))
+        models.append(rigid.model(links, rigid.regress(links, start, few_terms)))
     if plant.closed_loop:
         # On a stage that rings, terms of posture would stand in for the ringing, and mislead.
         plain = problem.design(vocabulary.basic())
@@ -65,7 +73,6 @@ def _fit(records: Sequence[Record], plant: Description, scales: Scales, raw: boo
         if problem.misfit(posterior) > needed * problem.misfit(rival):
             design, posterior = plain, rival
     # Terms that are grown on one movement of a long chain fit it exactly, and no other.
-    coupled = vocabulary.n >= SETTINGS.coupled_joints
     if raw or not coupled or samples.movements.max() >= SETTINGS.growth_movements:
         products = (raw and vocabulary.chain()) or problem.grown(design, posterior)
         exact = problem.design(list(dict.fromkeys(vocabulary.basic() + products)))
@@ -77,7 +84,8 @@ def _fit(records: Sequence[Record], plant: Description, scales: Scales, raw: boo
 
     problem.reweigh(design, posterior)
     pruning = useful_families if samples.pieces >= SETTINGS.pruning_records else None
-    return problem.model(design, problem.regress(design, posterior, few_terms if raw else pruning))
+    posterior = problem.regress(design, posterior, few_terms if raw else pruning)
+    return min([problem.model(design, posterior), *models], key=lambda model: model.error)
 
 
 def _with_actuator(problem: Identification, design: Design) -> tuple[Identification, Posterior]:

@@ -8,7 +8,7 @@ import dataclasses
 import numpy as np
 
 from gar._checks import Array
-from gar.models.inverse import actuator, mixing
+from gar.models.inverse import actuator, chain, mixing
 from gar.models.inverse.growth import grow
 from gar.models.inverse.model import InverseModel
 from gar.models.inverse.regression import Posterior, Pruning, regress
@@ -25,6 +25,7 @@ class Design:
     sizes: Array
     values: Array  # (F, rows), over their sizes
     families: Array
+    known: Array | None = None  # (F, n) weights, that a fit only adds to
 
 
 class Identification:
@@ -109,7 +110,9 @@ class Identification:
         )
         values = rows(np.vstack([design.values, self.transients]))
         guess = np.zeros((count + extra, self.vocabulary.n))
-        if (inertia := self._inertia()) is not None:
+        if design.known is not None:
+            guess[:count] = design.known
+        elif (inertia := self._inertia()) is not None:
             places = self._places(design, Family.ACCELERATION)
             guess[places] = inertia.T * design.sizes[places, None] / self.scale
         targets = rows(self.targets.T).T - values.T @ guess
@@ -147,6 +150,26 @@ class Identification:
         inertias = np.maximum(sizes / (sizes[0] or 1.0), SETTINGS.lightest_inertia)
         targets = (self.targets - posterior.leftover) @ (right.T / inertias @ left.T).T
         return grow(self.samples, self.vocabulary, targets, self.weights * self.samples.shares)
+
+    def as_chain(self, posterior: Posterior) -> tuple[Identification, Design]:
+        """The basic terms, on top of the rigid chain that fits best."""
+        n, scales, basic = self.vocabulary.n, self.samples.scales, self.vocabulary.basic()
+        kinds = Family.POSITION, Family.VELOCITY, Family.ACCELERATION, Family.DIRECTION
+        singles = (self.design(self.vocabulary.singles(kind)) for kind in kinds)
+        q, v, a, signs = (design.values.T * design.sizes for design in singles)
+        joints, weights = chain.fit_chain(
+            np.array([q + scales.centre, v, a]),
+            np.dstack([v**0, v, a, signs.reshape(len(v), n, -1)]),
+            (self.targets - posterior.leftover) * self.scale,
+            self.weights[:, None] / (np.sqrt(posterior.noise) * self.scale),
+        )
+        twin = copy.copy(self)
+        twin.vocabulary = Vocabulary(scales, ["revolute"] * n, joints[:, 0].tolist())
+        known = dict.fromkeys(basic, np.zeros(n))
+        known |= chain.products(joints, weights, twin.vocabulary, self.scale)
+        design = twin.design(list(known))
+        design.families[len(basic) :] = -1
+        return twin, dataclasses.replace(design, known=np.array([*known.values()]))
 
     def _residual(self, design: Design, posterior: Posterior) -> Array:
         return self.targets - posterior.leftover - design.values.T @ posterior.weights

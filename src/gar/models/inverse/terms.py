@@ -56,7 +56,9 @@ _PRODUCTS = {  # by the first family among a term's factors, and their number
 class Vocabulary:
     """The variables of a plant. Number 0 is the constant, and `sizes` holds each one's scale."""
 
-    def __init__(self, scales: Scales, joint_types: Sequence[str]) -> None:
+    def __init__(
+        self, scales: Scales, joint_types: Sequence[str], zeros: Sequence[float] = ()
+    ) -> None:
         self.n = len(scales.span)
         self._rows: list[tuple[float, ...]] = []
         self._families, self.sizes = [Family.CONSTANT], np.ones(1)
@@ -65,7 +67,7 @@ class Vocabulary:
             # Sines and cosines are a bounded basis for any smooth function of position. They are
             # exact for a revolute joint, and as good as any where the range suits radians.
             angular = joint_types[j] == "revolute" if joint_types else 0.3 < span < 7
-            frequency, zero = (1.0, 0.0) if angular else (1.5 / span, centre)
+            frequency, zero = (1.0, zeros[j] if zeros else 0) if angular else (1.5 / span, centre)
             self._add(Family.POSTURE, 1, Kind.COS, j, frequency, zero)
             self._add(Family.POSTURE, 1, Kind.SIN, j, frequency, zero)
             self._add(Family.BEND, min(0.3 * span * frequency, 0.7), Kind.SIN, j, frequency, centre)
