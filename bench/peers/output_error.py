@@ -93,7 +93,7 @@ class OutputError:
         low, high = room(self.rig, reference[0])
         least, most = ((low - u) / self.rig.nudge).ravel(), ((high - u) / self.rig.nudge).ravel()
         stacked, wanted = np.vstack([self.lifted, price * self.weight]), np.r_[error.ravel(), 0 * least]
-        change = linalg.solve(stacked.T @ stacked, stacked.T @ wanted, assume_a="pos")
+        change = least_squares(stacked, wanted)
         if (change < least).any() or (change > most).any():
             change = optimize.lsq_linear(stacked / price, wanted / price, (least, most), "bvls", max_iter=30).x
         return np.clip(u + change.reshape(u.shape) * self.rig.nudge, low, high)

@@ -135,7 +135,7 @@ class Settings:
     linear_range: float = 0.03  # an error beyond which only the start of a trial is good evidence
     falling_growth: float = 2.5  # of the response to a steady push, beyond which mixing is causal
     good_gain: float = 0.36  # of the best cost: a trial that leaves more has that growth tested
-    friction_at_goal: float = 0.5  # the share of friction taken from the goal, since a trial's chatters
+    friction_at_goal: float = 0.2  # the share of friction taken from the goal, since a trial's chatters
     stuck_speed: float = 0.1  # of the wanted one, below which all friction is taken from the goal
     settled_sharing: float = 0.1  # an error below which spare commands change as little as they can
     correction_priors: tuple[float, ...] = (96.0, 192.0, 0.2, 0.2, 700.0, 4800.0)  # see steps.pyx

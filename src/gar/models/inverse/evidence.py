@@ -77,9 +77,10 @@ class Evidence:
         modelled = self._modelled(tasks, paths)
         if (switching := model.friction_weights) is not None:
             v0 = self._v0[tasks]
-            # Where a joint is stuck, friction takes up whatever it is sent.
+            # Where a joint is stuck, friction takes up whatever it is sent. With no controller,
+            # adding that to the next trial would fling it.
             stuck = np.abs(np.diff(paths, axis=1)) < SETTINGS.stuck_speed * np.abs(np.diff(goal, axis=1))
-            modelled += np.where(stuck, 1, SETTINGS.friction_at_goal) * (
+            modelled += np.where(stuck & (not self._plant.closed_loop), 1, SETTINGS.friction_at_goal) * (
                 model.efforts(goal, v0, dt, switching) - model.efforts(paths, v0, dt, switching)
             )
         errors = (
