@@ -210,8 +210,9 @@ class Trust:
         """Of a trial's length. A model's miss grows as time squared, and a young one's faster."""
         if not self._tested:
             return SETTINGS.longest_leap
-        spare = SETTINGS.risk_allowed / (np.abs(self._tested[-1].miss) / self._clearance + 1e-9).max()
-        founded = self.known.solved or self.known.prior
+        misses = [(np.abs(x.miss) / self._clearance).max() + 1e-9 for x in self._tested]
+        spare, known = SETTINGS.risk_allowed / misses[-1], self.known
+        founded = (known.solved or known.prior) and max(misses) < SETTINGS.exact_miss
         return spare**0.5 if founded else min(spare**0.25, SETTINGS.longest_leap)
 
     def _within_tried_pushes(self, planned: Point) -> int:
