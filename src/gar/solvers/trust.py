@@ -188,9 +188,7 @@ class Trust:
         speeds += np.diff(risk, axis=0, prepend=0) * self._clearance
         unsafe = risk + self._outside(expected[1:]) > SETTINGS.risk_allowed
         horizon = _until(unsafe | (speeds > fastest * known.stride)) * known.stride
-        stayed = [
-            _until(self._outside(x.movement) > SETTINGS.drift_allowed) - 1 for x in known.trials
-        ]
+        stayed = [self._stayed(x) for x in self.attempts if x.record]
         if stayed:
             horizon = min(horizon, self._leap() * max(stayed))
             if self._tested or known.wanted.rest is None:
@@ -205,6 +203,14 @@ class Trust:
         astray = self._outside(planned.outputs[1:]) > SETTINGS.risk_allowed
         horizon = min(horizon, _until(astray | (np.abs(np.diff(planned.outputs, axis=0)) > fastest)))
         return min(max(int(horizon), _FEWEST_STEPS), steps)
+
+    def _stayed(self, attempt: Attempt) -> int:
+        """The steps for which a trial kept near its path, and near what a library expected."""
+        assert attempt.record is not None
+        gaps = self._outside(attempt.record.movement)
+        if self.known.solved and attempt.expected is not None:
+            gaps[:-1] = np.maximum(gaps[:-1], np.abs(attempt.miss) / self._clearance)
+        return _until(gaps > SETTINGS.drift_allowed) - 1
 
     def _leap(self) -> float:
         """Of a trial's length. A model's miss grows as time squared, and a young one's faster."""

@@ -14,6 +14,7 @@ from gar.models.inverse.scales import Scales
 from gar.settings import SETTINGS
 
 Term = tuple[int, ...]  # the sorted variables of a product
+_COUPLED_PAIRS = 64  # of joints, whose products are fitted: the time grows as the cube of this
 
 
 class Family(enum.IntEnum):
@@ -117,7 +118,13 @@ class Vocabulary:
             *itertools.product(bends, accelerations),
             *((bend, bend, a) for bend, a in itertools.product(bends, accelerations)),
         ]
-        return [tuple(sorted(term)) for term in products]
+        return [tuple(sorted(term)) for term in products if self._neighbours(term).any()]
+
+    def _neighbours(self, term: Term) -> Array:
+        """(n,): the joints near all those of a product. Of a few joints, that is every one."""
+        joints = self.variables[np.subtract(term, 1), 1]
+        gaps = np.abs(np.arange(self.n)[:, None] - joints).max(axis=1)
+        return gaps < max(_COUPLED_PAIRS // self.n, 1)
 
     def chain(self) -> list[Term]:
         """Every term of a short planar chain, which leaves no room for a greedy wrong turn."""
@@ -146,7 +153,7 @@ class Vocabulary:
                 row[:] = kinds[0] + Family.OTHER_POSITION - Family.POSITION if shared else -1
                 row[int(self.variables[term[0] - 1, 1])] = kinds[0]
             else:
-                row[:] = _PRODUCTS[min(kinds), len(term)]
+                row[:] = np.where(self._neighbours(term), _PRODUCTS[min(kinds), len(term)], -1)
         return table
 
 
