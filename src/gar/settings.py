@@ -67,7 +67,7 @@ class Settings:
     deviations: float = 2.0  # of the model's uncertainty, that count as risk
     first_surprise: float = 0.25  # the share of the commands that a model of probes is taken to miss
     telling_push: float = 0.02  # of the room: a trial that pushed less says little of its model
-    changed_load: float = 4.0  # the same, for a library that this plant has not yet borne out
+    changed_load: float = 2.0  # the same, for a library that this plant has not yet borne out
     self_regulating: float = 1.8  # growth of the response to a steady push; an integrator has 2
     amplitude_growth: tuple[float, float] = (3.0, 16.0)  # of commands, after a poor and an exact forecast
     broken_promise: float = 20.0  # tolerances: if a first plan expects more, others are tried

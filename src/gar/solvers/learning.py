@@ -109,6 +109,9 @@ class Learning(Method):
         options, library, attempts = self.options, self.library, self._attempts(task)
         log, coming, everyone = [*library.lessons], library.lessons[-1:], range(len(self.problem))
         wanted = self._wanted(task, attempted_share(attempts), start, rest)
+        stored = library.founded or not options.learning
+        if self._contradicted(task):
+            log, stored = [], False
         if options.learning:
             log += [x.record for other in everyone for x in self._attempts(other) if x.record]
             coming = self._memo("coming", lambda: tuple(map(self._wanted, everyone[:_COMING])))
@@ -124,10 +127,19 @@ class Learning(Method):
             coming,
             [attempt.record for attempt in trials if attempt.record],
             _shares(trials, self.problem.steps),
-            (lambda: library.model) if library.founded or not options.learning else None,
+            (lambda: library.model) if stored else None,
             self._prior,
             self._memo if options.learning else library.derived,
         )
+
+    def _contradicted(self, task: int) -> bool:
+        """Whether a check missed by more than it was to move. The library would then mislead."""
+        tested = (x for x in self._attempts(task) if x.record and x.role == Role.PARTIAL)
+        if not (self.options.cautious and self.library.log and (first := next(tested, None))):
+            return False
+        travel = first.expectation - first.expectation[0]
+        miss, meant = (signals.rms(x / self.objective.precision[task]) for x in (first.miss, travel))
+        return bool(miss > max(meant, SETTINGS.clear_error))
 
     def _wanted(
         self, task: int, share: float = 1.0, start: Array | None = None, rest: Array | None = None
@@ -167,7 +179,7 @@ class Learning(Method):
 
     def _planned(self, task: int, contest: Contest) -> Step:
         options, plant, known = self.options, self.options.plant, contest.known
-        unchecked = options.cautious and bool(self.library.log or self._prior)
+        unchecked = options.cautious and bool(known.solved or self._prior)
         trust = Trust(known, self._attempts(task), self.envelope.room[task], unchecked)
         plans, now = [], self.best.rmse[task] / signals.rms(known.tolerances)
         for name, model in contest.ranked():

@@ -216,9 +216,11 @@ class Trust:
         """Of a trial's length. A model's miss grows as time squared, and a young one's faster."""
         if not self._tested:
             return SETTINGS.longest_leap
-        misses = [(np.abs(x.miss) / self._clearance).max() + 1e-9 for x in self._tested]
-        spare, known = SETTINGS.risk_allowed / misses[-1], self.known
-        founded = (known.solved or known.prior) and max(misses) < SETTINGS.exact_miss
+        miss = (np.abs(self._tested[-1].miss) / self._clearance).max() + 1e-9
+        spare, founded = SETTINGS.risk_allowed / miss, self.known.solved or self.known.prior
+        for x in self._tested:  # a movement starts slowly, so a changed load first shows as a ratio
+            travel = np.abs(x.expectation - x.expectation[0]).max()
+            founded = founded and np.abs(x.miss).max() < SETTINGS.first_surprise * travel
         return spare**0.5 if founded else min(spare**0.25, SETTINGS.longest_leap)
 
     def _within_tried_pushes(self, planned: Point) -> int:
