@@ -148,8 +148,10 @@ def _next_size(
         # Where the commands made the movement, it is they that must be smaller, not the probe.
         driven = known.plant.unloaded or (answer > drift / 2).all()
         steps = max(_next_steps(known, last.record, drift, room, steps), steps * driven)
-        if (len(log) == 1 and steps > last.lasted) or last.lasted > SETTINGS.first_steps:
-            # It does not fall, so all of its movement may be an answer.
+        if len(log) > 1:  # the trials differ by an answer only for as long as both ran
+            shared = np.abs(_travel(last.record)[: len(log[-2].movement)]).max(axis=0)
+            answer = drift * np.minimum(answer / (shared + 1e-300), 1)
+        elif steps > last.lasted:  # it does not fall, so all of its movement may be an answer
             answer = drift
     noise = SETTINGS.clear_signal * signals.noise_level(last.record.movement[None])[0]
     heard, stretch = answer > noise / 2, max(steps / last.lasted, 1) ** 2
