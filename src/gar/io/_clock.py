@@ -26,7 +26,7 @@ class Times(NamedTuple):
 class Clock:
     """A column of times. Dates and times of day count from the first row."""
 
-    def __init__(self, table: Columns, column: int, options: Options, raw: bool) -> None:
+    def __init__(self, table: Columns, column: int, options: Options) -> None:
         self.table, self.column, self.chosen = table, column, options.time is not None
         stated, said = table.units[column], options.time_unit
         self.stamps, self.unit = table.floats(column), said or stated
@@ -40,7 +40,7 @@ class Clock:
             advice = "write dates like 2026-01-31T12:00:00.5, or give {time:False} and {dt}"
             raise table.fault(0, column, advice)
         table.check_blank(column, bad := np.flatnonzero(~self.known))
-        if len(bad) and not (raw or options.max_gap):
+        if len(bad) and not (options.raw or options.max_gap):
             raise table.fault(bad[0], column, "{max_gap} bridges such rows")
 
     def _read_dates(self, cells: list[str]) -> None:

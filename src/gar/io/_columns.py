@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 import logging
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -31,16 +30,22 @@ class Meaning(NamedTuple):
     joint: tuple[str, ...]
 
 
-class Columns(ABC):
-    """Columns of equal length from the file `path`. A column without a name has the name ""."""
+class Columns:
+    """The columns of the file `path`, as vectors of one length: of numbers, text or dates.
 
-    def __init__(self, path: str, names: Sequence[str]) -> None:
-        self.path = path
-        self.names = list(names)
+    A column without a name has the name "". It may also go by that of its family, as a marker's do.
+    """
+
+    def __init__(
+        self, path: str, names: Sequence[str], vectors: Sequence[Any], families: Sequence[str] = ()
+    ) -> None:
+        self.path, self.names, self.vectors, self.families = path, list(names), vectors, families
+        if not len(vectors) or not len(self):
+            raise InputError(path, "has no rows of data")
         self.bare = [split_name(name)[0] for name in names]  # without their units
         self.units = [split_name(name)[1] for name in names]
+        self.parsed: dict[int, Array] = {}
         # What only some formats and layouts state:
-        self.families: dict[str, list[int]] = {}  # columns that go by one name, as a marker's do
         self.roles: dict[str, list[int]] = {}  # the defaults of time=, group= and columns=
         self.meanings: dict[int, Meaning] = {}
         self.usual_unit: str | None = None  # of positions, unless unit= says otherwise
@@ -53,23 +58,31 @@ class Columns(ABC):
 
     @cached_property
     def stems(self) -> list[str]:
+        """The names in lower case, without their units."""
         return list(map(fold, self.bare))
 
-    @abstractmethod
     def __len__(self) -> int:
-        """The number of rows of data."""
+        return len(self.vectors[0])
 
-    @abstractmethod
-    def cells(self, column: Column) -> list[str]:
-        """A column as text, without padding. A blank cell is ""."""
-
-    @abstractmethod
-    def floats(self, column: int) -> Array:
-        """A column as numbers, with NaN for each cell that is not one."""
-
-    @abstractmethod
     def place(self, row: int) -> str:
         """How the user finds a row of data in the file."""
+        movement = int(np.searchsorted(self.splits, row, "right"))
+        sample = f"row {row - [0, *self.splits][movement]} (from 0)"
+        return f"movement {movement}, {sample}" if self.splits else sample
+
+    def cells(self, column: Column) -> list[str]:
+        return [cell.removesuffix(".0") for cell in map(str, self.vectors[self.index(column)])]
+
+    def floats(self, column: int) -> Array:
+        """A column as numbers, with NaN for each cell that is not one."""
+        if column not in self.parsed:
+            with np.errstate(all="ignore"):
+                self.parsed[column] = self._parse(column)
+        return self.parsed[column]
+
+    def _parse(self, column: int) -> Array:
+        vector = self.vectors[column]
+        return vector.astype(float) if vector.dtype.kind in "fiub" else np.full(len(self), np.nan)
 
     def numbers(self, columns: Iterable[Column], rows: Array | None = None) -> Array:
         """The (rows, columns) array of finite numbers, or an error that gives the cell.
@@ -139,23 +152,23 @@ class Columns(ABC):
 
     def indices(self, columns: Any, option: str) -> list[int]:
         """The positions of one column or several. A family's name stands for its members."""
-        families = {fold(name): members for name, members in self.families.items()}
-        return [
-            at
-            for column in as_list(columns)
-            for at in families.get(fold(str(column))) or [self.index(column, option)]
-        ]
+        found = []
+        for column in as_list(columns):
+            members = self._positions[-1].get(fold(str(column)), ())
+            found += [self.names[at] or at for at in members] or [column]
+        return [self.index(column, option) for column in found]
 
     def named(self, name: str) -> list[int]:
         """The positions of the columns that match `name` best."""
-        exact, folded, bare = self._positions
+        exact, folded, bare, _ = self._positions
         return exact.get(name.strip()) or folded.get(fold(name)) or bare.get(fold(name), [])
 
     @cached_property
     def _positions(self) -> list[dict[str, list[int]]]:
-        lookups: list[dict[str, list[int]]] = [{}, {}, {}]
-        for position, (name, stem) in enumerate(zip(self.names, self.stems, strict=True)):
-            for lookup, key in zip(lookups, (name, fold(name), stem), strict=True):
+        spellings = self.names, map(fold, self.names), self.stems, map(fold, self.families)
+        lookups: list[dict[str, list[int]]] = [{} for _ in spellings]
+        for lookup, keys in zip(lookups, spellings, strict=True):
+            for position, key in enumerate(keys):
                 if key:
                     lookup.setdefault(key, []).append(position)
         return lookups
@@ -183,37 +196,9 @@ class Columns(ABC):
         return [self.bare[at] if self.named(self.bare[at]) == [at] else at for at in columns]
 
 
-class Arrays(Columns):
-    """The columns of a binary file, each a vector of numbers, text or dates."""
-
-    def __init__(self, path: str, names: Sequence[str], vectors: Sequence[Array]) -> None:
-        super().__init__(path, names)
-        if not len(vectors) or not len(vectors[0]):
-            raise InputError(path, "has no rows of data")
-        self.vectors = list(vectors)
-        self.units = [
-            "s" if v.dtype.kind == "m" else u for v, u in zip(vectors, self.units, strict=True)
-        ]
-
-    def __len__(self) -> int:
-        return len(self.vectors[0])
-
-    def place(self, row: int) -> str:
-        movement = int(np.searchsorted(self.splits, row, "right"))
-        sample = f"row {row - [0, *self.splits][movement]} (from 0)"
-        return f"movement {movement}, {sample}" if self.splits else sample
-
-    def cells(self, column: Column) -> list[str]:
-        return [cell.removesuffix(".0") for cell in map(str, self.vectors[self.index(column)])]
-
-    def floats(self, column: int) -> Array:
-        vector = self.vectors[column]
-        if vector.dtype.kind == "m":
-            return vector / np.timedelta64(1, "s")
-        with np.errstate(all="ignore"):
-            return (
-                vector.astype(float) if vector.dtype.kind in "fiub" else np.full(len(self), np.nan)
-            )
+def columns_of(path: str, columns: Sequence[tuple[str, Array, str]]) -> Columns:
+    """From the name, vector and family of each."""
+    return Columns(path, *zip(*columns, strict=True)) if columns else Columns(path, (), ())
 
 
 def is_missing(cell: str) -> bool:

@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import batched, chain
 from typing import Any
 
 import numpy as np
@@ -45,19 +45,18 @@ def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Iterable[A
     rows : iterable of rows
         Numbers and text; None is a blank cell. They are written as they come.
     """
-    rows = iter(rows)
-    block: list[Iterable[Any]] = [header]
     with atomic_write(path) as file:
-        while block:
+        for block in batched(chain([header], rows), _ROWS_AT_ONCE, strict=False):
             file.write(csv_text(block).encode(errors="backslashreplace"))
-            block = list(islice(rows, _ROWS_AT_ONCE))
 
 
-def write_numbers(path: PathLike, head: str, blocks: Iterable[Array], separator: str = ",") -> None:
-    """Write `head` and then arrays of rows at full precision, without a call for each cell."""
+def write_numbers(
+    path: PathLike, head: str, blocks: Iterable[tuple[str, Array]], separator: str = ","
+) -> None:
+    """Write `head`, then each array's rows after its prefix, without a call for each cell."""
     with atomic_write(path) as file:
         file.write(head.encode(errors="backslashreplace"))
-        for block in blocks:
-            line = separator.join(["%r"] * block.shape[1]) + "\n"
+        for prefix, block in blocks:
+            line = prefix + separator.join(["%r"] * block.shape[1]) + "\n"
             for part in np.split(block, range(_ROWS_AT_ONCE, len(block), _ROWS_AT_ONCE)):
                 file.write((line * len(part) % tuple(part.ravel().tolist())).encode())

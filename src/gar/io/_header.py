@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from statistics import mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gar._extras import require
 from gar.errors import InputError
@@ -24,6 +24,7 @@ is_number = re.compile(
     r"(?i)[-+\u2212]?([.,]?\d[\d.,\xa0\u202f]*(e[-+\u2212]?\d+)?|nan|inf(inity)?)"
     r"|[\d-]*[t ]?\d+:\d+:\S+"
 ).fullmatch
+Row = list[str]
 
 
 class Header(NamedTuple):
@@ -33,11 +34,13 @@ class Header(NamedTuple):
     names: list[str]
     units: list[str | None]
     skip: int
+    families: Sequence[str] = ()
+    ragged: bool = False  # whether a row may leave out its last cells
 
 
 def split_rows(
     path: str, lines: Iterable[str], dialect: type[csv.Dialect], skip: int = 0, strict: bool = True
-) -> Iterator[tuple[int, list[str]]]:
+) -> Iterator[tuple[int, Row]]:
     """The number and cells of each row that is not blank, after `skip` lines."""
     lines = islice(lines, skip, None)
     if dialect.delimiter == " ":
@@ -54,7 +57,7 @@ def split_rows(
         raise InputError(path, cause, row=f"row {number}") from None
 
 
-def find_dialect(lines: list[str], skip: int = 0) -> type[csv.Dialect]:
+def find_dialect(lines: list[str], skip: int) -> type[csv.Dialect]:
     """Ask CleverCSV about the later rows of the head, where titles have ended."""
     head = [line for line in lines[skip : skip + _HEAD_ROWS] if line.strip(",;|\t \n")]
     head = [line for line in head if not re.match(r"[#%]+\s|```|sep=.$", line)] or head
@@ -73,10 +76,11 @@ def find_dialect(lines: list[str], skip: int = 0) -> type[csv.Dialect]:
 
 
 def find_header(
-    path: str, lines: list[str], dialect: type[csv.Dialect], header: int | None, skip: int = 0
+    path: str, lines: list[str], header: int | None, skip: int = 0, dialect: Any = None
 ) -> Header:
     """Lay out the table that begins after `skip` lines. `header` is as in `read_table`."""
     skip = header - 1 if header else skip
+    dialect = dialect or find_dialect(lines, skip)
     head = list(islice(split_rows(path, lines, dialect, skip, strict=False), _HEAD_ROWS))
     if not head:
         raise InputError(path, "is empty" + (f" from row {skip + 1} on" if skip else ""))
@@ -88,7 +92,8 @@ def find_header(
 
     first, named = _rows_of_names(rows, numeric, width) if header is None else (0, [0][:header])
     if not named:
-        if header is None and width > 1 and _counts_columns(rows[first]):
+        counted = rows[first][not rows[first][0] :]  # pandas heads an unnamed table with 0, 1, 2...
+        if header is None and width > 1 and counted == list(map(str, range(len(counted)))):
             row, advice = head[first][0], "give {header} if it is a header, else {header:0}"
             raise InputError(path, f"may number its columns in row {row}", advice, header=row)
         return Header(dialect, [""] * width, [None] * width, head[first][0] - 1)
@@ -104,7 +109,7 @@ def find_header(
     return Header(dialect, names, units, head[at + 1][0] - 1)
 
 
-def _rows_of_names(rows: list[list[str]], numeric: list[int], width: int) -> tuple[int, list[int]]:
+def _rows_of_names(rows: list[Row], numeric: list[int], width: int) -> tuple[int, list[int]]:
     """The first row of data, and the rows above it that have words where it has numbers."""
     if not numeric:
         return 0, [[len(row) for row in rows].index(width)]
@@ -119,24 +124,18 @@ def _rows_of_names(rows: list[list[str]], numeric: list[int], width: int) -> tup
     return 0, named
 
 
-def _rank_as_header(row: list[str], width: int) -> tuple[bool, ...]:
+def _rank_as_header(row: Row, width: int) -> tuple[bool, ...]:
     """A header fills the table, and is neither units nor, if there is a choice, a remark."""
     return len(row) >= width, not _is_units(row), not re.match(r"[#%]+(\s|$)", row[0])
 
 
-def _names(cells: list[str], dialect: type[csv.Dialect], width: int) -> list[str]:
+def _names(cells: Row, dialect: type[csv.Dialect], width: int) -> list[str]:
     if dialect.delimiter == " " and len(cells) > width:
         return re.findall(r"\S+(?: [\[(][^\])]*[\])])?", " ".join(cells).lstrip("#% "))
     return [re.sub(r"^[#%]+\s+", "", cells[0]), *cells[1:]]
 
 
-def _is_units(cells: list[str]) -> bool:
+def _is_units(cells: Row) -> bool:
     filled = [cell for cell in cells if cell not in ("", "-")]
     known = sum(bool(parse_unit(cell) or re.fullmatch(r"\[.*\]|\(.*\)", cell)) for cell in filled)
     return 2 * known >= len(filled) and not any(map(is_number, cells))
-
-
-def _counts_columns(cells: list[str]) -> bool:
-    """Whether a row reads 0, 1, 2..., as the header that pandas gives an unnamed table does."""
-    counted = cells if cells[0] else cells[1:]
-    return counted == [str(position) for position in range(len(counted))]

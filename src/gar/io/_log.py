@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gar import _checks
 from gar._checks import Array
@@ -21,9 +22,6 @@ from gar.io._options import Options, checked_window, optional_positive
 from gar.io._reader import Reader, covering
 from gar.io._units import POSITIONS, RAW, known_unit, size_of
 from gar.plants.description import COMMANDS
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +95,7 @@ def read_log(
     """
     name, dt = os.fsdecode(path), optional_positive("dt", dt)
     command = command and _checks.choice("command", command, COMMANDS)
-    reader = Reader(name, Options(**options), True, commands, positions)
+    reader = Reader(name, Options(True, **options), commands, positions)
     table = reader.table
     reader.choose(positions, table.indices(commands, "commands"))
     sent, units = choose_commands(reader, commands, command, command_unit)
@@ -119,10 +117,9 @@ def read_log(
     [grid] = _sampling.grids([recording], dt)
     scale = _checks.finite_array("command_scale", 1 if command_scale is None else command_scale)
     scale = _checks.broadcast("command_scale", scale, (len(sent),))
-    held = np.reshape(
-        [_mean_over_steps(reader, times, at, grid) for at in sent], (-1, len(grid) - 1)
-    )
-    held = held.T * scale * [size_of(unit or "") for unit in units]
+    held = np.empty((len(grid) - 1, len(sent)))
+    for k, (column, unit) in enumerate(zip(sent, units, strict=True)):
+        held[:, k] = _mean_over_steps(reader, times, column, grid) * scale[k] * size_of(unit or "")
     measured = _sampling.resample(_sampling.without_aliases(recording, dt), grid)
     return Log(held, measured, dt, reader.names, reader.joint_types, command)
 
@@ -143,10 +140,9 @@ def choose_commands(
         order = order or [listed.index(at) for at in joints if listed]
         own = [sent[k] for k in order] or _roles.paired(table, sent, joints)
         if not own and joints != sorted(joints):
-            advice, example = "list the joints beside them, as in {positions}", sorted(joints)
-            raise table.doubt(
-                "does not name each command's joint", advice, positions=table.keys(example)
-            )
+            advice = "list the joints beside them, as in {positions}"
+            example = table.keys(sorted(joints))
+            raise table.doubt("does not name each command's joint", advice, positions=example)
         sent = own or sent
     for at in set(sent) & {*joints, *reader.taken}:
         raise table.error(None, at, "it is used twice", "check {commands} and {positions}")
@@ -171,26 +167,20 @@ def _shared_units(
 
 def _mean_over_steps(reader: Reader, times: Times, column: int, grid: Array) -> Array:
     """The mean over each step of a command that is held from one sample to the next."""
-    (rows, seconds, _), table, dt = times, reader.table, grid[1] - grid[0]
-    values = reader.values([column], np.r_[rows[1:], rows[-1]] if table.commands_precede else rows)[
-        :, 0
-    ]
+    (rows, seconds, zero), table, dt = times, reader.table, grid[1] - grid[0]
+    logged_in = np.r_[rows[1:], rows[-1]] if table.commands_precede else rows
+    [values] = reader.values([column], logged_in).T
     table.check_blank(column, rows[np.isnan(values) & (grid[0] <= seconds) & (seconds < grid[-1])])
     at = reader.samples(times, column, values)
     step = np.median(np.diff(seconds[at])) if len(at) > 1 else dt
     at = covering(seconds, at, grid[0], grid[-1], step)
     reader.check_gaps(column, times, at, step)
-    if max(seconds[at[0]] - grid[0], grid[-1] - seconds[at[-1]]) > (
-        reader.options.max_gap or 10 * step
-    ):
-        cause = "its commands span only {:.13g} to {:.13g} s".format(
-            *times.zero + seconds[at[[0, -1]]]
-        )
+    first, last = seconds[at[[0, -1]]]
+    if max(first - grid[0], grid[-1] - last) > (reader.options.max_gap or 10 * step):
+        cause = f"its commands span only {zero + first:.13g} to {zero + last:.13g} s"
         raise table.error(None, column, cause, "keep that with {window}, or hold them by {max_gap}")
     if _sampling.on_grid(seconds[at], grid):
         return values[at[:-1]]
-    edges = np.r_[
-        min(grid[0], seconds[at[0]]), seconds[at[1:]], max(grid[-1], seconds[at[-1]]) + dt
-    ]
+    edges = np.r_[min(grid[0], first), seconds[at[1:]], max(grid[-1], last) + dt]
     integral = np.r_[0, np.cumsum((values[at] - values[at[0]]) * np.diff(edges))]
     return values[at[0]] + np.diff(np.interp(grid, edges, integral)) / np.diff(grid)

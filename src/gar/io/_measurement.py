@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gar import _checks
 from gar._checks import Array
@@ -21,9 +22,6 @@ from gar.io._log import choose_commands
 from gar.io._options import Options
 from gar.io._reader import Reader
 from gar.io._units import size_of
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 _LONGEST_GAP = 4.5  # in samples or steps, whichever are longer
 _ECHO = 1e-3  # of the movement's size: how near a logged setpoint is to the one that was sent
@@ -88,17 +86,15 @@ def read_measurement(
         if sent.ndim != 2 or len(sent) != steps:
             raise ValueError(f"sent must have shape ({steps}, commands), got {sent.shape}")
     options.setdefault("group", [])
-    reader = Reader(name, Options(**options), True, positions, trigger, commands)
+    reader = Reader(name, Options(True, **options), positions, trigger, commands)
     table = reader.table
     flags = table.named("trigger") if trigger is None else [table.index(trigger, "trigger")]
     reader.choose(positions, [*flags, *table.indices(commands, "commands")])
     if len(runs := reader.movements()) > 1:
         raise InputError(name, f"holds {len(runs)} movements, but a trial is one")
     _, seconds, zero = times = reader.times(next(iter(runs.values())), dt)
-    values = reader.positions(times.rows)
-    own = [
-        seconds[reader.samples(times, *pair)] for pair in zip(reader.chosen, values.T, strict=True)
-    ]
+    columns = zip(reader.chosen, reader.positions(times.rows).T, strict=True)
+    own = [seconds[reader.samples(times, *column)] for column in columns]
     period = max(float(np.median(np.diff(t))) if len(t) > 1 else dt for t in own)
     surplus, told = seconds.max() - steps * dt, trigger is not None or commands is not None
     logged: dict[int, str | None] = {}
@@ -132,21 +128,17 @@ def read_measurement(
         raise InputError(name, f"{cause}{steps * dt:g} s began is in doubt", advice)
     reader.report(**timed_by)
     measured = _on_trial_grid(reader, times, begin + np.arange(steps + 1) * dt, own, period)
-    for echo in (sent, expected) if reader.spare else ():
-        if echo is not None and _repeats(measured, np.asarray(echo)):
-            cause = (
-                "repeats what was sent or wanted under the joints' names, which is no measurement"
-            )
-            raise _roles.positions_in_doubt(table, reader.spare, True, cause)
+    echoes = [np.asarray(echo) for echo in (sent, expected) if echo is not None]
+    if reader.spare and any(_repeats(measured, echo) for echo in echoes):
+        cause = "repeats what was sent or wanted under the joints' names, which is no measurement"
+        raise _roles.positions_in_doubt(table, reader.spare, True, cause)
     return measured
 
 
 def _repeats(measured: Array, echo: Array) -> bool:
     if echo.shape[1:] != measured.shape[1:]:
         return False
-    misses = [
-        np.nan_to_num(part - echo) for part in (measured[: len(echo)], measured[-len(echo) :])
-    ]
+    misses = np.nan_to_num([measured[: len(echo)] - echo, measured[-len(echo) :] - echo])
     return bool(np.abs(misses).max(axis=(1, 2)).min() < _ECHO * np.ptp(echo, axis=0).max())
 
 
@@ -157,11 +149,9 @@ def _match(
     at = reader.samples(times, next(iter(logged)), values.sum(axis=1))
     if not any(logged.values()) and len(logged) == len(reader.factors):
         # They are in their positions' unit or in SI, and the match that follows checks which.
-        both = values * reader.factors, values
-        values = min(
-            both,
-            key=lambda v: abs(np.log((np.abs(v[at]).max() + 1e-30) / (np.abs(sent).max() + 1e-30))),
-        )
+        both = np.array([values * reader.factors, values])
+        ratios = (np.abs(both[:, at]).max(axis=(1, 2)) + 1e-30) / (np.abs(sent).max() + 1e-30)
+        values = both[np.abs(np.log(ratios)).argmin()]
     return start_of_commands(reader.table.path, times.seconds[at], values[at], sent, dt)
 
 

@@ -18,8 +18,13 @@ WHOLE = (-math.inf, math.inf)
 
 @dataclass
 class Options:
-    """How to read each file. `read_tasks` documents them."""
+    """How to read each file. `read_tasks` documents all but the first.
 
+    A `raw` file is as a logger left it: it may end in mid-line, repeat a time or miss a few
+    samples, and is in SI units unless it says otherwise.
+    """
+
+    raw: bool
     time: Column | None = None
     joint_names: Any = ()
     joint_types: Any = ()
@@ -62,6 +67,4 @@ def checked_window(window: Any) -> Window:
         start, stop = (open_end if end is None else float(end) for end, open_end in ends)
         if start < stop:
             return start, stop
-    raise InputError(
-        None, f"got {window!r}", "{window} must be a start and a later stop in seconds"
-    )
+    raise InputError(None, f"got {window!r}", "{window} must be a start and a later stop, in s")

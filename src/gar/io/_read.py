@@ -7,9 +7,10 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gar import _checks
 from gar._checks import Array
@@ -22,9 +23,6 @@ from gar.io._reader import Reader
 from gar.io._sampling import Recording
 from gar.io._units import ANGLES, LENGTHS
 from gar.tasks import DEFAULT_TOLERANCE, Tasks, step_count
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 
 def read_tasks(
@@ -131,7 +129,8 @@ def read_tasks(
     smooth, scale = optional_positive("smooth", smooth), optional_positive("scale", scale)
     steps = None if steps is None else _checks.count("steps", steps, most=_checks.MAX_STEPS)
     _checks.choice("initial", initial, ("auto", "rest", "moving"))
-    settings, span, columns = Options(**options), checked_window(window), as_list(columns)
+    settings, span = Options(False, **options), checked_window(window)
+    columns = as_list(columns)
     stems = [Path(path.removesuffix(".gz")).stem for path in files]
     recordings, names, first, timed = [], [], None, False
     for path, label in zip(files, stems if len(set(stems)) == len(stems) else files, strict=True):
@@ -142,9 +141,8 @@ def read_tasks(
             for name, rows in (movements := reader.movements()).items():
                 with _skipping(skip_unreadable, len(movements) > 1 == len(files)):
                     times = reader.times(rows, dt, duration if span == WHOLE else None)
-                    recording = reader.recording(
-                        f"{path}, movement {name}" if name else path, times, span
-                    )
+                    origin = f"{path}, movement {name}" if name else path
+                    recording = reader.recording(origin, times, span)
                     if not reader.timed and (reader.keys or settings.group is None):
                         _check_single(reader, rows)
                     recordings.append(recording)
@@ -152,31 +150,26 @@ def read_tasks(
                     first, timed = first or reader, timed or reader.timed
     if first is None:
         raise ValueError(f"no movement could be read from {listing(files)}")
-    space = _space(space, first)
-    if space == "joint" and (centre is not None or scale is not None):
+    space, placed = _space(space, first), centre is not None or scale is not None
+    if space == "joint" and placed:
         raise InputError(files[0], "holds joint positions", "{centre} and {scale} are for the tip")
 
     recordings, dt = _schedule(recordings, dt, duration, steps, timed)
     grids = _sampling.grids(recordings, dt)
     stated: dict[str, Any] = {"weights": _weights(recordings, grids), "periodic": periodic}
-    if periodic:
-        recordings = [_sampling.looped(recording, dt) for recording in recordings]
-    if smooth is not None:
-        recordings = [_sampling.low_pass(recording, smooth) for recording in recordings]
-    recordings = [_sampling.without_aliases(recording, dt) for recording in recordings]
-    targets = [
-        _sampling.resample(*pair, waypoints=True) for pair in zip(recordings, grids, strict=True)
-    ]
-    if centre is not None or scale is not None:
-        targets = [_place(path, centre, scale or 1.0) for path in targets]
-    slopes, clear = zip(*map(_sampling.initial_velocity, recordings), strict=True)
-    moving = np.array(clear) if initial == "auto" else np.full(len(clear), initial == "moving")
-    if periodic:
-        targets, moving[:] = [np.vstack([path[:-1], path[:1]]) for path in targets], False
-    if space == "joint":
-        stated |= {"v0": np.array(slopes) * moving[:, None], "joint_names": first.names}
-    else:
-        stated["moving"] = moving
+    targets, slopes, moving = [], [], []
+    for recording, grid in zip(recordings, grids, strict=True):
+        recording = _sampling.looped(recording, dt) if periodic else recording
+        recording = _sampling.low_pass(recording, smooth) if smooth else recording
+        recording = _sampling.without_aliases(recording, dt)
+        target = _sampling.resample(recording, grid, waypoints=True)
+        target = _place(target, centre, scale or 1.0) if placed else target
+        targets.append(np.vstack([target[:-1], target[:1]]) if periodic else target)
+        slope, clear = _sampling.initial_velocity(recording)
+        moving.append(not periodic and (clear if initial == "auto" else initial == "moving"))
+        slopes.append(slope * moving[-1])
+    in_joints = {"v0": slopes, "joint_names": first.names}
+    stated |= in_joints if space == "joint" else {"moving": moving}
     return Tasks(targets, dt, space=space, start=start, names=names, **stated)
 
 
@@ -192,19 +185,15 @@ def read_joint_types(
     columns, **options
         As in `read_tasks`.
     """
-    return _opened(os.fsdecode(path), Options(**options), as_list(columns), "joint").joint_types
+    settings = Options(False, **options)
+    return _opened(os.fsdecode(path), settings, as_list(columns), "joint").joint_types
 
 
 def _opened(
-    path: str,
-    options: Options,
-    columns: list[Any],
-    space: str | None,
-    first: Reader | None = None,
-    weights: Any = None,
+    path: str, options: Options, columns: Any, space: Any, first: Any = None, weights: Any = None
 ) -> Reader:
     """With its coordinates chosen, which must be those of the `first` file and get their order."""
-    reader = Reader(path, options, False, columns, weights if columns else None)
+    reader = Reader(path, options, columns, weights if columns else None)
     table = reader.table
     pose = _roles.pose_columns(table, columns) if space in (None, "pose") else None
     if space == "pose" and not pose:
@@ -268,9 +257,8 @@ def _weights(recordings: list[Recording], grids: list[Array]) -> Array | None:
         return None
     weights = np.ones((len(grids), max(map(len, grids)), max(w.shape[1] for w in own.values())))
     for k, values in own.items():
-        weights[k, : len(grids[k])] = _sampling.resample_weights(
-            recordings[k].times, values, grids[k]
-        )
+        resampled = _sampling.resample_weights(recordings[k].times, values, grids[k])
+        weights[k, : len(resampled)] = resampled
     return weights
 
 
@@ -299,16 +287,15 @@ def _schedule(
     if duration is not None:
         if dt is not None:
             if steps not in (None, count := step_count(duration, dt)):
-                raise InputError(
-                    None, "", f"{{duration}} and {{dt}} make {count} steps, not {steps}"
-                )
+                advice = f"{{duration}} and {{dt}} make {count} steps, not {steps}"
+                raise InputError(None, "", advice)
             duration = count * dt
         recordings = [_sampling.rescale(recording, duration) for recording in recordings]
     if steps is None or (duration and dt):
         return recordings, dt or _sampling.natural_step(recordings)
     if dt is not None and timed:
         raise InputError(None, "", "give {dt} or {steps}, not both; {duration} changes the speed")
-    spans = [_sampling.span_of(recording) for recording in recordings]
+    spans = [recording.duration for recording in recordings]
     if max(spans) - min(spans) > 1e-3 * min(spans) / steps:
         cause = f"the movements last from {min(spans):g} to {max(spans):g} s"
         raise InputError(None, cause, "with {steps} give {duration} too, or use {dt} instead")

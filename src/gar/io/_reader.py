@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,7 @@ from gar.io._columns import LARGEST_NUMBER, as_list, listing
 from gar.io._dropouts import placeholders
 from gar.io._options import WHOLE, Options, Window
 from gar.io._sampling import Recording, interpolate
-from gar.io._table import CutShort, Table
+from gar.io._table import Table
 from gar.io._units import ANGLES, POSITIONS, RAW, TIMES, known_unit
 from gar.io.formats import open_columns
 
@@ -29,24 +27,13 @@ _MISSED = 1.5  # in a signal's own steps: a longer gap has lost a sample
 
 
 class Reader:
-    """Takes recordings of the chosen positions from one file.
+    """Takes recordings of the chosen positions from one file."""
 
-    A `raw` file is as a logger left it: it may end in mid-line, repeat a time or miss a few
-    samples, and is in SI units unless it says otherwise.
-    """
-
-    def __init__(self, path: str, options: Options, raw: bool, *wanted: Any) -> None:
-        self.options, self.raw = replace(options), raw
-        names = [name for given in wanted for name in as_list(given)]
-        try:
-            table = open_columns(path, options, names)
-        except CutShort:
-            if not raw:
-                raise
-            table = open_columns(path, replace(options, footer=options.footer + 1), names)
-        self.table, self._floats, self._end = table, cache(table.floats), len(table)
+    def __init__(self, path: str, options: Options, *wanted: Any) -> None:
+        table = open_columns(path, options, [name for given in wanted for name in as_list(given)])
+        self.table, self.options, self.raw, self._end = table, options, options.raw, len(table)
         column = _roles.time_column(table, options.time, options.joint_names)
-        self.clock = None if column is None else Clock(table, column, options, raw)
+        self.clock = None if column is None else Clock(table, column, options)
         self.keys = table.roles.get("group") or table.named("task")
         if options.group is not None:
             self.keys = table.indices(options.group, "group")
@@ -70,12 +57,7 @@ class Reader:
         if by_name and (order := joint_order(table.bare_of(chosen), joints)):
             self.reorder(order)
         if isinstance(table, Table) and len(table.names) - 1 in (*self.chosen, *self.taken):
-            try:
-                table.check_last_cell()
-            except CutShort:
-                if not self.raw:
-                    raise
-                self._end -= 1
+            self._end = table.check_last_cell()
 
     def _units(self, chosen: list[int]) -> list[str]:
         """One `unit` serves the columns that state none; a list overrules them all."""
@@ -109,12 +91,9 @@ class Reader:
 
     def report(self, **others: dict[int, str | None]) -> None:
         """The `others` are further roles, with their columns' units."""
-        clock = self.clock
-        roles: dict[str, Any] = {"time": {clock.column: clock.unit or "s"} if clock else {}}
-        roles |= {
-            "group": dict.fromkeys(self.keys),
-            "positions": dict(zip(self.chosen, self.units, strict=True)),
-        }
+        time: Any = {self.clock.column: self.clock.unit or "s"} if self.clock else {}
+        positions = dict(zip(self.chosen, self.units, strict=True))
+        roles = {"time": time, "group": dict.fromkeys(self.keys), "positions": positions}
         self.table.report(roles | others)
 
     @property
@@ -146,10 +125,8 @@ class Reader:
         codes: dict[tuple[str, ...], int] = {}
         member = np.array([codes.setdefault(key, len(codes)) for key in zip(*cells, strict=True)])
         parts = np.split(np.argsort(member, kind="stable"), np.cumsum(np.bincount(member))[:-1])
-        names = ["/".join(key) for key in codes]
-        return dict(
-            zip(names if len(set(names)) == len(names) else map(str, codes), parts, strict=True)
-        )
+        names = {"/".join(key): None for key in codes}
+        return dict(zip(names if len(names) == len(codes) else map(str, codes), parts, strict=True))
 
     def times(self, rows: Array, dt: float | None, duration: float | None = None) -> Times:
         """The file's own times, or else even ones that take `duration` or are `dt` apart."""
@@ -163,15 +140,14 @@ class Reader:
         elif duration is not None:
             dt = duration / max(len(rows) - 1, 1)
         elif dt is None:
-            advice = "name their column with {time}, or give {dt}" + " or {duration}" * (
-                not self.raw
-            )
+            ways = "{dt}" if self.raw else "{dt} or {duration}"
+            advice = "name their column with {time}, or give " + ways
             raise InputError(table.path, "has no known times", advice)
         return Times(rows, np.arange(len(rows)) * dt)
 
     def values(self, columns: Sequence[int], rows: Array) -> Array:
         """The (rows, columns) numbers, with NaN for each cell that holds none."""
-        values = np.array([self._floats(at)[rows] for at in columns]).reshape(-1, len(rows)).T
+        values = np.array([self.table.floats(at)[rows] for at in columns]).reshape(-1, len(rows)).T
         return np.where(np.abs(values) <= LARGEST_NUMBER, values, np.nan)
 
     def positions(self, rows: Array) -> Array:
@@ -251,9 +227,8 @@ class Reader:
         weights = None
         if self.weights:
             order = np.argsort(seconds, kind="stable")
-            weights = self.values(
-                self.weights, own := rows[order[np.searchsorted(seconds[order], grid)]]
-            )
+            own = rows[order[np.searchsorted(seconds[order], grid)]]
+            weights = self.values(self.weights, own)
             for row, k in np.argwhere(~(weights >= 0)):
                 raise self.table.error(own[row], self.weights[k], "a weight must be 0 or more")
         return Recording(origin, grid, known, (start, stop), weights)
@@ -272,7 +247,7 @@ class Reader:
             raise self.table.error(times.rows[at[k + 1]], column, "samples are missing", advice)
 
     def _dropout(self, row: int, column: int, advice: str, **values: Any) -> InputError:
-        if not np.isfinite(value := self._floats(column)[row]):
+        if not np.isfinite(value := self.table.floats(column)[row]):
             return self.table.fault(row, column, advice, **values)
         cause = f"the leap to {value:g} looks like a dropout"
         advice += ", or give {keep_leaps:True} if it is real"
@@ -284,9 +259,8 @@ class Reader:
         largest, like, other = _LARGEST_USUAL.get(unit, (math.inf, "", ""))
         if abs(values[at := np.abs(values).argmax()]) > largest and not options.large_values:
             doubt = self.raw and unit == "rad" and set(options.joint_types) != {"revolute"}
-            advice = (
-                "give {unit}" + " (or 'mm')" * doubt + ", or {large_values:True} if it is right"
-            )
+            also = " (or 'mm')" if doubt else ""
+            advice = "give {unit}" + also + ", or {large_values:True} if it is right"
             cause = f"{values[at]:g} {unit} looks like {like}"
             raise table.error(rows[at], column, cause, advice, unit=other)
         values = values[:, None] * POSITIONS.get(unit, 1.0)

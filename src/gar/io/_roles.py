@@ -114,11 +114,9 @@ def _evident(
 ) -> list[int]:
     """Plain names such as `q1,q2` or `x,y`, or else joints that a unit or a command vouches for."""
     meanings = {at: meaning(table, at) for at in free}
-    driven = {joint for quantity, joint in meanings.values() if quantity in _KINDS}
+    driven = {joint for what, joint in meanings.values() if what in _KINDS and not is_number(joint)}
     possible = [at for at in left if meanings[at].quantity in ("", "position")]
-    commanded = [
-        at for at in possible if meanings[at].joint in driven and not is_number(meanings[at].joint)
-    ]
+    commanded = [at for at in possible if meanings[at].joint in driven]
     named = [at for at in left if meanings[at].quantity == "position"]
     numbered = [at for at in named if is_number(meanings[at].joint)]
     axes = [at for at in left if table.stems[at] in _AXES]
@@ -172,11 +170,7 @@ def commands(table: Columns, joints: list[int], kind: str | None, unsure: bool) 
     groups: dict[str, list[int]] = {}
     for at in table.meanings or range(len(table.names)):
         quantity = meaning(table, at).quantity
-        if (
-            at not in joints
-            and quantity in _KINDS
-            and _KINDS[quantity] in ("", kind or _KINDS[quantity])
-        ):
+        if at not in joints and quantity in _KINDS and (not kind or _KINDS[quantity] in ("", kind)):
             groups.setdefault(quantity, []).append(at)
     if table.meanings:
         used = [name for name, group in groups.items() if any(map(table.varies, group))]
@@ -204,11 +198,8 @@ def paired(table: Columns, sent: list[int], joints: list[int]) -> list[int] | No
     """The command of each joint's column, by its name or else by its number."""
     keys, wanted = ([meaning(table, at).joint for at in part] for part in (sent, joints))
     # One list may count from 0 and the other from 1, so all their numbers must be the same.
-    numbers = {
-        m.joint
-        for at in range(len(table.names))
-        if (m := meaning(table, at)).quantity == "position"
-    }
+    everything = (meaning(table, at) for at in range(len(table.names)))
+    numbers = {joint for quantity, joint in everything if quantity == "position"}
     comparable = not any(map(is_number, wanted)) or set(keys) in (numbers, set(wanted))
     if comparable and len(set(wanted)) == len(wanted) and all(keys.count(k) == 1 for k in wanted):
         return [sent[keys.index(key)] for key in wanted]
@@ -218,11 +209,8 @@ def paired(table: Columns, sent: list[int], joints: list[int]) -> list[int] | No
     if ours and theirs:
         return [ours[theirs.index(at)] for at in joints]
     # Numbers can go with names only if no order contradicts another.
-    return (
-        sent
-        if len(sent) == 1 or (ours == sorted(sent) == sent and joints == sorted(joints))
-        else None
-    )
+    in_order = ours == sorted(sent) == sent and joints == sorted(joints)
+    return sent if len(sent) == 1 or in_order else None
 
 
 def weights(table: Columns, given: Any, chosen: list[int]) -> list[int]:

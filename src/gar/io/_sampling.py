@@ -30,6 +30,10 @@ class Recording:
     span: tuple[float, float]
     weights: Array | None = None  # (n, 1 or d)
 
+    @property
+    def duration(self) -> float:
+        return float(self.span[1] - self.span[0])
+
 
 def trim(recording: Recording) -> Recording:
     """Move an even recording's span to the nearest samples, which then need no interpolation."""
@@ -41,8 +45,7 @@ def trim(recording: Recording) -> Recording:
 
 
 def rescale(recording: Recording, duration: float) -> Recording:
-    start, stop = recording.span
-    times = (recording.times - start) * (duration / (stop - start))
+    times = (recording.times - recording.span[0]) * (duration / recording.duration)
     return replace(recording, times=times, span=(0.0, duration))
 
 
@@ -52,12 +55,8 @@ def natural_step(recordings: list[Recording]) -> float:
     for recording in recordings:
         gaps = np.diff(recording.times)
         usual = gaps[gaps < 10 * np.median(gaps)].mean()
-        steps.append(span_of(recording) / max(1, round(span_of(recording) / usual)))
+        steps.append(recording.duration / max(1, round(recording.duration / usual)))
     return tidy(min(steps))
-
-
-def span_of(recording: Recording) -> float:
-    return float(recording.span[1] - recording.span[0])
 
 
 def tidy(step: float) -> float:
@@ -65,16 +64,6 @@ def tidy(step: float) -> float:
     # The tolerance is that of times stored in single precision.
     round_steps = float(f"{step:.4g}"), 1 / float(f"{1 / step:.4g}")
     return next((short for short in round_steps if math.isclose(short, step, rel_tol=2e-7)), step)
-
-
-def steps_within(recording: Recording, dt: float) -> int:
-    """The whole steps that fit: a movement is never stretched or continued to fill one."""
-    span = span_of(recording)
-    steps = step_count(span, dt)
-    steps -= steps * dt > span + 0.01 * dt
-    if not steps:
-        raise InputError(recording.origin, f"lasts under one step of {dt:g} s", "check {dt}")
-    return steps
 
 
 def resample(recording: Recording, grid: Array, waypoints: bool = False) -> Array:
@@ -128,7 +117,7 @@ def resample_weights(times: Array, weights: Array, grid: Array) -> Array:
 
 def looped(recording: Recording, dt: float) -> Recording:
     """A cycle between two more, so that no filter or spline meets an end."""
-    (start, stop), period = recording.span, span_of(recording)
+    (start, stop), period = recording.span, recording.duration
     first, last = resample(recording, np.array(recording.span))
     if (np.abs(last - first) > 1e-6 * np.ptp(recording.values, axis=0)).any():
         advice = "with {periodic:True}, repeat the first row as the last"
@@ -137,11 +126,8 @@ def looped(recording: Recording, dt: float) -> Recording:
         cause = f"has a cycle of {period:g} s, which is no whole number of steps"
         raise InputError(recording.origin, cause, "give {steps} in place of {dt}", steps=count)
     inner = np.abs(recording.times - (start + stop) / 2) < period / 2 - _ON_GRID * dt
-    times, values = (
-        np.r_[start, recording.times[inner]],
-        np.vstack([first, recording.values[inner]]),
-    )
-    times = (times + period * np.arange(-1, 2)[:, None]).ravel()
+    values = np.vstack([first, recording.values[inner]])
+    times = (np.r_[start, recording.times[inner]] + period * np.arange(-1, 2)[:, None]).ravel()
     return replace(recording, times=times, values=np.tile(values, (3, 1)))
 
 
@@ -203,7 +189,13 @@ def initial_velocity(recording: Recording) -> tuple[Array, bool]:
 
 
 def grids(recordings: list[Recording], dt: float) -> list[Array]:
-    steps = [steps_within(recording, dt) for recording in recordings]
+    """The times of the whole steps that fit: no movement is stretched or continued to fill one."""
+    steps = []
+    for recording in recordings:
+        count = step_count(recording.duration, dt)
+        steps.append(count - (count * dt > recording.duration + 0.01 * dt))
+        if not steps[-1]:
+            raise InputError(recording.origin, f"lasts under one step of {dt:g} s", "check {dt}")
     shape = (len(recordings), max(steps) + 1, recordings[0].values.shape[1])
     _checks.size_within_limit("the batch", shape)
     return [r.span[0] + np.arange(n + 1) * dt for r, n in zip(recordings, steps, strict=True)]

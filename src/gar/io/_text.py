@@ -9,6 +9,7 @@ import re
 import stat
 import unicodedata
 import zlib
+from itertools import islice
 
 from gar._extras import require
 from gar.errors import InputError
@@ -16,20 +17,20 @@ from gar.errors import InputError
 MAX_FILE_BYTES = 2**30
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 100_000
+_BLOCK = 2**22
 
 # Given a free choice, chardet takes a table with one Windows degree sign for Chinese.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def checked_size(path: str) -> int:
-    """The size of a regular file that is neither empty nor past the limit."""
+def check_file(path: str, limited: bool = True) -> None:
+    """Refuse all but a regular file that is neither empty nor, if `limited`, past the limit."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise OSError(f"{path} is not a regular file")
     if not status.st_size:
         raise InputError(path, "is empty")
-    within_limit(path, status.st_size, MAX_FILE_BYTES, "bytes")
-    return status.st_size
+    within_limit(path, status.st_size * limited, MAX_FILE_BYTES, "bytes")
 
 
 def within_limit(path: str, amount: int, limit: int, what: str) -> None:
@@ -39,8 +40,15 @@ def within_limit(path: str, amount: int, limit: int, what: str) -> None:
 
 def read_lines(path: str, footer: int = 0) -> list[str]:
     """The lines of a text file, which may be compressed with gzip."""
-    checked_size(path)
-    content = _read_bytes(path)
+    check_file(path)
+    try:
+        with (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
+            # In blocks, since one call would reserve as much memory as the limit allows.
+            blocks = iter(lambda: file.read(_BLOCK), b"")
+            content = b"".join(islice(blocks, MAX_FILE_BYTES // _BLOCK + 1))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(path, f"is truncated, damaged or not a gzip file: {error}") from None
+    within_limit(path, len(content), MAX_FILE_BYTES, "bytes unpacked")
     within_limit(path, max(content.count(b"\n"), content.count(b"\r")), MAX_ROWS, "rows")
     chardet = require("chardet", extra="io")
     encoding = chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
@@ -66,15 +74,3 @@ def without_footer(path: str, lines: list[str], footer: int) -> list[str]:
     if not lines:
         raise InputError(path, "is empty")
     return lines
-
-
-def _read_bytes(path: str) -> bytes:
-    content = io.BytesIO()
-    try:
-        with (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
-            while block := file.read(2**22):
-                within_limit(path, content.tell() + len(block), MAX_FILE_BYTES, "bytes unpacked")
-                content.write(block)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(path, f"is truncated, damaged or not a gzip file: {error}") from None
-    return content.getvalue()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -144,15 +144,12 @@ def write_trial(
     commands, expected = trial.commands[0], np.vstack([trial.q0, trial.expected[0, 1:]])
     reference = None if trial.reference is None else trial.reference[0]
     n, m = expected.shape[1], commands.shape[1]
-    channels = Channels.of(
-        plant, trial.command, n, m, reference is not None, names=trial.joint_names
-    )
-    if channels.joints != list(trial.joint_names) and {*channels.joints} == {*trial.joint_names}:
-        raise InputError(
-            name,
-            f"would swap joints: the trial has {trial.joint_names}, the plant {channels.joints}",
-            "give the plant to the search as kinematics=, or leave it out here",
-        )
+    joints = trial.joint_names
+    channels = Channels.of(plant, trial.command, n, m, reference is not None, names=joints)
+    if channels.joints != list(joints) and {*channels.joints} == {*joints}:
+        cause = f"would swap joints: the trial has {joints}, the plant {channels.joints}"
+        advice = "give the plant to the search as kinematics=, or leave it out here"
+        raise InputError(name, cause, advice)
     if suffix != ".csv":
         move = expected if reference is None else reference, commands
         return _write_trajectories(path, channels, trial.dt, [move])
@@ -170,10 +167,8 @@ def write_trial(
         if values is not None:
             header += _headings(channels.joints, quantity, speeds if quantity == "v0" else units)
             columns.append(values / sizes)
-    times = np.arange(len(expected)) * trial.dt
-    return write_numbers(
-        path, csv_text([["time [s]", *header]]), [np.column_stack([times, *columns])]
-    )
+    rows = np.column_stack([np.arange(len(expected)) * trial.dt, *columns])
+    return write_numbers(path, csv_text([["time [s]", *header]]), [("", rows)])
 
 
 def checked_suffix(path: PathLike, formats: tuple[str, ...]) -> str:
@@ -199,13 +194,6 @@ def _headings(names: list[str], quantity: str, units: list[str]) -> list[str]:
     return [with_unit(f"{name} {quantity}", unit) for name, unit in zip(names, units, strict=True)]
 
 
-def _samples(series: Array, result: Result, task: int) -> Array:
-    """A task's T + 1 rows of positions, or of commands with the last one repeated."""
-    steps = result.steps[task]
-    is_command = series.shape[1] < result.trajectories.shape[1]
-    return series[task, np.minimum(np.arange(steps + 1), steps - is_command)]
-
-
 def _write_samples(path: PathLike, result: Result, tasks: Tasks, labels: Labels) -> None:
     joints, units = labels.joints, labels.position_units
     series: list[tuple[list[str], Array]] = [
@@ -225,15 +213,15 @@ def _write_samples(path: PathLike, result: Result, tasks: Tasks, labels: Labels)
         names = _POSE_ERRORS if tasks.space == "pose" else labels.coordinates
         series.append(([f"{name} weight" for name in names], tasks.weights))
 
-    def blocks() -> Iterator[Array]:
-        for task, steps in enumerate(result.steps):
-            block = np.empty((steps + 1, len(header)), object)  # the task stays a whole number
-            block[:, 0], block[:, 1] = task, np.arange(steps + 1) * tasks.dt
-            block[:, 2:] = np.hstack([_samples(values, result, task) for _, values in series])
-            yield block
+    def rows(task: int, steps: int) -> Array:
+        at = np.arange(steps + 1)
+        held = at.clip(max=steps - 1)  # commands have a row less, so their last is repeated
+        own = (x[task, at if x.shape[1] > result.commands.shape[1] else held] for _, x in series)
+        return np.column_stack([at * tasks.dt, *own])
 
     header = ["task", "time [s]", *(name for names, _ in series for name in names)]
-    write_numbers(path, csv_text([header]), blocks())
+    blocks = ((f"{task},", rows(task, steps)) for task, steps in enumerate(result.steps))
+    write_numbers(path, csv_text([header]), blocks)
 
 
 def _held(commands: Array, dt: float) -> tuple[Array, Array]:
@@ -251,20 +239,17 @@ def _write_storage(path: PathLike, result: Result, labels: Labels, controls: boo
     times = np.arange(len(values)) * result.dt
     if controls:
         # As its inverse dynamics names them. It has no joint feedback to add the rest.
-        endings = (
-            {"N": "_force", "N m": "_moment", "": "_moment"} if labels.kind == "torque" else {}
-        )
-        names = [
-            n + endings.get(u, "")
-            for n, u in zip(labels.commands, labels.command_units, strict=True)
-        ]
+        names = labels.commands
+        if labels.kind == "torque":
+            units = zip(names, labels.command_units, strict=True)
+            names = [name + ("_force" if unit == "N" else "_moment") for name, unit in units]
         sent = result.commands if result.total_commands is None else result.total_commands
         nanoseconds, values = _held(sent[0], result.dt)
         times = nanoseconds / 1e9
     title = f"{SIGNATURE}: {labels.total_meaning if controls else 'positions'}"
     head = f"{title}\nversion=1\nnRows={len(times)}\nnColumns={len(names) + 1}\ninDegrees=no\n"
     columns = "\t".join(["time", *("_".join(name.split()) for name in names)])
-    write_numbers(path, f"{head}endheader\n{columns}\n", [np.c_[times, values]], "\t")
+    write_numbers(path, f"{head}endheader\n{columns}\n", [("", np.c_[times, values])], "\t")
 
 
 def _write_trajectories(
@@ -279,9 +264,8 @@ def _write_trajectories(
         if not all(np.isfinite(values).all() for values in move):
             raise ValueError(f"task {task} has no complete trial to send to a controller")
         times, fields = _points(channels.kind, *move, dt)
-        fields["time_from_start"] = [
-            {"sec": t // 10**9, "nanosec": t % 10**9} for t in times.tolist()
-        ]
+        stamps = (divmod(time, 10**9) for time in times.tolist())
+        fields["time_from_start"] = [{"sec": sec, "nanosec": rest} for sec, rest in stamps]
         points = [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
         return {"joint_names": channels.joints, "points": points}
 

@@ -10,7 +10,7 @@ from gar._files import PathLike
 from gar.errors import InputError
 from gar.io import _text
 from gar.io._columns import Column, Columns
-from gar.io._header import find_dialect, find_header
+from gar.io._header import find_header
 from gar.io._layouts import with_layout
 from gar.io._options import Options
 from gar.io._table import Table
@@ -19,12 +19,14 @@ from gar.io.formats import arrays, c3d, opensim, parquet, ros, spreadsheet
 
 def open_columns(path: str, options: Options, wanted: Sequence[Column]) -> Columns:
     """The columns of a file. Of one that holds many variables, only the `wanted` are taken."""
-    suffix = _suffix(path)
+    suffix = ".bag" if Path(path, "metadata.yaml").is_file() else _suffix(path)
+    if not (suffix in ros.SUFFIXES and os.path.isdir(path)):
+        _text.check_file(path, limited=False)
     if suffix in arrays.SUFFIXES:
         return arrays.read(path, options, wanted)
     if options.variable is not None or options.transpose or options.axes:
         raise InputError(path, "holds no arrays", "leave out {variable}, {transpose} and {axes}")
-    if suffix in ros.SUFFIXES or Path(path, "metadata.yaml").is_file():
+    if suffix in ros.SUFFIXES:
         return ros.read(path, options.topic)
     if suffix == ".c3d":
         return c3d.read(path)
@@ -66,7 +68,7 @@ def read_table(
     Table
         Use its `index`, `cells` and `numbers`.
     """
-    options = Options(header=header, footer=footer, decimal=decimal, sheet=sheet)
+    options = Options(False, header=header, footer=footer, decimal=decimal, sheet=sheet)
     return _open_table(os.fspath(path), options)
 
 
@@ -74,8 +76,7 @@ def _open_table(path: str, options: Options) -> Table:
     if _suffix(path) in spreadsheet.SUFFIXES:
         return spreadsheet.read(path, options)
     lines = _text.read_lines(path, options.footer)
-    dialect = find_dialect(lines, (options.header or 1) - 1)
-    return Table(path, lines, find_header(path, lines, dialect, options.header), options)
+    return Table(path, lines, find_header(path, lines, options.header), options)
 
 
 def _suffix(path: str) -> str:

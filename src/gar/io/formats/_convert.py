@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import resource
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -75,9 +76,7 @@ def main(source: str, destination: str, memory: str) -> None:
     # Imported before the limit on memory is set.
     importlib.import_module("ezc3d" if is_c3d else "scipy.io")
     # Not every system has these limits; the parent's deadline holds on all.
-    with contextlib.suppress(ImportError, ValueError, OSError):
-        import resource
-
+    with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         # On top of what is already mapped, which grows with the number of cores.
         with open("/proc/self/statm") as pages:

@@ -22,9 +22,6 @@ _MEMORY = 4 * 2**30
 @contextlib.contextmanager
 def reading(path: str, kind: str) -> Iterator[None]:
     """Around a library's calls, which raise whichever exception the damage leads to."""
-    if os.path.isfile(path) and not os.path.getsize(path):
-        raise InputError(path, "is empty")
-    os.stat(path)
     try:
         yield
     except InputError:
@@ -36,8 +33,9 @@ def reading(path: str, kind: str) -> Iterator[None]:
 
 def converted(path: str) -> dict[str, Array]:
     """The arrays of a MATLAB or C3D file, read in a process of its own."""
+    _text.check_file(path)
     # Compression gains at most 1032 to 1, so a small file that asks for more is damaged.
-    memory = min(_MEMORY, 2**29 + 4 * 1032 * _text.checked_size(path))
+    memory = min(_MEMORY, 2**29 + 4 * 1032 * os.path.getsize(path))
     script = Path(__file__).with_name("_convert.py")
     settings = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:

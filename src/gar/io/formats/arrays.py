@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from gar._checks import Array
 from gar._extras import require
 from gar.errors import InputError
 from gar.io import _text
-from gar.io._columns import Arrays, Column, as_list, listing
+from gar.io._columns import Column, Columns, as_list, columns_of, listing
 from gar.io._options import Options
 from gar.io._units import fold, is_time, split_name
 from gar.io.formats._guarded import converted, reading
@@ -23,13 +24,14 @@ _HDF5 = (".h5", ".hdf5", ".hdf")
 SUFFIXES = (".npy", ".npz", ".mat", *_HDF5)
 
 _AXES = ("movement", "time", "column")
+_WEIGHTS = ("weight", "weights")
 _MOST_USUAL_COLUMNS = 12
 
 # Each name has an array for each cell or element of a struct array. HDF5's are read when chosen.
 Variables = dict[str, list[Any]]
 
 
-def read(path: str, options: Options, wanted: Sequence[Column]) -> Arrays:
+def read(path: str, options: Options, wanted: Sequence[Column]) -> Columns:
     """The variables among `wanted` side by side, or else the file's one matrix, with its times."""
     suffix = path[path.rfind(".") :].lower()
     if suffix in _HDF5:
@@ -40,7 +42,7 @@ def read(path: str, options: Options, wanted: Sequence[Column]) -> Arrays:
         with file:
             sets = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
             return _columns(path, sets, options, wanted)
-    size = _text.checked_size(path)
+    _text.check_file(path)
     if suffix == ".mat":
         with open(path, "rb") as file:
             if file.read(10) == b"MATLAB 7.3":
@@ -49,13 +51,13 @@ def read(path: str, options: Options, wanted: Sequence[Column]) -> Arrays:
     if suffix == ".npz":
         return _columns(path, _files.read_npz(path, skip_objects=True), options, wanted)
     with reading(path, "an .npy file"), open(path, "rb") as file:
-        array = _files.read_npy(file, size)
+        array = _files.read_npy(file, os.path.getsize(path))
     return _columns(path, {} if array is None else {"array": array}, options, wanted)
 
 
 def _columns(
     path: str, stored: Mapping[str, Any], options: Options, wanted: Sequence[Column]
-) -> Arrays:
+) -> Columns:
     variables: Variables = {}
     for key, array in stored.items():
         for name, values in [(f, array[f]) for f in array.dtype.names or ()] or [(key, array)]:
@@ -66,49 +68,33 @@ def _columns(
     clock = _clock(path, variables, options.time)
     chosen = [name for name in map(str, wanted) if _find(variables, name) and name != clock]
     main, all_found = None, 0 < len(chosen) == len(wanted)
-    chosen += [
-        name
-        for name in variables
-        if fold(name) in ("weight", "weights") and variables[name][0].size > 1
-    ]
+    chosen += [n for n, x in variables.items() if fold(n) in _WEIGHTS and x[0].size > 1]
     if options.variable is not None or not all_found:
         others = {name: x for name, x in variables.items() if name not in (clock, *chosen)}
         main = _main_variable(path, others, options.variable)
     times = _find(variables, clock) if clock else []
     samples = max(times[0].shape, default=1) if times else None
     own = "targets" in variables and "q0" in variables  # one of gar's results
-    blocks = {
-        name: [
-            movement
-            for array in _find(variables, name)
-            for movement in _movements(path, name, array, samples, options, own)
-        ]
-        for name in dict.fromkeys([main, *chosen])
-        if name
-    }
+    blocks: dict[str, list[Array]] = {}
+    for name in dict.fromkeys(filter(None, [main, *chosen])):
+        split = (_movements(path, name, x, samples, options, own) for x in _find(variables, name))
+        blocks[name] = [movement for movements in split for movement in movements]
     lengths = [max(map(len, parts)) for parts in zip(*blocks.values(), strict=False)]
     if clock:
         shared = len(times) == 1 and times[0].size == samples
         parts = times * len(lengths) if shared else times if times[1:] else np.asarray(times[0])
         blocks[clock] = [np.reshape(part, (-1, 1)) for part in parts]
-    names: list[str] = []
-    vectors: list[Array] = []
-    families = {}
+    columns = []
     for name, movements in blocks.items():
         block = _joined(path, name, movements, lengths, name == clock)
-        families[name] = list(range(len(names), len(names) + block.shape[1]))
-        several = [f"{name}.{at}" for at in range(block.shape[1])]
-        names += [""] * len(several) if name == main else several if several[1:] else [name]
-        vectors += list(block.T)
-    table = Arrays(path, names, vectors)
-    table.families, table.splits = families, np.cumsum(lengths)[:-1].tolist()
-    for name, members in families.items():
-        for at in members:
-            table.units[at] = split_name(name)[1]
-    if main:
-        table.roles["columns"] = families[main]
-    if clock:
-        table.roles["time"] = families[clock]
+        for at, vector in enumerate(block.T):
+            label = "" if name == main else f"{name}.{at}" if block.shape[1] > 1 else name
+            columns.append((label, vector, name))
+    table = columns_of(path, columns)
+    table.splits = np.cumsum(lengths)[:-1].tolist()
+    table.units = [split_name(family)[1] for family in table.families]
+    for role, variable in ("columns", main), ("time", clock):
+        table.roles[role] = [at for at, family in enumerate(table.families) if family == variable]
     if options.time is None and (step := variables.get("dt")) and step[0].size == 1:
         table.dt = float(np.asarray(step[0]).item())
     return table
@@ -128,9 +114,7 @@ def _find(variables: Variables, wanted: str) -> list[Any]:
 def _clock(path: str, variables: Variables, time: Column | None) -> str | None:
     if time is not None:
         return time if isinstance(time, str) and _find(variables, time) else None
-    clocks = [
-        name for name in variables if is_time(fold(split_name(re.split("[./]", name)[-1])[0]))
-    ]
+    clocks = [n for n in variables if is_time(fold(split_name(re.split("[./]", n)[-1])[0]))]
     if len(clocks) > 1:
         raise InputError(path, f"holds the times {listing(clocks)}", "choose one with {time}")
     return clocks[0] if clocks else None
@@ -212,7 +196,6 @@ def _joined(path: str, name: str, parts: list[Array], lengths: list[int], clock:
     spare = [length - len(part) for length, part in zip(lengths, parts, strict=False)]
     if len(parts) != len(lengths) or not set(spare) <= {0, 0 if clock else 1}:
         cause = f"has {sum(map(len, parts))} samples in {name!r}, not {sum(lengths)}"
-        raise InputError(
-            path, cause, "name the right one with {time}, or give {time:False}" * clock
-        )
+        advice = "name the right one with {time}, or give {time:False}"
+        raise InputError(path, cause, advice * clock)
     return np.vstack([np.vstack([p, p[len(p) - n :]]) for p, n in zip(parts, spare, strict=True)])

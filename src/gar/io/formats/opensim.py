@@ -9,21 +9,23 @@ import re
 
 import numpy as np
 
-from gar._checks import Array
 from gar.errors import InputError
 from gar.io._header import Header, find_dialect, find_header, split_rows
 from gar.io._options import Options
 from gar.io._table import Table
 from gar.io._text import read_lines
 from gar.io._units import fold, parse_unit
-from gar.io.formats.c3d import marker_columns, name_markers
+from gar.io.formats.c3d import marker_columns
 
 _NOT_A_COORDINATE = re.compile(
     r"moment|force|torque|activation|length|(speed|_u|_vel|_v[xyz]|[_.][xyz])$"
 )
 # The coordinates of OpenSim's gait models, which many others have adopted.
-_TRANSLATION = re.compile(r"_(t[xyz]|p[xyz]|translation\d?)(_[lr])?(/value)?$")
-_COUPLED = re.compile(r"knee_angle_[lr]_beta(/value)?$")
+_NAMED_UNITS = {
+    "s": "^time$",
+    "m": r"_(t[xyz]|p[xyz]|translation\d?)(_[lr])?(/value)?$",
+    "rad": r"knee_angle_[lr]_beta(/value)?$",
+}
 _ROTATION = re.compile(
     r"(^|/)(pelvis_(tilt|list|rotation)|lumbar_(extension|bending|rotation)"
     r"|(hip_(flexion|adduction|rotation)|(knee|ankle|subtalar|mtp)_angle)_[lr])(/value)?$"
@@ -35,8 +37,7 @@ def read_motion(path: str, options: Options) -> Table:
     end = next((at for at, line in enumerate(lines) if _starts(line, "endheader")), None)
     if end is None:
         raise InputError(path, "has no 'endheader' line, so it is not an OpenSim file")
-    dialect = find_dialect(lines, end + 1)
-    table = Table(path, lines, find_header(path, lines, dialect, None, end + 1), options)
+    table = Table(path, lines, find_header(path, lines, None, end + 1), options)
     header = "\n".join(map(fold, lines[:end]))
     flag = re.search(r"(?m)^(?:indegrees ?= ?|angles are in )(yes|no|degrees|radians)\b", header)
     degrees = flag and flag[1] in ("yes", "degrees")
@@ -44,19 +45,11 @@ def read_motion(path: str, options: Options) -> Table:
     if degrees:
         table.unit_doubt = "it is in deg, rad or m: OpenSim puts only pure rotations in degrees"
     for column, stem in enumerate(table.stems):
-        if table.units[column]:
-            continue
-        if stem == "time":
-            table.units[column] = "s"
-        elif _TRANSLATION.search(stem):
-            table.units[column] = "m"
-        elif _COUPLED.search(stem):
-            table.units[column] = "rad"
-        elif flag and not _NOT_A_COORDINATE.search(stem):
-            table.units[column] = _unit_among_degrees(table, column) if degrees else "rad"
-    if flag:
-        coordinates = [at for at, s in enumerate(table.stems) if not _NOT_A_COORDINATE.search(s)]
-        table.roles["columns"] = [at for at in coordinates if table.stems[at] != "time"]
+        unit = next((unit for unit, names in _NAMED_UNITS.items() if re.search(names, stem)), None)
+        if flag and stem != "time" and not _NOT_A_COORDINATE.search(stem):
+            table.roles.setdefault("columns", []).append(column)
+            unit = unit or (_unit_among_degrees(table, column) if degrees else "rad")
+        table.units[column] = table.units[column] or unit
     return table
 
 
@@ -77,30 +70,20 @@ def read_markers(path: str, options: Options) -> Table:
         raise InputError(path, "lacks the DataRate and Frame# rows of a .trc file")
     facts = dict(zip(map(fold, head[-3]), map(str.strip, head[-2]), strict=False))
     markers = [name.strip() for name in head[-1][2:] if name.strip()]
-    names = ["frame", "time", *marker_columns(markers)]
+    names, families = marker_columns(["frame", "time"], markers)
     units = ["frames", "s", *[parse_unit(facts.get("units", ""))] * (3 * len(markers))]
     axes = any(_starts(line.lstrip(',;\t "'), "x") for line in lines[at + 1 : at + 2])
     # Exporters leave out the last cells of a row when those markers were not seen.
-    table = _Markers(path, lines, Header(dialect, names, units, at + 1 + axes), options, True)
-    name_markers(table, markers, first=2)
+    header = Header(dialect, names, units, at + 1 + axes, families, ragged=True)
+    table = Table(path, lines, header, options)
     if re.fullmatch(r"\d{1,9}([.,]\d*)?", rate := facts.get("datarate", "")):
-        table.rate = float(rate.replace(",", "."))
+        # Times follow the frame rate, if they agree: rounded ones make velocities jitter.
+        frames, printed = table.floats(0), table.floats(1)
+        with np.errstate(all="ignore"):
+            exact = printed[0] + (frames - frames[0]) / float(rate.replace(",", "."))
+            if np.abs(exact - printed).max() <= 1.001e-3:
+                table.parsed[1] = exact
     return table
-
-
-class _Markers(Table):
-    rate = 0.0
-
-    def floats(self, column: int) -> Array:
-        """Times follow the frame rate, if they agree: rounded ones make velocities jitter."""
-        printed = super().floats(column)
-        if column == 1 and self.rate > 0:
-            with np.errstate(all="ignore"):
-                frames = super().floats(0)
-                exact = printed[0] + (frames - frames[0]) / self.rate
-                if np.abs(exact - printed).max() <= 1.001e-3:
-                    return exact
-        return printed
 
 
 def _starts(line: str, word: str) -> bool:

@@ -10,11 +10,11 @@ import numpy as np
 
 from gar._checks import Array
 from gar._extras import require
-from gar.io._columns import Arrays
+from gar.io._columns import Columns, columns_of
 from gar.io.formats._guarded import reading
 
 
-def read(path: str) -> Arrays:
+def read(path: str) -> Columns:
     """Each plain column, and one for each element of a column of lists. Images are not read."""
     types = require("pyarrow", extra="parquet").types
     parquet = require("pyarrow.parquet", extra="parquet")
@@ -30,22 +30,19 @@ def read(path: str) -> Arrays:
         kinds = {field.name: field.type for field in file.schema_arrow}
         content = file.read([name for name, k in kinds.items() if is_list(k) or is_plain(k)])
     features = _lerobot_features(path)
-    names: list[str] = []
-    vectors: list[Array] = []
-    families = {}
+    columns = []  # the name, vector and family of each
     for name, column in zip(content.column_names, content.columns, strict=True):
         if is_list(column.type):
             members = _elements(column.combine_chunks())
             labels = _element_names(features.get(name), len(members))
-            families[name] = list(range(len(names), len(names) + len(members)))
-            names += [f"{name}.{label}" for label in labels or range(len(members))]
-            vectors += members
+            columns += [(f"{name}.{k}", x, name) for k, x in zip(labels, members, strict=True)]
         else:
-            names.append(name)
-            vector = column.to_numpy()
-            vectors.append(vector.astype(float) if types.is_decimal(column.type) else vector)
-    table = Arrays(path, names, vectors)
-    table.families = families
+            kind = float if types.is_decimal(column.type) else None
+            columns.append((name, np.asarray(column, kind), ""))
+    table = columns_of(path, columns)
+    for at, vector in enumerate(table.vectors):
+        if vector.dtype.kind == "m":
+            table.parsed[at], table.units[at] = vector / np.timedelta64(1, "s"), "s"
     return table
 
 
@@ -70,7 +67,7 @@ def _lerobot_features(path: str) -> dict[str, Any]:
         return {name: feature.get("names") for name, feature in features.items()}
 
 
-def _element_names(names: Any, width: int) -> list[str] | None:
+def _element_names(names: Any, width: int) -> list[Any]:
     if isinstance(names, dict) and len(names) == 1:  # as in {"motors": [...]}
         [names] = names.values()
-    return list(map(str, names)) if isinstance(names, list) and len(names) == width else None
+    return names if isinstance(names, list) and len(names) == width else list(range(width))

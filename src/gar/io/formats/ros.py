@@ -13,14 +13,14 @@ import numpy as np
 
 from gar._extras import require
 from gar.errors import InputError
-from gar.io._columns import Arrays, Meaning, listing
+from gar.io._columns import Columns, Meaning, listing
 from gar.io._layouts import LAYOUTS
 from gar.io.formats._guarded import reading
 
 SUFFIXES = (".bag", ".mcap", ".db3")
 
 
-def read(path: str, topic: str | None) -> Arrays:
+def read(path: str, topic: str | None) -> Columns:
     """A row for each message, with positions under the joints' names and others as `effort.NAME`.
 
     Its times are `time`, from the first header stamp, the `stamp` itself, and `received`.
@@ -49,12 +49,12 @@ def read(path: str, topic: str | None) -> Arrays:
             stamps[rows] = arrivals[rows]
     names = [joint if f == "position" else f"{f}.{joint}" for f, _, joint in columns]
     times = [(stamps - stamps[0]) / 1e9, stamps / 1e9, (arrivals - arrivals[0]) / 1e9]
-    table = Arrays(path, ["time", "stamp", "received", *names], [*times, *columns.values()])
-    table.bare, table.units = list(table.names), [*"sss", *[None] * len(names)]
-    for at, (family, quantity, joint) in enumerate(columns, len(times)):
-        table.families.setdefault(family, []).append(at)
-        table.meanings[at] = Meaning(quantity, (joint,))
-    table.roles = {"time": [0], "columns": table.families["position"]}
+    families = ["", "", "", *(family for family, _, _ in columns)]
+    names = ["time", "stamp", "received", *names]
+    table = Columns(path, names, [*times, *columns.values()], families)
+    table.bare, table.units = names.copy(), [*"sss", *[None] * len(columns)]
+    table.meanings = {at: Meaning(what, (joint,)) for at, (_, what, joint) in enumerate(columns, 3)}
+    table.roles = {"time": [0], "columns": table.indices("position", "columns")}
     table.usual_unit = "rad"  # or m, which needs no conversion either
     table.epoch, table.sparse = stamps[0] / 1e9, True
     return table

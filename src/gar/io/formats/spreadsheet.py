@@ -22,7 +22,7 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 def read(path: str, options: Options) -> Table:
     calamine = require("python_calamine", extra="xlsx")
-    _text.checked_size(path)
+    _text.check_file(path)
     with reading(path, "a workbook"), calamine.CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
         wanted = [n for n in names if options.sheet is None or fold(n) == fold(str(options.sheet))]
@@ -36,7 +36,7 @@ def read(path: str, options: Options) -> Table:
     text = io.StringIO()
     csv.writer(text).writerows([_as_text(row[at]) for at in used] for row in rows)
     lines = _text.without_footer(path, list(io.StringIO(text.getvalue(), None)), options.footer)
-    header = find_header(path, lines, csv.excel, options.header)
+    header = find_header(path, lines, options.header, dialect=csv.excel)
     # A cell that is a number has no decimal mark to doubt; one that is text may.
     typed = any(isinstance(cell, float) and not cell.is_integer() for row in rows for cell in row)
     commas = any(isinstance(c, str) and "," in c and is_number(c) for row in rows for c in row)
