@@ -32,6 +32,8 @@ class InputError(ValueError):
         Each option that the advice names, with the first value proposed for it, or None.
     """
 
+    _AFTER_PATH = ""  # the path is the subject of the cause
+
     def __init__(
         self,
         path: str | None,
@@ -60,7 +62,8 @@ class InputError(ValueError):
             From an option's name and its value, or None, to what the user would type.
         """
         place = [self.path, self.row, self.column and f"column {self.column}"]
-        subject = ", ".join(filter(None, place)) + ":" * any(place[1:])
+        subject = ", ".join(filter(None, place))
+        subject += ":" if any(place[1:]) else self._AFTER_PATH * bool(subject)
         parts = self._advice_parts()
         advice = "".join(text + (spell(name, value) if name else "") for text, name, value in parts)
         return "; ".join(filter(None, [f"{subject} {self.cause}".strip(), advice]))
@@ -73,6 +76,39 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return self.worded(lambda name, value: f"{name}={'' if value is None else repr(value)}")
+
+
+class ModelFileError(InputError):
+    """A robot's file does not describe what was asked for. Its reader fills in the path."""
+
+    _AFTER_PATH = ":"
+
+    def __init__(self, cause: str, advice: str = "", **values: Any) -> None:
+        super().__init__(None, cause, advice, **values)
+
+
+class UnreachableError(ValueError):
+    """No posture within the joint limits puts the tip at a wanted point or pose.
+
+    Parameters
+    ----------
+    message : str
+    target : tuple of float
+        The point or pose.
+    index : tuple of int
+        Its place among those that were asked for, as (task, row) in a batch of paths.
+    distance : float
+        By how much the tip misses it, in m.
+    """
+
+    def __init__(
+        self, message: str, target: tuple[float, ...], index: tuple[int, ...], distance: float
+    ) -> None:
+        super().__init__(message, target, index, distance)
+        self.target, self.index, self.distance = target, index, distance
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class TargetError(ValueError):

@@ -9,6 +9,7 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
+from gar.errors import InputError
 from gar.plants import MujocoPlant, MuscleArm, Robot, TwoLinkArm
 from gar.plants.kinematics import joint_path, poses, tips
 from gar.plants.rigid.batched import BatchedArm
@@ -176,7 +177,7 @@ def _timing(
         steps = _checks.count("steps", steps, most=_checks.MAX_STEPS)
         if duration is not None:
             if dt is not None:
-                raise ValueError("give at most two of duration, dt and steps")
+                raise InputError(None, "", "give at most two of {duration}, {dt} and {steps}")
             dt = _checks.positive("duration", duration) / steps
     dt = _checks.positive("dt", getattr(plant, "dt", 0.01) if dt is None else dt)
     return steps or step_count(usual if duration is None else duration, dt), dt
@@ -216,9 +217,10 @@ def _collect(draw: Callable[[], Array], count: int) -> Array:
             return q
         barren = 0 if len(paths) else barren + 1
         if barren == 20:
-            raise ValueError(
-                "no movement near this posture stays within the plant's reach and torque limits; "
-                "choose another centre=, a smaller span= or a longer duration="
+            raise InputError(
+                None,
+                "no movement near this posture stays within the plant's reach and torque limits",
+                "choose another {centre}, a smaller {span} or a longer {duration}",
             )
         paths = draw()
 

@@ -148,10 +148,10 @@ def test_version_1_2_needs_no_effort_or_velocity(load):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"root": "floor"}, "root='floor' is not a link"),
-        ({"root": "rod"}, "no moving joint beyond root="),
-        ({"root": "rod", "tip": "base"}, "from root='rod' out to tip='base'"),
-        ({"lock": {"rod": 0}}, "the moving joints are pivot"),
+        ({"root": "floor"}, "'floor' is not a link.*root="),
+        ({"root": "rod"}, "no moving joint; check root="),
+        ({"root": "rod", "tip": "base"}, "from 'rod' out to 'base'; check root=, tip="),
+        ({"lock": {"rod": 0}}, "moving joints, which are pivot; check lock="),
         ({"lock": {"pivot": 90}}, "between -1 and 2"),
         ({"lock": {"pivot": np.nan}}, "between -1 and 2"),
         ({"xacro_args": {"mass": 3}}, "plain URDF"),

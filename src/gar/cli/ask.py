@@ -170,7 +170,7 @@ def _started(arguments: argparse.Namespace) -> SearchFile:
             Description(library.command, 0, m, controlled=True), "the machine"
         )
         library.plant = library.plant.sized(machine.n_joints, m)
-    with movements.placement_advice(arguments, machine, tasks):
+    with movements.placement_advice(arguments, machine):
         search = Search(
             tasks,
             library,

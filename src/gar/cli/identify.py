@@ -9,11 +9,11 @@ from typing import Any
 import gar
 from gar import Robot
 from gar.cli.logs import LOG_OPTIONS, add_log_arguments
-from gar.cli.messages import aligned, note
+from gar.cli.messages import aligned, as_flag, note
 from gar.cli.movements import FORMAT_OPTIONS, add_format_arguments
 from gar.cli.outcome import Outcome
 from gar.cli.paths import check_outputs
-from gar.cli.plant import add_geometry_arguments
+from gar.cli.plant import XACRO_OPTIONS, add_geometry_arguments
 from gar.cli.values import given, names, numbers
 
 _POOR = 0.3  # of a torque's spread
@@ -61,9 +61,11 @@ def run(arguments: argparse.Namespace) -> Outcome:
 
 
 def _robot(arguments: argparse.Namespace) -> Robot:
-    for name in given(arguments, ("joints", "keyframe", *["root"] * bool(arguments.mujoco))):
-        raise ValueError(f"--{name} has no use here; choose the joints with --tip and --lock")
-    options: dict[str, Any] = given(arguments, ("root", "lock", "home", "payload", "gravity"))
+    urdf_only = ("root", *XACRO_OPTIONS)
+    for name in given(arguments, ("joints", "keyframe", *urdf_only * bool(arguments.mujoco))):
+        flag = as_flag(name, None)
+        raise ValueError(f"{flag} has no use here; choose the joints with --tip and --lock")
+    options: dict[str, Any] = given(arguments, (*urdf_only, "lock", "home", "payload", "gravity"))
     tip = arguments.tip if arguments.tip in (None, "all") else names(arguments.tip)
     if arguments.mujoco:
         return Robot.from_mjcf(arguments.mujoco, tip, **options)

@@ -57,6 +57,8 @@ def as_flag(option: str, value: Any) -> str:
         return f"--no-{flag}"
     if value is None or value is True:
         return f"--{flag}"
+    if isinstance(value, dict):
+        value = [f"{key}={item}" for key, item in value.items()]
     csv.writer(line := io.StringIO()).writerow(
         value if isinstance(value, list | tuple) else [value]
     )

@@ -17,6 +17,7 @@ import gar
 from gar import Robot, Tasks
 from gar.cli.messages import note
 from gar.cli.values import TABLE_OPTIONS, add_table_arguments, given, names, numbers
+from gar.errors import UnreachableError
 from gar.tasks import DEFAULT_TOLERANCE, step_count
 
 TIMING = ("dt", "duration", "steps")
@@ -197,25 +198,14 @@ def _placed(tasks: Tasks, plant: Any, centre: Any, plane: str | None) -> Tasks:
 
 
 @contextlib.contextmanager
-def placement_advice(arguments: argparse.Namespace, plant: Any, tasks: Tasks) -> Iterator[None]:
+def placement_advice(arguments: argparse.Namespace, plant: Any) -> Iterator[None]:
     """Add to the error for an unreachable path how to bring it within reach."""
     try:
         yield
-    except ValueError as error:
-        if tasks.space != "cartesian" or _within_reach(plant, tasks):
-            raise
+    except UnreachableError as error:
         home = ",".join(f"{x:.3g}" for x in plant.tip(plant.home).round(3) + 0.0)
         if arguments.centre == "home":
             move = f"Move it from {home} with --centre" + " or --home" * isinstance(plant, Robot)
         else:
             move = f"Move it into the workspace with --centre home (that is, --centre {home})"
         raise ValueError(f"{error}. {move}, or shrink it with --scale") from None
-
-
-def _within_reach(plant: Any, tasks: Tasks) -> bool:
-    points = tasks.targets[:, :: max(1, tasks.targets.shape[1] // 20)]
-    try:
-        plant.inverse_kinematics(points.reshape(-1, points.shape[2]))
-    except ValueError:
-        return False
-    return True

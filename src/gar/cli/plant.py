@@ -4,32 +4,35 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import functools
 import json
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from gar import Library, MujocoPlant, PlantMismatchError, Robot, TwoLinkArm
+from gar import InputError, Library, MujocoPlant, PlantMismatchError, Robot, TwoLinkArm
 from gar.cli.messages import as_flag, counted
 from gar.cli.values import given, names, numbers
 from gar.plants.description import describe
 
+XACRO_OPTIONS = ("xacro_args", "packages")
 # The options that each kind of plant takes, under the one that names its file.
 _TAKES = {
     None: ("payload", "damping"),
     "urdf": (
         *("urdf", "tip", "root", "lock", "home", "payload", "damping", "armature", "friction"),
-        *("gravity", "feedback", "kp", "kd"),
+        *("gravity", "feedback", "kp", "kd", *XACRO_OPTIONS),
     ),
     "mujoco": ("mujoco", "tip", "joints", "keyframe", "actuators", "kp", "kd"),
 }
 _TAKES = {kind: (*taken, "rest_command") for kind, taken in _TAKES.items()}
 PLANT_OPTIONS = tuple(dict.fromkeys(name for taken in _TAKES.values() for name in taken))
-GEOMETRY_OPTIONS = ("urdf", "mujoco", "tip", "root", "lock", "joints", "keyframe", "home")
+GEOMETRY_OPTIONS = (
+    *("urdf", "mujoco", "tip", "root", "lock", "joints", "keyframe", "home"),
+    *XACRO_OPTIONS,
+)
 PER_JOINT: dict[str, Any] = {"type": numbers, "metavar": "X"}
 
 
@@ -39,7 +42,9 @@ def add_geometry_arguments(group: Any) -> None:
     model("--mujoco", metavar="FILE", help="a MuJoCo model")
     add("--tip", metavar="NAME", help="the link, site or body at the end of the chain")
     add("--root", metavar="LINK", help="URDF: the link at which the chain starts")
-    add("--lock", type=_locks, metavar="JOINT=Q,...", help="URDF: joints to hold still (rad or m)")
+    add("--lock", **_pairs("joint=position", float), help="URDF: joints to hold still (rad or m)")
+    add("--xacro-args", **_pairs("name=value", str), help="xacro: the file's arguments")
+    add("--packages", **_pairs("name=folder", os.path.abspath), help="xacro: for $(find name)")
     add("--home", **PER_JOINT, help="URDF: the usual posture (default: the middle of the limits)")
     add("--joints", type=names, metavar="A,B", help="MuJoCo: the joints to follow")
     add("--keyframe", metavar="NAME", help="MuJoCo: the state to start from (default: home)")
@@ -60,24 +65,30 @@ def add_plant_arguments(parser: argparse.ArgumentParser) -> None:
         "arm. --urdf and --mujoco start afresh. X is one number, or one for each joint.",
     )
     add = group.add_argument
-    switch = functools.partial(add, action="store_true", default=None)
     add_geometry_arguments(group)
     add("--payload", type=float, metavar="KG", help="point mass at the tip")
     add("--damping", **PER_JOINT, help="viscous friction (N m s/rad)")
     add("--armature", **PER_JOINT, help="URDF: rotor inertia (kg m^2)")
     add("--friction", **PER_JOINT, help="URDF: Coulomb friction (N m)")
     add("--gravity", choices=("on", "compensated", "none"), help="URDF (default: on)")
-    switch("--feedback", help="URDF: joint PD control, with gar's gains")
+    add("--feedback", action="store_true", default=None, help="URDF: joint PD, with gar's gains")
     add_controller_arguments(group)
-    switch("--actuators", help="MuJoCo: command its actuators, not joint torques")
+    either_way = argparse.BooleanOptionalAction
+    add("--actuators", action=either_way, help="MuJoCo: command its actuators, not joint torques")
     add("--any-joint-names", action="store_true", help="accept a library from another robot")
 
 
-def _locks(text: str) -> dict[str, float]:
-    try:
-        return {name.strip(): float(q) for name, q in (pair.split("=") for pair in names(text))}
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected joint=position, got {text!r}") from None
+def _pairs(form: str, convert: Callable[[str], Any]) -> dict[str, Any]:
+    """The settings of a flag that takes a list of this form, such as name=value."""
+
+    def parse(text: str) -> dict[str, Any]:
+        try:
+            pairs = (pair.split("=", 1) for pair in names(text))
+            return {name.strip(): convert(value) for name, value in pairs}
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"expected {form}, got {text!r}") from None
+
+    return {"type": parse, "metavar": f"{form.upper()},..."}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,7 +148,9 @@ class Recipe:
             if isinstance(value, dict):
                 value = [f"{joint}={q}" for joint, q in value.items()]
             listed = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-            words += [as_flag(name, None)] + [listed] * (value is not True)
+            words += (
+                [as_flag(name, value)] if isinstance(value, bool) else [as_flag(name, None), listed]
+            )
         return shlex.join(words)
 
     def build(self) -> Any:
@@ -151,7 +164,9 @@ class Recipe:
     def _model(self, options: dict[str, Any]) -> Any:
         if extra := [name for name in options if name not in _TAKES[self.kind]]:
             owners = " or ".join(f"--{k}" for k, taken in _TAKES.items() if k and extra[0] in taken)
-            raise ValueError(f"--{extra[0]} is for a robot that is named with {owners}")
+            raise ValueError(
+                f"{as_flag(extra[0], None)} is for a robot that is named with {owners}"
+            )
         if self.kind is None:
             return TwoLinkArm(**options)
         path = options.pop(self.kind)
@@ -159,7 +174,12 @@ class Recipe:
             options["feedback"] = gains
         if self.kind == "mujoco":
             command = "actuators" if options.pop("actuators", False) else "torque"
-            return MujocoPlant(path, command=command, **options)
+            try:
+                return MujocoPlant(path, command=command, **options)
+            except InputError as error:  # two of its options are other flags here
+                advice = error.advice.replace("{feedback}", "{kp} and {kd}")
+                error.advice = advice.replace("{command:'torque'}", "{actuators:False}")
+                raise
         return Robot.from_urdf(path, **options)
 
     def stamp(self, library: Library) -> Library:

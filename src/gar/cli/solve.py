@@ -78,7 +78,7 @@ def _run(arguments: argparse.Namespace) -> Outcome:
             k: x for k, x in writers.items() if not k.lower().endswith((".yaml", ".yml"))
         }
 
-    with keeping_work(unfinished), placement_advice(arguments, plant, tasks):
+    with keeping_work(unfinished), placement_advice(arguments, plant):
         result = _solve(arguments, learner, tasks, learns)
 
     lines = setup.lines()

@@ -91,7 +91,7 @@ def _train(arguments: argparse.Namespace) -> Outcome:
 
     with (
         keeping_work(unfinished),
-        movements.placement_advice(arguments, setup.plant, batches[-1]),
+        movements.placement_advice(arguments, setup.plant),
         progress_bar("learning", sum(map(len, batches)), "task") as bar,
     ):
         for tasks in batches:
@@ -141,7 +141,13 @@ def _batches(arguments: argparse.Namespace, setup: Setup, library: Library) -> l
         options = {"dt": library.dt, "steps": library.steps}
     # A seed's first tasks do not depend on how many are drawn, so this continues the sequence.
     seen = library.tasks_seen
-    drawn = gar.random_tasks(
-        plant, seen + count, arguments.seed, **options, **given(arguments, ["space"])
-    )
+    options |= given(arguments, ["space"])
+    try:
+        drawn = gar.random_tasks(plant, seen + count, arguments.seed, **options)
+    except gar.InputError as error:
+        if "span" in error.options:  # which has no flag
+            posture = {"urdf": "another {home}, ", "mujoco": "another {keyframe}, "}
+            ways = posture.get(setup.recipe.kind, "") + "a longer {duration}, or files of movements"
+            error.advice = f"give {ways}"
+        raise
     return [drawn[seen:], *recorded]

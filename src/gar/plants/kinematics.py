@@ -12,6 +12,7 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
+from gar.errors import InputError, UnreachableError
 
 LEVER = 0.2  # m, by which a turn counts as a distance: 5 mrad weighs as much as 1 mm
 REACHED = 1e-6  # m
@@ -212,14 +213,19 @@ def require_reached(targets: Array, distance: Array, allowance: float = REACHED)
     missed = ~(distance <= allowance)
     if missed.any():
         index = tuple(int(i) for i in np.argwhere(missed)[0])
-        pose = _are_poses(targets)
-        raise ValueError(
-            f"unreachable {'pose' if pose else 'point'} {targets[index].round(4).tolist()} at "
-            f"index {index}: within its joint limits the tip can reach no nearer than "
-            f"{distance[index]:.3g} m; check the units and the path's position"
-            + ", and that quaternions are x y z w"
-            * pose
-        )
+        nearest = float(distance[index])
+        why = f"within its joint limits the tip can reach no nearer than {nearest:.3g} m"
+        raise unreachable(targets, index, nearest, why)
+
+
+def unreachable(targets: Array, index: tuple[int, ...], distance: float, why: str) -> ValueError:
+    """The error for one of these points or poses, which the tip misses by `distance`."""
+    kind, advice = "point", "check the units and the path's position"
+    if _are_poses(targets):
+        kind, advice = "pose", f"{advice}, and that quaternions are x y z w"
+    target = targets[index]
+    message = f"unreachable {kind} {target.round(4).tolist()} at index {index}: {why}; {advice}"
+    return UnreachableError(message, tuple(target.tolist()), index, distance)
 
 
 def _follow(kinematics: Any, paths: Array, start: Array) -> tuple[Array, Array]:
@@ -273,9 +279,11 @@ def joint_path(kinematics: Any, paths: Array, start: Array) -> Array:
     require_reached(paths, distance, _allowance(paths, start.shape[1]))
     if _are_poses(paths):
         for task, step in np.argwhere(_jumps(q, paths)):
-            raise ValueError(
+            raise InputError(
+                None,
                 f"the joints would have to jump at index ({task}, {step + 1}), where the pose path "
-                "meets a singularity or a joint limit; move the path, or give another start="
+                "meets a singularity or a joint limit",
+                "move the path, or give another {start}",
             )
     return q
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from gar._checks import Array
+from gar.errors import InputError
 from gar.plants.mujoco.actuators import Actuator
 
 JOINT_TYPES = {
@@ -37,12 +38,12 @@ def named_joints(model: Any, wanted: Sequence[str]) -> Array:
     names = joint_names(model)
     wanted = [wanted] if isinstance(wanted, str) else list(wanted)
     if not wanted:
-        raise ValueError("joints= must name at least one joint")
+        raise InputError(None, "", "{joints} must name at least one joint")
     for name in wanted:
         if name not in names:
             raise ValueError(f"the model has no joint {name!r}; its joints are {', '.join(names)}")
         if wanted.count(name) > 1:
-            raise ValueError(f"joints= names {name!r} twice")
+            raise InputError(None, f"joint {name!r} is named twice", "check {joints}")
         if model.jnt_type[names.index(name)] not in JOINT_TYPES:
             raise ValueError(f"joint {name!r} is a ball or free joint, which gar cannot drive")
     return np.array([names.index(name) for name in wanted])

@@ -14,6 +14,7 @@ import numpy as np
 from gar import _checks, _parallel
 from gar._checks import Array
 from gar._extras import require
+from gar.errors import InputError
 from gar.plants import kinematics
 from gar.plants.description import gain_matrices
 from gar.plants.protocol import blank_after, checked_rollout_arguments
@@ -125,10 +126,9 @@ class MujocoPlant:
                 self._shared_range = np.where(shared, ranges, [[-np.inf], [np.inf]])
         else:
             if not any(actuator.controls.size for actuator in own):
-                raise ValueError(
-                    f"no actuator moves {', '.join(self.joint_names)}; choose other joints=, "
-                    'or apply torques with command="torque"'
-                )
+                cause = f"no actuator moves {', '.join(self.joint_names)}"
+                advice = "choose other {joints}, or apply torques with {command:'torque'}"
+                raise InputError(None, cause, advice)
             self.command = drives.command_kind(model, own, ids)
             self.command_names = tuple(
                 a.name + f"[{i}]" * (len(a.controls) > 1)
@@ -141,10 +141,8 @@ class MujocoPlant:
         self._state_limits(limits, torque_limit)
         self.feedback = gain_matrices(feedback, self.n_joints)
         if feedback is not None and self.command != "torque":
-            raise ValueError(
-                f"feedback= adds torques, but these commands are {self.command}s; "
-                'use command="torque"'
-            )
+            cause = f"joint feedback adds torques, but these commands are {self.command}s"
+            raise InputError(None, cause, "leave out {feedback}, or use {command:'torque'}")
 
     def _state_limits(self, limits: Array, torque_limit: ArrayLike | None) -> None:
         if torque_limit is not None:
@@ -371,7 +369,7 @@ class MujocoPlant:
         import mujoco
 
         if self._tip is None:
-            raise ValueError("name a site or body with MujocoPlant(model, tip=...)")
+            raise InputError(None, "the model has no tip", "name a site or body with {tip}")
         q = _checks.coordinates("q", q, self.n_joints)
         data, (prefix, index, _) = self.initial_data(self.home), self._tip
         position, rotation = (getattr(data, prefix + field)[index] for field in ("xpos", "xmat"))
@@ -417,7 +415,6 @@ def _find_tip(model: Any, name: str) -> tuple[str, int, int]:
         return "site_", sites.index(name), int(model.site_bodyid[sites.index(name)])
     if name and name in bodies:
         return "", bodies.index(name), bodies.index(name)
-    raise ValueError(
-        f"tip={name!r} is neither a site nor a body of the model, which has "
-        + ", ".join(filter(None, sites + bodies[1:]))
-    )
+    known = ", ".join(filter(None, sites + bodies[1:]))
+    cause = f"{name!r} is neither a site nor a body of the model, which has {known}"
+    raise InputError(None, cause, "give one of those as {tip}")

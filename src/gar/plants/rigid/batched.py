@@ -14,6 +14,7 @@ import numpy as np
 
 from gar import _checks, _core
 from gar._checks import FLOAT32, FLOAT64, Array
+from gar.errors import InputError
 from gar.plants.rigid import calls, parameters, stiffness
 from gar.plants.rigid.calls import Call, Sizes
 from gar.plants.rigid.gradients import Pullback
@@ -266,11 +267,12 @@ class BatchedArm:
             return self._step_work
         count = int(min(model.substeps(dt), 1e18))
         if min(dt, self._LONGEST_STEP) > MAX_STIFF_SUBSTEPS * model.shortest_step:
-            spring = " or stiffness=" * (self.stiffness is not None)
-            raise ValueError(
+            spring = " or {stiffness}" * (self.stiffness is not None)
+            raise InputError(
+                None,
                 f"the damping is so stiff for the lightest joint's inertia that each step of "
-                f"{dt:g} s needs {count} substeps; give the motors' inertia with armature= (such "
-                f"as 0.01), or lower damping={spring}"
+                f"{dt:g} s needs {count} substeps",
+                "give the motors' inertia, as in {armature:0.01}, or lower {damping}" + spring,
             )
         if count > MAX_SUBSTEPS:
             raise ValueError(

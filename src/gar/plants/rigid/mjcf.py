@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from gar import _checks
 from gar._checks import Array
 from gar._extras import require
+from gar.errors import ModelFileError
 from gar.plants.rigid.links import Body, Link, Mimic, Tips, joint_motion, translation
 
 mujoco = require("mujoco", extra="mujoco")
@@ -40,11 +41,14 @@ def read_mjcf(
         names = None if tip is None or tip == "all" else [tip] if isinstance(tip, str) else tip
         reading = _Reading(model, names, lock)
         if faults := list(reading.unsimulated()):
-            raise ValueError(
-                f"gar does not simulate {'; '.join(faults[:6])}. Hold those parts still with tip= "
-                "or lock=, or use MujocoPlant"
+            raise ModelFileError(
+                f"gar does not simulate {'; '.join(faults[:6])}",
+                "hold those parts still with {tip} or {lock}, or use MujocoPlant",
             )
         return reading.coupled_links(), reading.tips(names), reading.options()
+    except ModelFileError as error:
+        error.path = where
+        raise
     except ValueError as error:
         raise ValueError(f"{where}: {error}") from None
 
@@ -71,7 +75,8 @@ class _Reading:
             self.disabled |= {"SPRING", "DAMPER"}
         joint_names = [self._name("joint", j) for j in range(model.njnt)]
         for name in lock.keys() - set(joint_names):
-            raise ValueError(f"lock= names {name!r}, but the joints are {', '.join(joint_names)}")
+            cause = f"it has no joint {name!r}, only {', '.join(joint_names)}"
+            raise ModelFileError(cause, "check {lock}")
         self.held = {
             joint_names.index(name): float(
                 _checks.broadcast("each lock", _checks.finite_array("lock", value), ())
@@ -110,7 +115,8 @@ class _Reading:
             i = sites.index(name)
             return model.site_bodyid[i], _pose(model.site_pos[i], model.site_quat[i])
         if name not in bodies:
-            raise ValueError(f"tip={name!r} is none of {', '.join(sites + bodies[1:])}")
+            cause = f"{name!r} is none of {', '.join(sites + bodies[1:])}"
+            raise ModelFileError(cause, "give one of those as {tip}")
         return bodies.index(name), np.eye(4)
 
     def _add(self, body: int) -> None:
@@ -122,10 +128,10 @@ class _Reading:
             kind = _JOINT_TYPES.get(model.jnt_type[j])
             if kind is None:
                 if j in self.joints:
-                    raise ValueError(
+                    raise ModelFileError(
                         f"joint {self._name('joint', j)!r} is a ball or free joint, and gar has "
-                        "only hinges and slides on a fixed base; hold it with lock=, or give a "
-                        "tip= that it does not carry"
+                        "only hinges and slides on a fixed base",
+                        "hold it with {lock}, or give a {tip} that it does not carry",
                     )
                 continue
             drawn = model.qpos0[model.jnt_qposadr[j]]
@@ -304,7 +310,7 @@ class _Reading:
         for name in names:
             body, pose = self._frame(name)
             if self._carrier(body) < 0:
-                raise ValueError(f"no free joint moves tip={name!r}")
+                raise ModelFileError(f"no free joint moves {name!r}", "check {tip} and {lock}")
             frames.append(self.places[body][0] @ pose)
             carriers.append(self._carrier(body))
         return Tips(tuple(names), tuple(carriers), np.array(frames))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gar import _checks
 from gar._checks import Array
+from gar.plants.kinematics import unreachable
 from gar.plants.rigid.parameters import by_rollout, matrix, parameter
 from gar.plants.rigid.stepping import SteppingArm
 
@@ -119,11 +120,12 @@ class TwoLinkSkeleton(SteppingArm):
         if outside.any():
             index = tuple(int(i) for i in np.argwhere(outside)[0])
             l1, l2 = np.broadcast_to(lengths, points.shape)[index]
-            raise ValueError(
-                f"unreachable point {points[index].round(4).tolist()} at index {index}: it is "
-                f"{np.hypot(*points[index]):.4g} m from the shoulder, and the arm can reach from "
-                f"{abs(l1 - l2):.4g} to {l1 + l2:.4g} m; check the units and the path's position"
+            radius, inner, outer = np.hypot(*points[index]), abs(l1 - l2), l1 + l2
+            why = (
+                f"it is {radius:.4g} m from the shoulder, and the arm can reach from {inner:.4g} "
+                f"to {outer:.4g} m"
             )
+            raise unreachable(points, index, float(max(inner - radius, radius - outer)), why)
         cosine = np.clip(cosine, -1, 1)
         along, across = l1 + l2 * cosine, l2 * np.sqrt(1 - cosine**2)
         shoulder = np.arctan2(y * along - x * across, x * along + y * across)

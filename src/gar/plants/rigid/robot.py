@@ -10,6 +10,7 @@ import numpy as np
 from gar import _checks
 from gar._checks import Array
 from gar._files import PathLike
+from gar.errors import InputError
 from gar.plants import kinematics
 from gar.plants.rigid import stiffness as springs
 from gar.plants.rigid.frames import Frames, Structure, pull_bodies
@@ -437,10 +438,12 @@ class Robot(SimulatedArm):
         values = np.linalg.eigvalsh(mass)
         singular = values[:, 0] <= 1e-12 * values[:, -1]
         if singular.any():
-            link = joints[np.abs(np.linalg.eigh(mass[singular.argmax()])[1][:, 0]).argmax()]
-            raise ValueError(
+            link = joints[int(np.abs(np.linalg.eigh(mass[singular.argmax()])[1][:, 0]).argmax())]
+            raise InputError(
+                None,
                 f"link {link.name!r} has no mass or inertia for joint {link.joint_name!r} to "
-                "move, so the mass matrix is singular; give it an inertial, or set armature="
+                "move, so the mass matrix is singular",
+                "give it an inertial, or set {armature}",
             )
 
     def _derived_gains(self, delay: float) -> tuple[Array, Array]:

@@ -32,4 +32,5 @@ def read_chain(
             return chain_to(tree, tip)
         return chain_to(tree, every_tip(tree) if tip == "all" else [tip])
     except URDFError as error:
-        raise URDFError(f"{os.fspath(path)}: {error}") from None
+        error.path = os.fspath(path)
+        raise

@@ -37,7 +37,9 @@ def chain_to(tree: Tree, tips: Sequence[str]) -> Chain:
         if joint.get("type") not in elements.MOVING:
             raise URDFError(
                 f"joint {joint.get('name')!r} is a {joint.get('type')} joint, which gar cannot "
-                f"drive; start beyond it with root={name!r}"
+                "drive",
+                "start beyond it with {root}",
+                root=name,
             )
         pose, parent = places[tree.parent[name]]
         poses = tree.poses(name, number)
@@ -61,14 +63,15 @@ def _top(tree: Tree, link: str) -> str:
 def _movers(tree: Tree, tips: Sequence[str]) -> list[str]:
     """The links below the moving joints that lead to the tips, depth first in the tips' order."""
     if not tips:
-        raise URDFError("tip= names no link")
+        raise URDFError("no link is named", "give one as {tip}")
     paths = []
     for tip in tips:
         tree.require_link("tip", tip)
         paths.append(tree.movers_to(tip))
         if not paths[-1]:
-            root = "the root" if tree.root is None else f"root={tree.root!r}"
-            raise URDFError(f"no moving joint leads from {root} out to tip={tip!r}")
+            root = "the root" if tree.root is None else repr(tree.root)
+            advice = "check {root}, {tip} and {lock}"
+            raise URDFError(f"no moving joint leads from {root} out to {tip!r}", advice)
     return depth_first(paths)
 
 
@@ -95,7 +98,9 @@ def _with_leaders_limits(tree: Tree, link: Link, drive: Drive) -> Link:
     if joint is None or joint.get("type") not in elements.MOVING:
         raise URDFError(
             f"joint {link.joint_name!r} mimics {drive.leader!r}, which is not a revolute or "
-            f"prismatic joint of the robot; hold it with lock={{{link.joint_name!r}: 0}}"
+            "prismatic joint of the robot",
+            "hold it with {lock}",
+            lock={link.joint_name: 0},
         )
     leader = elements.moving_link(link.name, joint, link.pose, link.body)
     lower, upper = sorted(drive.multiplier * end + drive.offset for end in leader.limits)

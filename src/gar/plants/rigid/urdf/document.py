@@ -12,6 +12,7 @@ from xml.parsers import expat
 
 from gar._extras import require
 from gar._files import PathLike
+from gar.errors import ModelFileError
 
 MAX_BYTES = 64 * 2**20
 _NEWEST_VERSION = (1, 2)
@@ -19,8 +20,8 @@ _NUMERIC_TAGS = {"origin", "axis", "limit", "dynamics", "mimic", "mass", "inerti
 _XACRO_LOCK = threading.Lock()  # xacro keeps its state in globals
 
 
-class URDFError(ValueError):
-    """A URDF file that does not describe one serial chain."""
+class URDFError(ModelFileError):
+    """A URDF file that does not describe a chain or a tree."""
 
 
 class _Arguments(dict[str, str]):
@@ -47,7 +48,7 @@ def read_document(
     if _is_xacro(robot):
         robot = _parse(_expand(Path(path).resolve(), robot, xacro_args, packages).encode())
     elif xacro_args:
-        raise URDFError("it is plain URDF, on which xacro_args= has no effect")
+        raise URDFError("it is plain URDF, which takes no arguments", "leave out {xacro_args}")
     _check_version(robot)
     return robot
 
@@ -98,7 +99,7 @@ def _expand(
                 resolve_packages=False,
             )
         except Exception as error:  # its expressions are Python, and may raise anything
-            raise URDFError(_xacro_failure(" ".join(str(error).split()))) from None
+            raise _xacro_failure(" ".join(str(error).split())) from None
     if unused := sorted(arguments.keys() - watched.asked):
         known = ", ".join(sorted(watched.asked)) or "none"
         raise URDFError(f"it has no xacro argument {unused[0]!r}; its arguments are {known}")
@@ -112,12 +113,14 @@ def _enclosing_package(path: Path) -> dict[str, PathLike]:
     return {}
 
 
-def _xacro_failure(cause: str) -> str:
+def _xacro_failure(cause: str) -> URDFError:
     if found := re.search(r"Package not found: ([\w-]+)", cause):
-        return f"xacro needs the package {found[1]}; give packages={{{found[1]!r}: its folder}}"
+        cause = f"xacro needs the package {found[1]}"
+        return URDFError(cause, "give {packages}", packages={found[1]: "FOLDER"})
     if found := re.search(r"Undefined substitution argument ([\w-]+)", cause):
-        return f"xacro needs the argument {found[1]}; give xacro_args={{{found[1]!r}: its value}}"
-    return f"xacro could not expand it: {cause}"
+        cause = f"xacro needs the argument {found[1]}"
+        return URDFError(cause, "give {xacro_args}", xacro_args={found[1]: "VALUE"})
+    return URDFError(f"xacro could not expand it: {cause}")
 
 
 def _check_version(robot: Element) -> None:

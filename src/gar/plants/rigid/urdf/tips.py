@@ -35,7 +35,7 @@ def _bodies(tree: Tree) -> dict[str, list[str]]:
         if mover is not None:
             bodies[mover].append(link)
     if not bodies:
-        raise URDFError("the robot has no moving joint" + " beyond root=" * bool(tree.root))
+        raise URDFError("the robot has no moving joint", "check {root}" * bool(tree.root))
     return bodies
 
 
@@ -83,8 +83,9 @@ def only_tip(tree: Tree) -> str:
     ranked = [frames[m][0] for m in arms] + [link for m in arms + last for link in frames[m][:3]]
     offered = list(dict.fromkeys(ranked))[:_MOST_OFFERED]
     raise URDFError(
-        f"{cause}the tip is ambiguous: the arm could end in {', '.join(offered)}; "
-        f"give tip='all' for every joint, or name the link, as in tip={offered[0]!r}"
+        f"{cause}the tip is ambiguous: the arm could end in {', '.join(offered)}",
+        "give {tip:'all'} for every joint, or name the link, as in {tip}",
+        tip=offered[0],
     )
 
 

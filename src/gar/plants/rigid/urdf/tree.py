@@ -74,17 +74,16 @@ class Tree:
     def _checked_lock(self, name: str, value: float) -> float:
         movable = [n for n, joint in self.joints.items() if joint.get("type") != "fixed"]
         if name not in movable:
-            raise URDFError(f"lock= names {name!r}, but the moving joints are {', '.join(movable)}")
+            cause = f"{name!r} is none of the moving joints, which are {', '.join(movable)}"
+            raise URDFError(cause, "check {lock}")
         joint = self.joints[name]
         lower, upper = (
             elements.hard_limits(joint) if joint.get("type") in elements.MOVING else (0, 0)
         )
         real = isinstance(value, numbers.Real) and np.isfinite(value)
         if not (real and lower - _ROUNDING <= value <= upper + _ROUNDING):
-            raise URDFError(
-                f"lock= must put joint {name!r} between {lower:g} and {upper:g} (rad or m), "
-                f"got {value!r}"
-            )
+            advice = f"{{lock}} must put it between {lower:g} and {upper:g} (rad or m)"
+            raise URDFError(f"joint {name!r} cannot be held at {value!r}", advice)
         return float(value) if lower < upper else 0.0
 
     def _hold_outside(self, root: str, tops: list[str]) -> None:
@@ -98,9 +97,8 @@ class Tree:
 
     def require_link(self, option: str, name: str) -> None:
         if not isinstance(name, str) or name not in self.links:
-            raise URDFError(
-                f"{option}={name!r} is not a link; the links are {', '.join(self.links)}"
-            )
+            cause = f"{name!r} is not a link; the links are {', '.join(self.links)}"
+            raise URDFError(cause, f"give one of those as {{{option}}}")
 
     def drive(self, joint: Element) -> Drive:
         """The joint that this one follows in the end: itself, unless it is a mimic joint."""
