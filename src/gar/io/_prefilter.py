@@ -16,43 +16,6 @@ from gar.prefilter import Prefilter
 
 PREFILTER_FORMATS = (".csv", ".h")
 
-_HEADER = """\
-/* {signature}: u[t] = offset + sum_k taps[k] y[t + PREVIEW - k], with y held at its ends.
- * Commands u: {commands}, each a {meaning}.
- * Outputs y: {outputs}.{reference}
- * Linearised about {at}. Its model predicted the log to an RMSE of {error}.
- * The taps nearly cancel, so keep them and the path in double precision. No limit is enforced. */
-#ifndef {NAME}_H
-#define {NAME}_H
-
-#define {NAME}_TAPS {count}
-#define {NAME}_COMMANDS {m}
-#define {NAME}_OUTPUTS {n}
-#define {NAME}_PREVIEW {preview}
-#define {NAME}_DT {dt!r} /* s */
-
-static const double {name}_offset[{NAME}_COMMANDS] = {offset};
-static const double {name}_taps[{NAME}_TAPS][{NAME}_COMMANDS][{NAME}_OUTPUTS] = {{
-{taps}
-}};
-
-/* Write to u the commands of step t, for a path of `rows` rows of outputs. */
-static inline void {name}_command(const double *path, long rows, long t, double *u)
-{{
-    for (int i = 0; i < {NAME}_COMMANDS; i++) {{
-        u[i] = {name}_offset[i];
-        for (long k = 0; k < {NAME}_TAPS; k++) {{
-            long row = t + {NAME}_PREVIEW - k;
-            row = row < 0 ? 0 : row < rows ? row : rows - 1;
-            for (int j = 0; j < {NAME}_OUTPUTS; j++)
-                u[i] += {name}_taps[k][i][j] * path[row * {NAME}_OUTPUTS + j];
-        }}
-    }}
-}}
-
-#endif
-"""
-
 
 def write_prefilter(path: PathLike, prefilter: Prefilter) -> None:
     """Write a prefilter's coefficients at full precision, whole or not at all.
@@ -75,37 +38,60 @@ def write_prefilter(path: PathLike, prefilter: Prefilter) -> None:
             file.write(_header(Path(path).stem, prefilter, channels).encode())
         return
     header = ["tap", "samples ahead", "dt [s]", "command", "offset"]
+    commands = list(zip(channels.commands, prefilter.offset.tolist(), strict=True))
     rows = (
-        [k, prefilter.preview - k, prefilter.dt, name, offset, *gains]
+        [k, prefilter.preview - k, prefilter.dt, *command, *gains]
         for k, tap in enumerate(prefilter.taps.tolist())
-        for name, offset, gains in zip(
-            channels.commands, prefilter.offset.tolist(), tap, strict=True
-        )
+        for command, gains in zip(commands, tap, strict=True)
     )
     write_table(path, header + [f"{joint} gain" for joint in channels.joints], rows)
 
 
 def _header(stem: str, prefilter: Prefilter, channels: Channels) -> str:
     name = re.sub(r"^(?![a-z])", "prefilter_", re.sub(r"[^a-z0-9]+", "_", stem.lower()))
-    count, m, n = prefilter.taps.shape
-    return _HEADER.format(
-        signature=SIGNATURE,
-        name=name,
-        NAME=name.upper(),
-        commands=_quoted(channels.commands, channels.command_units),
-        outputs=_quoted(channels.joints, channels.position_units),
-        meaning=channels.meaning,
-        reference=" The machine's own controller is given y too." * prefilter.plant.controlled,
-        at=", ".join(f"{x:.6g}" for x in prefilter.at),
-        error=", ".join(f"{x:.2g}" for x in prefilter.error),
-        count=count,
-        m=m,
-        n=n,
-        preview=prefilter.preview,
-        dt=prefilter.dt,
-        offset=_braced(prefilter.offset),
-        taps=",\n".join(f"    {_braced(tap)}" for tap in prefilter.taps),
-    )
+    macro, (count, m, n) = name.upper(), prefilter.taps.shape
+    commands = _quoted(channels.commands, channels.command_units)
+    outputs = _quoted(channels.joints, channels.position_units)
+    reference = " The machine's own controller is given y too." * prefilter.plant.controlled
+    at = ", ".join(f"{x:.6g}" for x in prefilter.at)
+    error = ", ".join(f"{x:.2g}" for x in prefilter.error)
+    taps = ",\n".join(f"    {_braced(tap)}" for tap in prefilter.taps)
+    return f"""\
+/* {SIGNATURE}: u[t] = offset + sum_k taps[k] y[t + PREVIEW - k], with y held at its ends.
+ * Commands u: {commands}, each a {channels.meaning}.
+ * Outputs y: {outputs}.{reference}
+ * Linearised about {at}. Its model predicted the log to an RMSE of {error}.
+ * The taps nearly cancel, so keep them and the path in double precision. No limit is enforced. */
+#ifndef {macro}_H
+#define {macro}_H
+
+#define {macro}_TAPS {count}
+#define {macro}_COMMANDS {m}
+#define {macro}_OUTPUTS {n}
+#define {macro}_PREVIEW {prefilter.preview}
+#define {macro}_DT {prefilter.dt!r} /* s */
+
+static const double {name}_offset[{macro}_COMMANDS] = {_braced(prefilter.offset)};
+static const double {name}_taps[{macro}_TAPS][{macro}_COMMANDS][{macro}_OUTPUTS] = {{
+{taps}
+}};
+
+/* Write to u the commands of step t, for a path of `rows` rows of outputs. */
+static inline void {name}_command(const double *path, long rows, long t, double *u)
+{{
+    for (int i = 0; i < {macro}_COMMANDS; i++) {{
+        u[i] = {name}_offset[i];
+        for (long k = 0; k < {macro}_TAPS; k++) {{
+            long row = t + {macro}_PREVIEW - k;
+            row = row < 0 ? 0 : row < rows ? row : rows - 1;
+            for (int j = 0; j < {macro}_OUTPUTS; j++)
+                u[i] += {name}_taps[k][i][j] * path[row * {macro}_OUTPUTS + j];
+        }}
+    }}
+}}
+
+#endif
+"""
 
 
 def _braced(values: np.ndarray) -> str:

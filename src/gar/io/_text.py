@@ -1,12 +1,10 @@
-"""Opening files within the stated limits, and turning them into lines."""
+"""The limits on a file's size, and turning a text file into lines."""
 
 from __future__ import annotations
 
 import gzip
 import io
-import os
 import re
-import stat
 import unicodedata
 import zlib
 from itertools import islice
@@ -23,16 +21,6 @@ _BLOCK = 2**22
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def check_file(path: str, limited: bool = True) -> None:
-    """Refuse all but a regular file that is neither empty nor, if `limited`, past the limit."""
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise OSError(f"{path} is not a regular file")
-    if not status.st_size:
-        raise InputError(path, "is empty")
-    within_limit(path, status.st_size * limited, MAX_FILE_BYTES, "bytes")
-
-
 def within_limit(path: str, amount: int, limit: int, what: str) -> None:
     if amount > limit:
         raise InputError(path, f"is past the limit of {limit:,} {what}", "split the file")
@@ -40,7 +28,6 @@ def within_limit(path: str, amount: int, limit: int, what: str) -> None:
 
 def read_lines(path: str, footer: int = 0) -> list[str]:
     """The lines of a text file, which may be compressed with gzip."""
-    check_file(path)
     try:
         with (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
             # In blocks, since one call would reserve as much memory as the limit allows.

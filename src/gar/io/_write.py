@@ -96,7 +96,6 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
     if tasks.space == "pose":
         names, units = _POSE_ERRORS, ["m"] * 3 + ["rad"] * 3
         errors = errors / np.repeat([1, LEVER], 3)
-    worst = _headings(names, "max error", units)
     columns: dict[str, Any] = {
         "task": range(len(result)),
         "name": labels.tasks,
@@ -116,7 +115,7 @@ def write_summary(path: PathLike, result: Result, tasks: Tasks, plant: Any = Non
         for quantity, values in ("rmse", rmse_by_output(result, tasks)), ("tol", result.tolerances):
             verdict |= dict(zip(_headings(names, quantity, units), values.T.tolist(), strict=True))
     rows = zip(*columns.values(), *errors.T.tolist(), *verdict.values(), strict=True)
-    write_table(path, [*columns, *worst, *verdict], rows)
+    write_table(path, [*columns, *_headings(names, "max error", units), *verdict], rows)
 
 
 def write_trial(

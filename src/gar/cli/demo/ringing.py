@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
         aligned([("movement", *range(1, _MOVEMENTS + 1), "in all", "solved"), *table]),
         *(f"{name}: {told}" for name, (_, told) in methods.items()),
     ]
-    record = {
+    record: dict[str, dict[str, Any]] = {
         key: {"trials": trials[name], "solved": solved[name]}
         for key, name in (("norm_optimal", "Norm-optimal ILC"), ("learning_control", "PD-type ILC"))
     }

@@ -19,9 +19,7 @@ from gar.io.formats import arrays, c3d, opensim, parquet, ros, spreadsheet
 
 def open_columns(path: str, options: Options, wanted: Sequence[Column]) -> Columns:
     """The columns of a file. Of one that holds many variables, only the `wanted` are taken."""
-    suffix = ".bag" if Path(path, "metadata.yaml").is_file() else _suffix(path)
-    if not (suffix in ros.SUFFIXES and os.path.isdir(path)):
-        _text.check_file(path, limited=False)
+    suffix = _checked_suffix(path)
     if suffix in arrays.SUFFIXES:
         return arrays.read(path, options, wanted)
     if options.variable is not None or options.transpose or options.axes:
@@ -36,7 +34,7 @@ def open_columns(path: str, options: Options, wanted: Sequence[Column]) -> Colum
         return opensim.read_motion(path, options)
     if suffix == ".trc":
         return opensim.read_markers(path, options)
-    return with_layout(_open_table(path, options))
+    return with_layout(_open_table(path, suffix, options))
 
 
 def read_table(
@@ -69,15 +67,25 @@ def read_table(
         Use its `index`, `cells` and `numbers`.
     """
     options = Options(False, header=header, footer=footer, decimal=decimal, sheet=sheet)
-    return _open_table(os.fspath(path), options)
+    return _open_table(name := os.fspath(path), _checked_suffix(name), options)
 
 
-def _open_table(path: str, options: Options) -> Table:
-    if _suffix(path) in spreadsheet.SUFFIXES:
+def _open_table(path: str, suffix: str, options: Options) -> Table:
+    if suffix in spreadsheet.SUFFIXES:
         return spreadsheet.read(path, options)
     lines = _text.read_lines(path, options.footer)
     return Table(path, lines, find_header(path, lines, options.header), options)
 
 
-def _suffix(path: str) -> str:
-    return Path(path.lower().removesuffix(".gz")).suffix
+def _checked_suffix(path: str) -> str:
+    """That of a regular file that is neither empty nor past the limit, or of a bag's folder."""
+    if Path(path, "metadata.yaml").is_file():
+        return ".bag"
+    size, suffix = os.path.getsize(path), Path(path.lower().removesuffix(".gz")).suffix
+    if not os.path.isfile(path):
+        raise OSError(f"{path} is not a regular file")
+    if not size:
+        raise InputError(path, "is empty")
+    if suffix not in (*ros.SUFFIXES, *arrays.HDF5, ".parquet"):  # which are read in parts
+        _text.within_limit(path, size, _text.MAX_FILE_BYTES, "bytes")
+    return suffix

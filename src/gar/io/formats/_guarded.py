@@ -13,7 +13,6 @@ from pathlib import Path
 from gar import _files
 from gar._checks import Array
 from gar.errors import InputError
-from gar.io import _text
 
 _SECONDS = 120
 _MEMORY = 4 * 2**30
@@ -33,7 +32,6 @@ def reading(path: str, kind: str) -> Iterator[None]:
 
 def converted(path: str) -> dict[str, Array]:
     """The arrays of a MATLAB or C3D file, read in a process of its own."""
-    _text.check_file(path)
     # Compression gains at most 1032 to 1, so a small file that asks for more is damaged.
     memory = min(_MEMORY, 2**29 + 4 * 1032 * os.path.getsize(path))
     script = Path(__file__).with_name("_convert.py")

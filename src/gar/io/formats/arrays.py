@@ -20,8 +20,8 @@ from gar.io._options import Options
 from gar.io._units import fold, is_time, split_name
 from gar.io.formats._guarded import converted, reading
 
-_HDF5 = (".h5", ".hdf5", ".hdf")
-SUFFIXES = (".npy", ".npz", ".mat", *_HDF5)
+HDF5 = (".h5", ".hdf5", ".hdf")
+SUFFIXES = (".npy", ".npz", ".mat", *HDF5)
 
 _AXES = ("movement", "time", "column")
 _WEIGHTS = ("weight", "weights")
@@ -34,7 +34,7 @@ Variables = dict[str, list[Any]]
 def read(path: str, options: Options, wanted: Sequence[Column]) -> Columns:
     """The variables among `wanted` side by side, or else the file's one matrix, with its times."""
     suffix = path[path.rfind(".") :].lower()
-    if suffix in _HDF5:
+    if suffix in HDF5:
         h5py = require("h5py", extra="hdf5")
         with reading(path, "an HDF5 file"):
             file, names = h5py.File(path, "r"), []  # type: ignore[var-annotated]
@@ -42,7 +42,6 @@ def read(path: str, options: Options, wanted: Sequence[Column]) -> Columns:
         with file:
             sets = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
             return _columns(path, sets, options, wanted)
-    _text.check_file(path)
     if suffix == ".mat":
         with open(path, "rb") as file:
             if file.read(10) == b"MATLAB 7.3":

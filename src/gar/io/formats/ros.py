@@ -54,7 +54,7 @@ def read(path: str, topic: str | None) -> Columns:
     table = Columns(path, names, [*times, *columns.values()], families)
     table.bare, table.units = names.copy(), [*"sss", *[None] * len(columns)]
     table.meanings = {at: Meaning(what, (joint,)) for at, (_, what, joint) in enumerate(columns, 3)}
-    table.roles = {"time": [0], "columns": table.indices("position", "columns")}
+    table.roles = {"time": [0], "columns": [k for k, f in enumerate(families) if f == "position"]}
     table.usual_unit = "rad"  # or m, which needs no conversion either
     table.epoch, table.sparse = stamps[0] / 1e9, True
     return table

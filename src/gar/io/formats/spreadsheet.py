@@ -22,7 +22,6 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 def read(path: str, options: Options) -> Table:
     calamine = require("python_calamine", extra="xlsx")
-    _text.check_file(path)
     with reading(path, "a workbook"), calamine.CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
         wanted = [n for n in names if options.sheet is None or fold(n) == fold(str(options.sheet))]

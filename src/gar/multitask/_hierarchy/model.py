@@ -70,7 +70,7 @@ class HierarchicalModel:
         """
         shared = SharedVariances(self._terms.shared)
         own = OwnCovariance(self._terms.own_intercept, self._terms.own_slopes)
-        previous = np.inf
+        previous: np.ndarray | float = np.inf
         for count in range(max_passes):
             self.n_iter = count + 1
             self._posteriors = [sites.posterior(shared.values, own.values) for sites in outputs]
