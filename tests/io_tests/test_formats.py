@@ -1,5 +1,6 @@
 """Each binary format, written by its own library, gives the movement that went in."""
 
+import gc
 import json
 import sys
 from datetime import datetime, timedelta
@@ -166,6 +167,7 @@ LIBRARIES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:unclosed file.*mcap")  # rosbags leaves a damaged one open
 @pytest.mark.parametrize("suffix", LIBRARIES)
 def test_damage_and_a_missing_extra_are_named(tmp_path, monkeypatch, suffix):
     module, extra = LIBRARIES[suffix]
@@ -173,6 +175,7 @@ def test_damage_and_a_missing_extra_are_named(tmp_path, monkeypatch, suffix):
     (path := tmp_path / f"a.{suffix}").write_bytes(bytes(range(256)) * 4)
     with pytest.raises(ValueError, match=rf"a\.{suffix}.*damaged"):
         read_tasks(path)
+    gc.collect()
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf"\[{extra}\]"):
         read_tasks(path)

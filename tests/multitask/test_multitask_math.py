@@ -151,7 +151,7 @@ def test_no_graph_and_no_sharing_is_logistic_regression(seed, n_classes, scale):
     ours = MultitaskClassifier(sharing="none", tol=1e-9, **settings).fit(X, y, tasks)
     for task in (0, 1):
         known = (tasks == task) & (y >= 0)
-        peer = LogisticRegression(C=scale**2, tol=1e-10, max_iter=1000).fit(X[known], y[known])
+        peer = LogisticRegression(alpha=scale**-2, tol=1e-10, max_iter=1000).fit(X[known], y[known])
         assert_allclose(ours.coef_[task], peer.coef_, atol=1e-4)
         assert_allclose(ours.predict_proba(X, [task] * 60), peer.predict_proba(X), atol=1e-4)
 

@@ -63,9 +63,7 @@ def enabled_actuators(model: Any, qpos: Array) -> list[Actuator]:
 
 
 def _places(model: Any, what: str, index: int) -> Array:
-    """An actuator's inputs or outputs. Older versions of MuJoCo give each exactly one."""
-    if not hasattr(model, f"actuator_{what}adr"):
-        return np.array([index])
+    """An actuator's inputs or outputs."""
     first, count = (getattr(model, f"actuator_{what}{field}")[index] for field in ("adr", "num"))
     return first + np.arange(count)
 
@@ -177,8 +175,7 @@ def _force_range(model: Any, actuator: Actuator) -> Array:
     index, ranges = actuator.index, [_UNBOUNDED]
     if model.actuator_forcelimited[index]:
         ranges.append(model.actuator_forcerange[index])
-    on_tendon = model.actuator_trntype[index] == int(_Trn.mjTRN_TENDON)
-    if on_tendon and hasattr(model, "tendon_actfrcrange"):
+    if model.actuator_trntype[index] == int(_Trn.mjTRN_TENDON):
         tendon = model.actuator_trnid[index, 0]
         if model.tendon_actfrclimited[tendon]:
             ranges.append(model.tendon_actfrcrange[tendon])
@@ -240,4 +237,4 @@ def keep_controls(model: Any, data: Any, actuators: Sequence[Actuator]) -> None:
 
 
 def _history_length(model: Any, actuator: Actuator) -> int:
-    return model.actuator_history[actuator.index, 0] if hasattr(model, "actuator_history") else 0
+    return model.actuator_history[actuator.index, 0]
