@@ -73,7 +73,7 @@ def test_likelihood_matches_its_definition(seed, n_classes, n_steps, pooled):
     tasks = [rng.normal(size=(n_rows, 2)) for n_rows in (8, 15, 30)]
     codes = [np.append(rng.integers(n_classes, size=6), [-1] * (len(X) - 6)) for X in tasks]
     graphs = [Graph(X, 4, 1.0, n_steps) for X in tasks]
-    likelihood = Likelihood(list(map(TaskEvidence.gather, graphs, codes)), n_classes)
+    likelihood = Likelihood(list(map(TaskEvidence.gather, graphs, codes, strict=True)), n_classes)
     likelihood = likelihood.pooled() if pooled else likelihood
     theta, weights = rng.normal(size=likelihood.shape), rng.random(18)
 

@@ -360,5 +360,5 @@ def test_feedback_needs_torques_and_a_reference_needs_feedback():
     with pytest.raises(ValueError, match="reference= needs"):
         plant.rollout(plant.home, np.zeros((5, 2)), 0.01, reference=np.zeros((6, 2)))
     xml = SCENE.format(gravcomp=0, joint="", actuators=MUSCLES, ctrl="0 0 0")
-    with pytest.raises(ValueError, match="adds torques.*feedback="):
+    with pytest.raises(ValueError, match=r"adds torques.*feedback="):
         gar.MujocoPlant(mujoco.MjModel.from_xml_string(xml), command="actuators", feedback=(1, 1))

@@ -123,7 +123,7 @@ def aligned(rows: Iterable[Sequence[Any]]) -> str:
     """Rows as a table of left-aligned columns."""
     cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells)
 
 
 def counted(count: float, noun: str) -> str:
