@@ -73,7 +73,7 @@ def test_likelihood_matches_its_definition(seed, n_classes, n_steps, pooled):
     tasks = [rng.normal(size=(n_rows, 2)) for n_rows in (8, 15, 30)]
     codes = [np.append(rng.integers(n_classes, size=6), [-1] * (len(X) - 6)) for X in tasks]
     graphs = [Graph(X, 4, 1.0, n_steps) for X in tasks]
-    likelihood = Likelihood(list(map(TaskEvidence.gather, graphs, codes)), n_classes)
+    likelihood = Likelihood(list(map(TaskEvidence.gather, graphs, codes, strict=True)), n_classes)
     likelihood = likelihood.pooled() if pooled else likelihood
     theta, weights = rng.normal(size=likelihood.shape), rng.random(18)
 
@@ -151,7 +151,7 @@ def test_no_graph_and_no_sharing_is_logistic_regression(seed, n_classes, scale):
     ours = MultitaskClassifier(sharing="none", tol=1e-9, **settings).fit(X, y, tasks)
     for task in (0, 1):
         known = (tasks == task) & (y >= 0)
-        peer = LogisticRegression(C=scale**2, tol=1e-10, max_iter=1000).fit(X[known], y[known])
+        peer = LogisticRegression(alpha=scale**-2, tol=1e-10, max_iter=1000).fit(X[known], y[known])
         assert_allclose(ours.coef_[task], peer.coef_, atol=1e-4)
         assert_allclose(ours.predict_proba(X, [task] * 60), peer.predict_proba(X), atol=1e-4)
 
