@@ -1,6 +1,6 @@
 """What each mechanism of the default method earns, over plants at fresh seeds.
 
-    python ablations.py [mechanism ...]
+python ablations.py [mechanism ...]
 """
 
 import sys

@@ -67,7 +67,11 @@ def by_rival(name):
 
 def told_its_hold(make):
     """The rivals cannot find the command that holds a machine, so they may have it for free."""
-    if make.gains is not None or make not in held_out.HELD_OUT.values() or not hasattr(make, "holding"):
+    if (
+        make.gains is not None
+        or make not in held_out.HELD_OUT.values()
+        or not hasattr(make, "holding")
+    ):
         return make
 
     class Held(make):
@@ -130,7 +134,11 @@ def compare(title, machines, movements, classical, seeds=SEEDS, only=None):
 
 def doors(only=None):
     row = table("Open-loop outside plants: trials (solved)", "Way", "7 movements at 3 seeds")
-    ways = {"`Learner.solve`": by_gar, "`Search`": by_search, "No `rest_command`": with_no_rest_stated}
+    ways = {
+        "`Learner.solve`": by_gar,
+        "`Search`": by_search,
+        "No `rest_command`": with_no_rest_stated,
+    }
     for label, way in ways.items():
         row(label, words(sum(tally(scores(PLANTS[name], way, 7)) for name in OPEN_LOOP)))
 

@@ -74,7 +74,9 @@ def tell(x, library):
     usable = x.shape == PATH.shape and x.dtype.kind not in "cU" and (abs(x[0]) < 100).all()
     path = PATH - PATH[0] + x[0].astype(float) if usable else PATH
     path = path + 1e-3 * np.arange(len(path))[:, None]  # a copy of it would be no measurement
-    search = gar.Search(gar.Tasks(path, 0.05), library, torque_limit=5.0, max_trials=3, cautious=False)
+    search = gar.Search(
+        gar.Tasks(path, 0.05), library, torque_limit=5.0, max_trials=3, cautious=False
+    )
     while not search.done:
         assert (np.abs(search.ask().torques) <= 5).all()
         search.tell(x)

@@ -23,8 +23,19 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: .ci/run
+
+  # Some extras have no build for the newest Python, and Numba holds NumPy back.
+  newest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.15"
+      - run: pip install cibuildwheel && cibuildwheel --only cp315-manylinux_x86_64
 
   wheels:
     if: github.event_name != 'pull_request'
@@ -39,7 +50,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: pip install cibuildwheel && cibuildwheel --output-dir wheelhouse
       - uses: actions/upload-artifact@v4
         with:

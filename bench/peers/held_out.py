@@ -7,8 +7,6 @@ Every trial starts at rest and in balance, under the command `rig.holding(q0)`. 
 plausible round values for each kind of machine, not fits to one.
 """
 
-from __future__ import annotations
-
 import numba
 import numpy as np
 from peers.rigs import Rig, _delayed, rmse

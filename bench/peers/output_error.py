@@ -4,11 +4,12 @@ It has the form of those in `learning_control.py`, and no setting for each rig. 
 `rig.nudge`, how the reference enters (`rig.drive`), and `rig.room` where the rig has it.
 """
 
-import numpy as np
-from scipy import linalg, optimize, signal
+# ruff: noqa: E501, B905
 
+import numpy as np
 from peers.learning_control import MAX_TRIALS, SEED, excitation
 from peers.rigs import rmse
+from scipy import linalg, optimize, signal
 
 
 def room(rig, q0):
@@ -19,12 +20,16 @@ def lagged(x, lags):
     """(trials, T, k) signals, at rest before they start, as rows of their values `lags` ago."""
     padded = np.pad(x, ((0, 0), (max(lags), 0), (0, 0)))
     steps = x.shape[1]
-    return np.stack([padded[:, max(lags) - lag :][:, :steps] for lag in lags], axis=3).reshape(len(x) * steps, -1)
+    return np.stack([padded[:, max(lags) - lag :][:, :steps] for lag in lags], axis=3).reshape(
+        len(x) * steps, -1
+    )
 
 
 def least_squares(x, y):
     sizes = np.linalg.norm(x, axis=0) + 1e-300
-    return linalg.lstsq(x / sizes, y, cond=1e-11, lapack_driver="gelsy", check_finite=False)[0] / sizes
+    return (
+        linalg.lstsq(x / sizes, y, cond=1e-11, lapack_driver="gelsy", check_finite=False)[0] / sizes
+    )
 
 
 def output_error(u, y, poles, taps):
@@ -57,7 +62,9 @@ class OutputError:
     def __init__(self, rig):
         self.rig, self.rng, self.data = rig, np.random.default_rng(SEED), []
         rough = np.diff(np.eye(rig.steps), axis=0)
-        self.weight = np.kron(linalg.cholesky(np.eye(rig.steps) + 30 * rough.T @ rough), np.eye(rig.n_joints))
+        self.weight = np.kron(
+            linalg.cholesky(np.eye(rig.steps) + 30 * rough.T @ rough), np.eye(rig.n_joints)
+        )
 
     def prepare(self):
         pass
@@ -82,20 +89,36 @@ class OutputError:
             models = [output_error(u, y[..., [i]], *order) for order in self.ORDERS]
             if len(u) > 1:
                 models += [output_error(drifting, y[..., [i]], *order) for order in self.ORDERS[:2]]
-            misfit, a, b = min(models, key=lambda m: rows * np.log(m[0] ** 2) + np.log(rows) * (m[1].size + m[2].size))
-            blocks.append([np.tril(linalg.toeplitz(signal.lfilter(taps, a, np.eye(1, steps)[0]))) for taps in b[:n]])
+            misfit, a, b = min(
+                models,
+                key=lambda m: rows * np.log(m[0] ** 2) + np.log(rows) * (m[1].size + m[2].size),
+            )
+            blocks.append(
+                [
+                    np.tril(linalg.toeplitz(signal.lfilter(taps, a, np.eye(1, steps)[0])))
+                    for taps in b[:n]
+                ]
+            )
             self.drift[:, i] = sum(signal.lfilter(taps, a, np.ones(steps)) for taps in b[n:])
             misfits.append(misfit)
-        self.lifted, self.misfit = np.array(blocks).transpose(2, 0, 3, 1).reshape(steps * n, -1), np.mean(misfits)
+        self.lifted, self.misfit = (
+            np.array(blocks).transpose(2, 0, 3, 1).reshape(steps * n, -1),
+            np.mean(misfits),
+        )
 
     def step(self, reference, u, error, price):
         """The next feedforward, within its bounds. A step of one nudge must buy `price` of accuracy."""
         low, high = room(self.rig, reference[0])
         least, most = ((low - u) / self.rig.nudge).ravel(), ((high - u) / self.rig.nudge).ravel()
-        stacked, wanted = np.vstack([self.lifted, price * self.weight]), np.r_[error.ravel(), 0 * least]
+        stacked, wanted = (
+            np.vstack([self.lifted, price * self.weight]),
+            np.r_[error.ravel(), 0 * least],
+        )
         change = least_squares(stacked, wanted)
         if (change < least).any() or (change > most).any():
-            change = optimize.lsq_linear(stacked / price, wanted / price, (least, most), "bvls", max_iter=30).x
+            change = optimize.lsq_linear(
+                stacked / price, wanted / price, (least, most), "bvls", max_iter=30
+            ).x
         return np.clip(u + change.reshape(u.shape) * self.rig.nudge, low, high)
 
     def solve(self, reference):
@@ -107,7 +130,9 @@ class OutputError:
             u = self.step(reference, u, error, 0.3 * self.misfit)
         else:
             low, high = room(rig, reference[0])
-            u = np.clip(np.clip(0, low + rig.nudge, high - rig.nudge) + excitation(rig, self.rng), low, high)
+            u = np.clip(
+                np.clip(0, low + rig.nudge, high - rig.nudge) + excitation(rig, self.rng), low, high
+            )
         y, length = self.run(reference, u), 1.0
         while rmse(y, reference) > rig.tol and len(rig.log) - start < MAX_TRIALS:
             self.identify()
@@ -115,6 +140,8 @@ class OutputError:
             tried = u + length * (self.step(reference, u, (reference - y)[1:], price) - u)
             got = self.run(reference, tried)
             better = rmse(got, reference) < rmse(y, reference)
-            if better or rmse(got, reference) < 1.3 * rmse(y, reference):  # or a lucky trial would be kept for ever
+            if better or rmse(got, reference) < 1.3 * rmse(
+                y, reference
+            ):  # or a lucky trial would be kept for ever
                 u, y = tried, got
             length = min(1.3 * length, 1) if better else max(0.6 * length, 0.15)

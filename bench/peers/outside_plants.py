@@ -6,7 +6,7 @@ movements, and any controller or disturbance that is marked "ours", are ours. Ev
     pip install tclab casadi jax && pip install --no-deps pcgym
 """
 
-from __future__ import annotations
+# ruff: noqa: E501, B905, C408, RUF012, B019
 
 import contextlib
 import functools
@@ -18,9 +18,8 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from scipy import optimize, signal
-
 from peers.rigs import Rig
+from scipy import optimize, signal
 
 
 class Outside(Rig):
@@ -32,7 +31,9 @@ class Outside(Rig):
 
     bounds = None  # (2, m), where the range is not +- command_limit
     dwell = 0  # steps of standing still before a movement, for plants that must be led
-    joint_limits = property(lambda self: self.home + np.outer([-5, 5], np.full(len(self.home), self.span)))
+    joint_limits = property(
+        lambda self: self.home + np.outer([-5, 5], np.full(len(self.home), self.span))
+    )
 
     def plant(self, state_rest=True):
         plant = super().plant()
@@ -54,7 +55,9 @@ class Outside(Rig):
 
     def trial(self, reference, feedforward):
         self.intended, q0 = reference, reference[0]
-        return self._run(q0, np.clip(feedforward, *self.room(q0)), self.drive(reference) + self.holding(q0))
+        return self._run(
+            q0, np.clip(feedforward, *self.room(q0)), self.drive(reference) + self.holding(q0)
+        )
 
     def movements(self, count, seed=0):
         self.steps -= self.dwell
@@ -119,7 +122,14 @@ class Landau(Filters):
     Checked against six public scripts that use it."""
 
     command, gains, dt, steps, dwell = "position", (1, 0), 0.05, 100, 5
-    home, span, tol, noise, command_limit, nudge = np.zeros(1), 1.0, 1e-3, 1e-4, 1.0, np.array([0.02])
+    home, span, tol, noise, command_limit, nudge = (
+        np.zeros(1),
+        1.0,
+        1e-3,
+        1e-4,
+        1.0,
+        np.array([0.02]),
+    )
     filters = [([0, 0, 0, 0.28261, 0.50666], [1, -1.41833, 1.58939, -1.31608, 0.88642])]
 
 
@@ -128,7 +138,14 @@ class SotonGantry(Filters):
     checked against the paper. The sampled P loop, to which the commands are added, is ours."""
 
     command, gains, unit, dt, steps = "signal", (150.0, 0.0), "m", 0.01, 150
-    home, span, tol, noise, command_limit, nudge = np.zeros(3), 0.05, 1e-5, 1e-6, 10.0, np.full(3, 0.1)
+    home, span, tol, noise, command_limit, nudge = (
+        np.zeros(3),
+        0.05,
+        1e-5,
+        1e-6,
+        10.0,
+        np.full(3, 0.1),
+    )
     axes = [
         (
             13077183.4436 * _product([1, 113.4], [1, 30.28, 2.13e4]),
@@ -149,7 +166,14 @@ class DiskDrive(Outside):
     and with no servo. Checked against hdd_plantparam_v1.m in macs-lab/NSS-HDD-Benchmark."""
 
     command, unit, dt, steps = "torque", "tracks", 60 / 7200 / 220, 60
-    home, span, tol, noise, command_limit, nudge = np.zeros(1), 20.0, 0.02, 0.003, 0.2, np.array([0.003])
+    home, span, tol, noise, command_limit, nudge = (
+        np.zeros(1),
+        20.0,
+        0.02,
+        0.003,
+        0.2,
+        np.array([0.003]),
+    )
     gain, late = 0.9512 / 1e-3 / 2.54e-7, 10e-6
     modes = [(90, 0.5, 1), (4100, 0.02, -1), (8200, 0.02, 1), (12300, 0.02, -1), (16400, 0.02, 1),
              (3000, 0.005, 0.01), (5000, 0.001, 0.03)]  # fmt: skip
@@ -160,7 +184,9 @@ class DiskDrive(Outside):
         t, steps = np.maximum(self.dt * np.arange(self.steps + 1) - self.late, 0), 0.0
         for hertz, zeta, share in self.modes:
             w, root = 2 * np.pi * hertz, np.sqrt(1 - zeta**2)
-            ring = np.exp(-zeta * w * t) * (np.cos(w * root * t) + zeta / root * np.sin(w * root * t))
+            ring = np.exp(-zeta * w * t) * (
+                np.cos(w * root * t) + zeta / root * np.sin(w * root * t)
+            )
             steps = steps + self.gain * share / w**2 * (1 - ring)
         return np.diff(steps, prepend=0)
 
@@ -175,7 +201,9 @@ class WoodBerry(Process):
     dt, steps, span, tol, noise = 1.0, 100, 1.0, 0.01, 0.002
     home, usual, swing = np.array([96.25, 0.5]), np.array([1.95, 1.71]), 0.04
     bounds, nudge = [[1.45, 1.21], [2.45, 2.21]], np.full(2, 0.01)
-    gain, lag, dead = np.array([[[12.8, -18.9], [6.6, -19.4]], [[16.7, 21], [10.9, 14.4]], [[1, 3], [7, 3]]])
+    gain, lag, dead = np.array(
+        [[[12.8, -18.9], [6.6, -19.4]], [[16.7, 21], [10.9, 14.4]], [[1, 3], [7, 3]]]
+    )
 
     def holding(self, q0):
         return self.usual + np.linalg.solve(self.gain, q0 - self.home)
@@ -184,7 +212,10 @@ class WoodBerry(Process):
         return self.home + self.gain @ (command - self.usual)
 
     def simulate(self, q0, drive):
-        drive, out = np.vstack([drive, drive[-1]]) - self.holding(q0), np.tile(q0, (len(drive) + 1, 1))
+        drive, out = (
+            np.vstack([drive, drive[-1]]) - self.holding(q0),
+            np.tile(q0, (len(drive) + 1, 1)),
+        )
         for i, j in np.ndindex(2, 2):
             pole = np.exp(-self.dt / self.lag[i, j])
             b = np.r_[np.zeros(int(self.dead[i, j]) + 1), self.gain[i, j] * (1 - pole)]
@@ -197,7 +228,15 @@ class WoodBerry(Process):
 
 @numba.njit
 def _emps(x, setpoints, dt):
-    mass, viscous, coulomb, offset, kp, kv, newtons = 95.1089, 203.5034, 20.3935, -3.1648, 160.18, 243.45, 35.15
+    mass, viscous, coulomb, offset, kp, kv, newtons = (
+        95.1089,
+        203.5034,
+        20.3935,
+        -3.1648,
+        160.18,
+        243.45,
+        35.15,
+    )
     h, v, before, out = 1e-4, 0.0, x, np.full((len(setpoints) + 1, 1), x)
     for t in range(len(setpoints)):
         for _ in range(round(dt / 1e-3)):  # its controller runs at 1 kHz
@@ -237,7 +276,9 @@ class TCLab(Process):
         return self.home
 
     def recipes(self, count, seed):
-        knots = np.random.default_rng(seed).uniform(15, 80, (count, 5, 2)) * (np.arange(5) > 0)[:, None]
+        knots = (
+            np.random.default_rng(seed).uniform(15, 80, (count, 5, 2)) * (np.arange(5) > 0)[:, None]
+        )
         at = np.linspace(0, 4, self.steps, endpoint=False)
         k, blend = at.astype(int), np.sin(np.pi / 2 * (at % 1))[:, None] ** 2
         return knots[:, k] * (1 - blend) + knots[:, k + 1] * blend
@@ -283,7 +324,9 @@ class PCGym(Process):
             return casadi.vertcat(*model(casadi.fmax(x, 0), self.inputs(u))[: len(self.state)])
 
         after = x
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # casadi's, about pcgym
+        with warnings.catch_warnings(
+            action="ignore", category=FutureWarning
+        ):  # casadi's, about pcgym
             for _ in range(self.substeps):
                 after = casadi.fmax(_rk4(slope, after, self.dt / self.substeps), 0)
         return casadi.Function("step", [x, u], [after])
@@ -303,7 +346,9 @@ class PCGym(Process):
             return np.r_[self.stepper(x, u).full()[:, 0] - x, x[self.measured] - q0]
 
         near = self.states(self.state, np.tile(self.usual, (3000, 1)))[-1]
-        return np.split(optimize.fsolve(drift, np.r_[near, self.usual], xtol=1e-11), [len(self.state)])
+        return np.split(
+            optimize.fsolve(drift, np.r_[near, self.usual], xtol=1e-11), [len(self.state)]
+        )
 
     def holding(self, q0):
         return self.balance(*q0)[1]
@@ -377,7 +422,9 @@ class GantryPI(SotonGantry):
         return [(_product(b, under), _product(a, under) + _product(b, over)) for b, a in sampled]
 
     def drive(self, reference):
-        return self.gains[0] * reference[0] + signal.lfilter(*self.controller, reference[:-1] - reference[0], axis=0)
+        return self.gains[0] * reference[0] + signal.lfilter(
+            *self.controller, reference[:-1] - reference[0], axis=0
+        )
 
 
 class WoodBerryUpset(WoodBerry):
@@ -387,8 +434,12 @@ class WoodBerryUpset(WoodBerry):
         return WoodBerry().movements(count, seed)
 
     def simulate(self, q0, drive):
-        since = np.maximum(self.dt * np.arange(len(drive) + 1)[:, None] - 20 - np.array([8.1, 3.4]), 0)
-        return super().simulate(q0, drive) + 0.03 * np.array([3.8, 4.9]) * (1 - np.exp(-since / [14.9, 13.2]))
+        since = np.maximum(
+            self.dt * np.arange(len(drive) + 1)[:, None] - 20 - np.array([8.1, 3.4]), 0
+        )
+        return super().simulate(q0, drive) + 0.03 * np.array([3.8, 4.9]) * (
+            1 - np.exp(-since / [14.9, 13.2])
+        )
 
 
 class WoodBerrySwapped(WoodBerry):

@@ -7,7 +7,7 @@ docstring says otherwise. Each `tol` is at least five times the RMS difference b
     pip install --no-deps mjlab==1.6.1 dm-control==1.0.54 myo-sim==0.2.5 colorama
 """
 
-from __future__ import annotations
+# ruff: noqa: E501, C408, RUF012
 
 import importlib.util
 from pathlib import Path
@@ -130,8 +130,12 @@ class Mujoco(Rig):
         self.place(state[1 : 1 + nq], q0)
         control = np.tile(self.held, (len(drive), 1))
         control[:, self.driven] = drive
-        states = rollout.rollout(self.model, self.data, state, control.repeat(self.substeps, axis=0))[0][0]
-        return self.measure(np.vstack([state, states[self.substeps - 1 :: self.substeps]])[:, 1 : 1 + nq])
+        states = rollout.rollout(
+            self.model, self.data, state, control.repeat(self.substeps, axis=0)
+        )[0][0]
+        return self.measure(
+            np.vstack([state, states[self.substeps - 1 :: self.substeps]])[:, 1 : 1 + nq]
+        )
 
 
 class Go1Leg(Mujoco):
@@ -153,7 +157,10 @@ class Go1Leg(Mujoco):
         for geom in spec.geoms:
             geom.contype, geom.conaffinity = 0, int("foot_collision" in geom.name)
         self.mount(mujoco, spec)
-        spec.option.timestep, spec.option.integrator = 0.005, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        spec.option.timestep, spec.option.integrator = (
+            0.005,
+            mujoco.mjtIntegrator.mjINT_IMPLICITFAST,
+        )
         for name in self.joints:
             gear, most = (9, 35.55) if "calf" in name else (6, 23.7)
             spec.joint(name).armature = rotor = 0.000111842 * gear**2
@@ -179,7 +186,9 @@ class Go1Standing(Shown, Go1Leg):
     """mjlab 1.6.1: the whole Go1 on a floor, squatting, pitching and rolling. Its twelve joints are
     measured, but its planted feet leave them only six freedoms."""
 
-    joints = [f"{leg}_{j}_joint" for leg in ("FR", "FL", "RR", "RL") for j in ("hip", "thigh", "calf")]
+    joints = [
+        f"{leg}_{j}_joint" for leg in ("FR", "FL", "RR", "RL") for j in ("hip", "thigh", "calf")
+    ]
     dt, steps, span, tol, nudge = 0.02, 75, 0.5, 3e-3, np.full(12, 0.02)
     rest = np.tile([0, 0.9, -1.8], 4)
 
@@ -195,7 +204,11 @@ class Go1Standing(Shown, Go1Leg):
         pass
 
     def sway(self, rng):
-        bend = np.array([[1, 1, 1], [1, 1, -1], [1, -1, 1], [1, -1, -1]]) @ rng.uniform(-1, 1, 3) * 0.08
+        bend = (
+            np.array([[1, 1, 1], [1, 1, -1], [1, -1, 1], [1, -1, -1]])
+            @ rng.uniform(-1, 1, 3)
+            * 0.08
+        )
         return (np.outer(bend, [0, 1, -2]) + rng.uniform(-0.08, 0.08, 3) * [1, 1, 0]).ravel()
 
 

@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 import gar
 
-# Each fault, and the statuses that name it truly. A fault that leaves the task possible may be solved.
+# Each fault, and the statuses that name it truly. One that leaves a task possible may be solved.
 FAULTS = {
     "speed cap": {"saturated"},
     "dead axis": {"no_response"},
@@ -26,7 +26,11 @@ class Troubled:
     def __init__(self, seed, fault):
         self._rng = rng = np.random.default_rng([seed, 11])
         self.fault, self.runs, self.sent = fault, 0, []
-        n, self.steps, self.size = rng.integers(1, 4), rng.integers(80, 160), 10 ** rng.uniform(-2, 2)
+        n, self.steps, self.size = (
+            rng.integers(1, 4),
+            rng.integers(80, 160),
+            10 ** rng.uniform(-2, 2),
+        )
         self.tol = self.size * 10 ** rng.uniform(-2.8, -2.2)
         self.joint_limits = np.outer([-8, 8], np.full(n, self.size))
         self._poles = np.exp(rng.uniform(0.25, 0.7, n) * (1j - rng.uniform(0.2, 1.5, n)))
@@ -36,7 +40,7 @@ class Troubled:
         self._level, self._memory = 10 ** rng.uniform(-0.7, 0.5), rng.choice([0, 0.9, 0.99])
 
     def task(self, share=1.0):
-        """A point-to-point movement. A share of 0.25 is within every cap, and short of every trip."""
+        """A point-to-point movement. A share of 0.25 is short of every cap and trip."""
         s = np.clip((np.linspace(0, 1, self.steps + 1) - 0.08) / 0.8, 0, 1)[:, None]
         return gar.Tasks(share * self._travel * s**3 * (10 - 15 * s + 6 * s**2), self.dt)
 
@@ -88,11 +92,14 @@ def outcome(seed, fault):
     found = {
         "status": str(result.status[0]),
         "trials": result.trials[0],
-        "wind-up": np.abs(sent - sent.clip(path.min(0), path.max(0))).max() / np.ptp(path, axis=0).max(),
+        "wind-up": np.abs(sent - sent.clip(path.min(0), path.max(0))).max()
+        / np.ptp(path, axis=0).max(),
         "false": False,
     }
     if result.converged[0]:  # a machine that drifts is replayed only as it now is
-        replays = [plant.run(path[0], result.commands[0]) for _ in range(1 if fault == "drift" else 21)]
+        replays = [
+            plant.run(path[0], result.commands[0]) for _ in range(1 if fault == "drift" else 21)
+        ]
         errors = np.sqrt(np.square(replays - path)[:, 1:].mean(axis=(1, 2)))
         found["false"] = np.median(errors) > 1.2 * plant.tol
     plant.fault = fault if fault in ("speed cap", "trip") else None

@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from gar._core import INSTRUCTION_SET
-from gar.learning import Learner
 from gar.errors import InputError, MeasurementError, PlantMismatchError, TargetError
+from gar.learning import Learner
 from gar.library import Library
 from gar.limits import Limits
 from gar.paper.pca import pca_library
@@ -20,7 +20,7 @@ from gar.trials import Trial
 if TYPE_CHECKING:
     from gar.io import read_tasks
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "INSTRUCTION_SET",
     "FunctionPlant",

@@ -1,14 +1,12 @@
 """Validation of users' arguments. Each check returns the converted value."""
 
-from __future__ import annotations
-
 import math
 import numbers
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+type Array = "np.ndarray[Any, np.dtype[Any]]"
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 MAX_STEPS = 1_000_000

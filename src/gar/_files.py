@@ -1,19 +1,17 @@
 """Writing files whole or not at all, and reading gar's own archives safely."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import math
 import os
 from collections.abc import Iterator, Mapping
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 
 from gar._checks import Array
 
-PathLike: TypeAlias = "str | os.PathLike[str]"
+type PathLike = "str | os.PathLike[str]"
 
 MAX_ARCHIVE_BYTES = 8 * 2**30
 # Marks a picture or an export as one that a later run may replace.

@@ -1,7 +1,5 @@
 """Matching the names of a file's columns to those of a plant's joints."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

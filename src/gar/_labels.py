@@ -1,7 +1,5 @@
 """The names and units under which trials and results are exported and drawn."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Putting tasks in a plant's own terms, before they are solved, exported or drawn."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Python threads over GIL-free kernels."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os
@@ -23,7 +21,7 @@ def worker_count(workers: int | None) -> int:
     return os.cpu_count() or 1
 
 
-def for_each(
+def for_each[Job](
     work: Callable[[Job], object],
     jobs: Iterable[Job],
     workers: int,

@@ -1,7 +1,5 @@
 """The kinds of `ValueError` that a program may want to tell apart."""
 
-from __future__ import annotations
-
 import ast
 import string
 from collections.abc import Callable, Sequence

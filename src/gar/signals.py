@@ -1,7 +1,5 @@
 """Resampling, smoothing and noise of (B, T, n) signals, in whatever units they have."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

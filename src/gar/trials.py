@@ -1,7 +1,5 @@
 """Trials as data: what is asked for, and what is kept once it has run."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +18,7 @@ class Role(enum.StrEnum):
     PLAIN = enum.auto()  # the plant's own controller, with nothing added
     PROBE = enum.auto()  # to see how the plant answers
     REPEAT = enum.auto()  # the best commands again, to tell luck from skill
-    GIVEN = enum.auto()  # commands that the user or the user's model chose
+    GIVEN = enum.auto()  # commands that the user chose
     RECORDED = enum.auto()  # by the user, and so not made to be learned from
 
 

@@ -10,9 +10,9 @@ from scipy.optimize import least_squares
 from sklearn.decomposition import TruncatedSVD
 
 import gar
+from gar import pca_library
 from gar.experiments import SpringMass
 from gar.experiments.papers.spring_mass import EFFORT
-from gar import pca_library
 
 ARM, CHAIN = gar.TwoLinkArm(), SpringMass()
 GRADIENT = {"method": "policy-gradient"}

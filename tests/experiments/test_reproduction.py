@@ -141,7 +141,9 @@ def test_the_data_folder_only_adds_to_what_the_plain_command_finds(data, monkeyp
     monkeypatch.setattr(classification_studies, "UCI_LABELS", (10,))
     plain, full = (reproduce(choose(["uci-transductive"], 2, d)[0]) for d in (None, data))
     assert plain[0].claims == [claim for claim in full[0].claims if not claim.needs_data]
-    assert sections(plain)[0].tally == sections(full)[0].tally[:2] != sections(full)[0].tally
+    without, with_data = (sections(found)[0].tally for found in (plain, full))
+    assert without[:2] == with_data[:2]
+    assert len(with_data) == len(without) + 2
 
 
 def made_table(measure, value, **axes):

@@ -120,7 +120,9 @@ def test_opensim_reads_the_motion_and_plays_the_controls(tmp_path, arm, library,
 
 @pytest.mark.parametrize("known", [None, ("joint1", "joint2")])
 def test_exports_keep_the_joints_names(tmp_path, known):
-    plant = gar.FunctionPlant(lambda q0, u, dt: np.vstack([q0, u]), command="position", simulated=True)
+    plant = gar.FunctionPlant(
+        lambda q0, u, dt: np.vstack([q0, u]), command="position", simulated=True
+    )
     tasks = gar.Tasks(np.linspace([1, -1], [1.3, -0.8], 51), 0.01, joint_names=["joint2", "joint1"])
     library = gar.Library(command="position", joint_names=known or ())
     result = gar.Learner(plant, library=library).solve(tasks)

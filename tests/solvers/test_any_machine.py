@@ -161,7 +161,10 @@ def test_the_bounded_minimum_is_scipys(seed):
 @pytest.mark.parametrize("periodic", [False, True])
 def test_a_linearisation_responds_as_scipys_filter(periodic):
     changes = np.random.default_rng(0).normal(size=(30, 1, 3))
-    a, b = (np.broadcast_to(np.reshape(x, (3, 1)), (1, 30, 1, 3, 1)) for x in ([0, 1.0, -0.3], [0.2, 0, 0.5]))
+    a, b = (
+        np.broadcast_to(np.reshape(x, (3, 1)), (1, 30, 1, 3, 1))
+        for x in ([0, 1.0, -0.3], [0.2, 0, 0.5])
+    )
     found = Linearisation(np.arange(3), a, b, np.zeros((1, 30, 1)), periodic).respond(changes)
     looped = np.tile(changes, (9 if periodic else 1, 1, 1))
     expected = lfilter([0.2, 0, 0.5], [1, -1, 0.3], looped, axis=0)[-30:]

@@ -118,7 +118,9 @@ def test_a_library_of_format_2_opens_whole(name, tmp_path):
 def test_a_stored_model_that_does_not_match_is_fitted_afresh(library, tasks, change, tmp_path):
     library.save(tmp_path / "old.npz")
     arrays = dict(np.load(tmp_path / "old.npz"))
-    np.savez(tmp_path / "new.npz", **arrays | change | {"model.weights": 0 * arrays["model.weights"]})
+    np.savez(
+        tmp_path / "new.npz", **arrays | change | {"model.weights": 0 * arrays["model.weights"]}
+    )
     assert gar.solve(ARM, tasks[:9], gar.Library.load(tmp_path / "new.npz")).trials.max() == 1
 
 

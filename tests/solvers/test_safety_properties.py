@@ -64,10 +64,12 @@ def test_a_tolerance_below_the_sensors_noise_ends_the_search_early(arm, library,
 def test_a_quiet_machine_is_repeated_once_at_most(arm, library, tasks):
     plant = BlackBox(arm.with_payload(0.05), noise=1e-4)
     assert gar.Learner(plant, library=library).solve(tasks[:12]).converged.all()
-    assert sum(map(np.array_equal, plant.sent, plant.sent[1:])) <= 1
+    assert sum(map(np.array_equal, plant.sent, plant.sent[1:], strict=False)) <= 1
 
 
-def test_a_batch_on_a_quiet_machine_spends_extra_trials_on_its_first_task_alone(arm, library, tasks):
+def test_a_batch_on_a_quiet_machine_spends_extra_trials_on_its_first_task_alone(
+    arm, library, tasks
+):
     plant = arm.with_payload(0.5)
     hidden, known = (gar.solve(each, tasks[:100], library) for each in (BlackBox(plant), plant))
     assert np.mean(hidden.trials[1:] == known.trials[1:]) >= 0.95

@@ -40,7 +40,9 @@ def test_the_joint_at_fault_is_named(fault, words):
     def machine(q0, setpoints, dt):
         for t in range(len(setpoints)):
             before = setpoints[t - 1, 1] if t else q0[1]
-            setpoints[t, 1] = before + np.clip(setpoints[t, 1] - before, 0, 0.006 * (fault == "cap"))
+            setpoints[t, 1] = before + np.clip(
+                setpoints[t, 1] - before, 0, 0.006 * (fault == "cap")
+            )
         return servo(q0, setpoints)
 
     task = gar.Tasks(reach([0, 0], [0.5, 0.5]), 0.01, joint_names=["pan", "tilt"])
@@ -100,7 +102,9 @@ def test_a_lift_does_not_fall_through_its_floor():
         return np.vstack([q0, q])
 
     limits = gar.Limits(command=(-600, 600), position=(0, 1))
-    result = gar.Learner(gar.FunctionPlant(lift, limits=limits)).solve(gar.Tasks(reach([0.03], [0.4]), 0.01))
+    result = gar.Learner(gar.FunctionPlant(lift, limits=limits)).solve(
+        gar.Tasks(reach([0.03], [0.4]), 0.01)
+    )
     assert min(lowest) > -0.03
     assert result.converged[0] or "rest_command" in result.reason[0]
 
@@ -190,7 +194,9 @@ def test_a_pass_whose_replay_differs_is_not_solved():
 
     path = reach([0], [0.5])
     known = learner(servo).solve(gar.Tasks(path, 0.01), tol=1e-4).commands
-    result = learner(fickle).solve(gar.Tasks(path, 0.01), tol=1e-3, first_commands=known, max_trials=2)
+    result = learner(fickle).solve(
+        gar.Tasks(path, 0.01), tol=1e-3, first_commands=known, max_trials=2
+    )
     assert result.errors[0, 0] < 1e-3
     assert not result.converged[0]
 
@@ -209,7 +215,9 @@ def test_a_trial_past_the_speed_limit_is_not_solved():
 def test_the_last_trial_is_the_controller_alone_if_none_has_been():
     path = reach([0], [0.5])
     wild = 0.3 + path[1:]
-    result = learner(servo).solve(gar.Tasks(path, 0.01), tol=1e-6, first_commands=wild, max_trials=2)
+    result = learner(servo).solve(
+        gar.Tasks(path, 0.01), tol=1e-6, first_commands=wild, max_trials=2
+    )
     np.testing.assert_array_equal(result.commands[0], path[1:])
 
 
@@ -223,6 +231,10 @@ def test_more_trials_are_advised_only_while_the_error_falls():
 
 def test_an_arm_whose_joints_have_unlike_units_is_solved():
     arm, unit = gar.TwoLinkArm(payload=0.5), np.array([1000.0, 1])
-    plant = gar.FunctionPlant(lambda q0, u, dt: unit * arm.rollout(q0 / unit, u, dt), torque_limit=20)
+    plant = gar.FunctionPlant(
+        lambda q0, u, dt: unit * arm.rollout(q0 / unit, u, dt), torque_limit=20
+    )
     tasks = gar.random_tasks(arm, 3, seed=0)
-    assert gar.Learner(plant).solve(gar.Tasks(unit * tasks.targets, tasks.dt), tol=1.0).converged.all()
+    assert (
+        gar.Learner(plant).solve(gar.Tasks(unit * tasks.targets, tasks.dt), tol=1.0).converged.all()
+    )

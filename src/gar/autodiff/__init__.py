@@ -3,8 +3,6 @@
 Any other derivative raises an error. They run on the CPU.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from gar.autodiff import _calls

@@ -1,7 +1,5 @@
 """Users' rollouts and steps as calls of the kernel, whichever library holds the arrays."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

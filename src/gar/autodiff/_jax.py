@@ -1,7 +1,5 @@
 """The kernel as a custom call of XLA, with its pullback."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

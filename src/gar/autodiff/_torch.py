@@ -1,7 +1,5 @@
 """The kernel as the PyTorch operator gar::run, with its pullback."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from typing import Any

@@ -1,7 +1,5 @@
 """`gar ask`: start a search or go on with one, and write its next trial's commands."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import dataclasses

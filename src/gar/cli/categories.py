@@ -1,7 +1,5 @@
 """Columns of class labels and task ids, in which one value may be spelled in several ways."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections import Counter

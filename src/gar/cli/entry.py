@@ -1,7 +1,5 @@
 """Parsing, dispatch and the reporting of results and mistakes."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import os

@@ -1,7 +1,5 @@
 """`gar identify`: a robot's masses, inertias and friction from logs of its torques."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 from typing import Any

@@ -1,7 +1,5 @@
 """`gar info`: describe a library, a robot or this installation."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import platform

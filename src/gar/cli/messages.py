@@ -1,7 +1,5 @@
 """Putting the library's messages and results in the command line's terms."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import csv

@@ -1,7 +1,5 @@
 """The options that turn files into tasks for a plant, which several commands share."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import fnmatch

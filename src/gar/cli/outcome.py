@@ -1,7 +1,5 @@
 """What a command reports."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

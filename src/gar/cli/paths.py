@@ -1,7 +1,5 @@
 """Checking where a command will write, before it does any long work."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import hashlib

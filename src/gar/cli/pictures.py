@@ -1,7 +1,5 @@
 """The pictures that `solve` and `demo` draw of a result."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The options that describe the plant, and the recipe in which a library keeps them."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 import json

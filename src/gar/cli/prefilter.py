@@ -1,7 +1,5 @@
 """`gar prefilter`: export what a library has learned, for a controller that runs without gar."""
 
-from __future__ import annotations
-
 import argparse
 from typing import Any
 

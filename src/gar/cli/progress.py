@@ -1,7 +1,5 @@
 """Progress of long work, on standard error."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from gar._extras import require

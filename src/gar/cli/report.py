@@ -1,7 +1,5 @@
 """What `solve` and `demo` say about a result."""
 
-from __future__ import annotations
-
 import argparse
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`gar reproduce`: run the two papers' experiments and write a report."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

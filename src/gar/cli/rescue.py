@@ -1,7 +1,5 @@
 """Keeping the work of a command that is interrupted, or whose plant fails."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os

@@ -1,7 +1,5 @@
 """The files to which `solve` and `tell` write a result."""
 
-from __future__ import annotations
-
 import argparse
 import functools
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The one file in which a search waits between `gar ask` and `gar tell`."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import os

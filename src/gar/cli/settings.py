@@ -1,7 +1,5 @@
 """The options of a search and its limits, which `train`, `solve` and `ask` share."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 from typing import Any

@@ -1,7 +1,5 @@
 """`gar solve`: from movement files to commands."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 from typing import Any

@@ -1,7 +1,5 @@
 """`gar sweep`: run a study's grid of jobs, on local cores or a Dask cluster."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import sys

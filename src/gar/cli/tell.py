@@ -1,7 +1,5 @@
 """`gar tell`: give a search what the machine did, and report the error so far."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import hashlib

@@ -1,7 +1,5 @@
 """`gar train`: learn a library from random movements, movement files or logs."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 

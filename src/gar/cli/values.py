@@ -1,7 +1,5 @@
 """The types of the commands' options."""
 
-from __future__ import annotations
-
 import argparse
 import csv
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Where jobs run: this machine's cores, or a Dask cluster."""
 
-from __future__ import annotations
-
 import contextlib
 import multiprocessing
 import os

@@ -1,7 +1,5 @@
 """Grids of seeded, independent jobs, and running them on any executor."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import queue
@@ -54,7 +52,7 @@ def grid(function: Callable[..., list[Row]], **axes: Iterable[Any]) -> Iterator[
         yield Job(function, dict(zip(axes, values, strict=True)))
 
 
-def run_jobs(
+def run_jobs[Key: Hashable](
     jobs: Iterable[tuple[Key, Job]], executor: Executor | None = None, in_flight: int = IN_FLIGHT
 ) -> Iterator[tuple[Key, Finished]]:
     """Yield each job's key and outcome as it finishes. With no executor they run here, in turn.

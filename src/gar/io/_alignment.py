@@ -1,7 +1,5 @@
 """Finding when a trial began, from the commands that a logger saw."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar._checks import Array

@@ -1,7 +1,5 @@
 """A file's times, in seconds."""
 
-from __future__ import annotations
-
 import re
 from datetime import UTC, datetime
 from typing import NamedTuple

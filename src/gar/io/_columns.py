@@ -1,13 +1,11 @@
 """What files of every format have in common: columns, found by name or position."""
 
-from __future__ import annotations
-
 import difflib
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from gar._checks import Array
 from gar.errors import InputError
 from gar.io._units import fold, split_name
 
-Column: TypeAlias = "str | int"
+type Column = "str | int"
 
 LARGEST_NUMBER = 1e30
 

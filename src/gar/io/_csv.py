@@ -1,7 +1,5 @@
 """The one CSV writer. Users' text stays text."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

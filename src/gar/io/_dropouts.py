@@ -1,7 +1,5 @@
 """Samples that a sensor missed, whether left blank or written as a number that stands for none."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar._checks import Array

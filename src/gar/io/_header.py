@@ -4,8 +4,6 @@ The data begin at the first full row of numbers. The header is the last row of n
 apart from a row of units. Whatever comes before is a title.
 """
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence

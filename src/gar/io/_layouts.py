@@ -1,7 +1,5 @@
 """Recognising the tables that `layouts.toml` describes."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from importlib.resources import files

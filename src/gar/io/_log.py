@@ -1,7 +1,5 @@
 """`read_log`: a machine's commands and positions, as a logger recorded them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """`read_measurement`: one trial's positions, from a file with its own clock and rate."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Sequence

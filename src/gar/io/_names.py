@@ -1,7 +1,5 @@
 """The names that gar knows: a quantity before or after a joint, as in `tau1` or `elbow torque`."""
 
-from __future__ import annotations
-
 import re
 
 from gar._joint_names import words_of

@@ -1,7 +1,5 @@
 """The checked options that all readers of recordings share."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from dataclasses import dataclass

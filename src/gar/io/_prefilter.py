@@ -1,7 +1,5 @@
 """Exporting a prefilter, for a controller that runs without gar."""
 
-from __future__ import annotations
-
 import json
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`read_tasks`: from files to a batch of movements."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import warnings

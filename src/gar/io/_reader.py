@@ -1,7 +1,5 @@
 """From one file's columns to recordings in SI units, with whatever looks wrong refused."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -4,8 +4,6 @@ A role comes from the user's options, from the format or a known layout, or from
 with a joint's name or one of `_names`. Whatever else could have the role has the file refused.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Putting recordings on one even time grid."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

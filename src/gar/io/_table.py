@@ -1,7 +1,5 @@
 """The one reader of text tables."""
 
-from __future__ import annotations
-
 import math
 import re
 from array import array

@@ -1,7 +1,5 @@
 """The limits on a file's size, and turning a text file into lines."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import re

@@ -1,7 +1,5 @@
 """Units, and how column names state them."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata

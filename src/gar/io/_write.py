@@ -1,7 +1,5 @@
 """Exporting a result with all that is needed to replay it."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Iterable

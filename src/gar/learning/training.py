@@ -1,7 +1,5 @@
 """One block of training: try each task with the library, and teach those that it misses."""
 
-from __future__ import annotations
-
 import dataclasses
 import threading
 from typing import Any
@@ -142,7 +140,10 @@ class Block:
             trials = max(trials, unaided_trials)
             tol = np.where(rows < self.free_places, aim, threshold)
         options = dataclasses.replace(
-            self.options, method="newton", max_trials=trials, learning=self.alone or not library.lessons
+            self.options,
+            method="newton",
+            max_trials=trials,
+            learning=self.alone or not library.lessons,
         )
         run = Run(problem, library, options, tol=tol, usable=usable)
         try:

@@ -1,4 +1,4 @@
-"""The arrays of a library's file, and the migration of earlier formats."""
+"""The arrays of a library's file."""
 
 from __future__ import annotations
 

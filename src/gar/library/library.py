@@ -155,14 +155,14 @@ class Library:
     def founded(self) -> bool:
         """Whether the inverse model rests on so many movements that one trial should not move it.
 
-        What surprises it then is a change of the plant, which a task's own correction follows better.
+        A surprise is then a change of the plant, which a task's own correction follows better.
         """
         enough = SETTINGS.founded_movements
         return len(self) >= enough and self.model is not None and self.model.movements >= enough
 
     @property
     def unaided_stray(self) -> Array | float:
-        """(n,): how far the plant has left its path with nothing added to its controller or rest."""
+        """(n,): how far the plant has left its path under its controller or rest alone."""
 
         def strays(record: Record) -> Array:
             path = record.movement[:1] if record.reference is None else record.reference

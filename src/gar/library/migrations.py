@@ -1,7 +1,5 @@
 """A library's arrays, from each released format to the next."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The transfer functions of a log: how they are fitted, how well they predict, and their gains."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import itertools

@@ -4,8 +4,6 @@ The iteration of Steiglitz and McBride (1965) starts a Gauss-Newton descent on t
 simulation. The Bayesian information criterion chooses the orders.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The regressors of a forward model: signals at its nodes, their products, and their lags."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -99,7 +97,7 @@ class Channels:
         self._usual_start = (starts - self._output_centre) / self.output_scale
         n, k, m = outputs.shape[1], inputs.shape[1], plant.n_commands
         self._coupled = n <= _FULLY_COUPLED and n * m <= _MOST_PAIRS
-        self._paired = n == m and plant.command != "signal" or plant.feedback is not None
+        self._paired = (n == m and plant.command != "signal") or plant.feedback is not None
         self._m = m
 
         longest = max(len(trial.inputs) for trial in trials)

@@ -1,7 +1,5 @@
 """Which model takes the next step: the one that best foresaw trials that it had not yet seen."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -54,7 +52,7 @@ def losses(log: Sequence[Record]) -> dict[str, float]:
 
 
 def inverse_serves(log: Sequence[Record], near_enough: float) -> bool:
-    """Whether the inverse model has lately missed by few tolerances, or by little more than the best."""
+    """Whether the inverse model lately missed by few tolerances, or about as the best did."""
     totals = losses(log)
     rivals = min(loss for name, loss in totals.items() if name != "given")
     misses = [record.misses["inverse"] for record in log if "inverse" in record.misses][-3:]
@@ -99,7 +97,9 @@ class Contest:
 
         return ((name, models[name]) for name in sorted(models, key=score))
 
-    def misses(self, trial: Record, planner: str = "", miss: Array | None = None) -> dict[str, float]:
+    def misses(
+        self, trial: Record, planner: str = "", miss: Array | None = None
+    ) -> dict[str, float]:
         """By how many tolerances each model that is in the running misses a trial.
 
         The closed form of the `planner` is surer than its linearisation, so its real `miss` counts.
@@ -109,4 +109,6 @@ class Contest:
             for name, model in self._running()
         }
         scale = self.known.tolerances
-        return {k: float(signals.rms(x / scale)) for k, x in errors.items() if x is not None and len(x)}
+        return {
+            k: float(signals.rms(x / scale)) for k, x in errors.items() if x is not None and len(x)
+        }

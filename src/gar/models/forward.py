@@ -8,8 +8,6 @@ the output's own dynamics, so that the fit minimises the error of a simulation a
 not bias it (Steiglitz and McBride 1965).
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The regression of one output of a forward model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,7 +44,7 @@ def fit_output(
     present = np.arange(steps)[:, None] < lengths
     families = np.unique(terms.families, return_inverse=True)[1]
     precision, noise = np.ones(families.max() + 1), 1e-3
-    # Poles at its harmonics would explain away any disturbance of a cycle, so one is taken as given.
+    # Poles at its harmonics would explain away a cycle's disturbance, so one is taken as given.
     given = _CERTAIN * (count > 1 and cycles.all())
     covariance, poles = np.eye(count) + same + given, np.full(2, SETTINGS.first_pole)
     for _ in range(SETTINGS.refilterings):

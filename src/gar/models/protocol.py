@@ -1,7 +1,5 @@
 """What a model is given, and what it must provide."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Sequence

@@ -1,7 +1,6 @@
 """The Markov random walk over one task's rows."""
 
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from scipy.spatial import KDTree
 from scipy.stats import binom
 from sklearn.neighbors import NearestNeighbors
 
-Matrix: TypeAlias = NDArray | sparse.csr_array | LinearOperator
+type Matrix = NDArray | sparse.csr_array | LinearOperator
 
 _ROUNDING = np.finfo(float).eps
 _TREE_MAX_FEATURES = 15

@@ -14,8 +14,8 @@ _MAX_TICKS = 30
 
 
 def plot_hinton(
-    similarity: ArrayLike, tasks: ArrayLike | None = None, *, ax: "Axes | None" = None
-) -> "Axes":
+    similarity: ArrayLike, tasks: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw one square for each pair of tasks, with an area proportional to their similarity.
 
     Parameters

@@ -5,8 +5,6 @@ in the paper. The rest is ours: the line search is a predicted step and one seca
 a sequence gains under 1% the next best are tried before giving up.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar import _core

@@ -1,7 +1,5 @@
 """Feedback-error learning, the paper's teacher. It needs one of gar's own arms."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

@@ -8,8 +8,6 @@ gradient of the cost (Williams 1992). Of a trial it sees only that cost. The res
 - Each task's rate grows while its cost falls, and is cut when it rises.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar._checks import Array

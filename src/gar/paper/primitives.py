@@ -1,7 +1,5 @@
 """A library's primitives at a task's timing, and what the methods that combine them share."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 

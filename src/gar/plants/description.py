@@ -1,11 +1,10 @@
-"""What a plant states about itself, read once into a typed record."""
-
-from __future__ import annotations
+"""What a plant states about itself and its limits, as a typed record."""
 
 import dataclasses
 import functools
 import inspect
 import json
+from annotationlib import Format
 from typing import Any
 
 import numpy as np
@@ -280,7 +279,9 @@ def keywords(function: Any) -> frozenset[str]:
     if inspect.ismethod(function):
         return _method_keywords(function.__func__)
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = inspect.signature(
+            function, annotation_format=Format.STRING
+        ).parameters.values()
     except ValueError:  # compiled code with no signature
         return frozenset({"**"})
     return frozenset("**" if p.kind is p.VAR_KEYWORD else p.name for p in parameters)

@@ -3,8 +3,6 @@
 Targets with 7 columns are poses: x y z, then a quaternion x y z w. Narrower ones are positions.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

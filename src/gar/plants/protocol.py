@@ -1,7 +1,5 @@
 """What gar asks of a plant, and the one place that calls a user's."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from typing import Any, Protocol

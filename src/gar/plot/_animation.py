@@ -1,7 +1,5 @@
 """The arm following a movement, as a GIF."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The words on a picture."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar._labels import Labels

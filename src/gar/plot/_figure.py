@@ -1,7 +1,5 @@
 """The picture of a result: paths, joint positions, commands and the error by trial."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any
@@ -82,7 +80,7 @@ def save_figure(path: PathLike, figure: Figure) -> None:
 def _locates_tip(plant: Any, n: int) -> bool:
     try:
         plant.tip(np.zeros((1, n)))
-    except (AttributeError, ValueError):  # a MuJoCo plant that was given no tip refuses
+    except AttributeError, ValueError:  # a MuJoCo plant that was given no tip refuses
         return False
     return True
 

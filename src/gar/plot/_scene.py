@@ -1,7 +1,5 @@
 """One movement in the arm's workspace, in two dimensions or three."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The look that all pictures share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from matplotlib.figure import Figure

@@ -1,7 +1,5 @@
 """The error against time in every trial of one movement."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

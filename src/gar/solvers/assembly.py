@@ -1,7 +1,5 @@
 """The results of parts of a batch, gathered into one."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools

@@ -1,7 +1,5 @@
 """What every method is given, and what it must provide."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Signs, in one trial, of a limit that was passed or of what holds a machine back."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar import _core, signals

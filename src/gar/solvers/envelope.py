@@ -1,7 +1,5 @@
 """Where a trial may go, and what it may be sent."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

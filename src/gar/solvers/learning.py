@@ -3,8 +3,6 @@
 Each proposal is a function of the log alone, so a saved search needs nothing replayed.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -138,7 +136,9 @@ class Learning(Method):
         if not (self.options.cautious and self.library.log and (first := next(tested, None))):
             return False
         travel = first.expectation - first.expectation[0]
-        miss, meant = (signals.rms(x / self.objective.precision[task]) for x in (first.miss, travel))
+        miss, meant = (
+            signals.rms(x / self.objective.precision[task]) for x in (first.miss, travel)
+        )
         return bool(miss > max(meant, SETTINGS.clear_error))
 
     def _wanted(

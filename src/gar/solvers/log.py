@@ -1,7 +1,5 @@
 """The trials of a search, as facts: what was sent, what was measured, and what it was for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A saved search's arrays, from each released format to the next."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 

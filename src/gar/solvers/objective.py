@@ -1,7 +1,5 @@
 """What counts as a good trial: weights, tolerances, peaks and effort. Nothing else knows the norm."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

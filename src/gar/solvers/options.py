@@ -1,7 +1,5 @@
 """The checked settings of a search."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

@@ -4,8 +4,6 @@ It minimises the cost that the model's posterior expects, plus small prices on r
 their distance from rest, within the limits on the commands and on their first two differences.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -108,7 +106,9 @@ def _step(
         eye, earlier = np.eye(count), now[-2:] if linear.periodic else aim.before / scale
         moves = np.vstack([eye[-2:] if linear.periodic else np.zeros((2, count)), eye])
         levels = np.vstack([earlier, now])[begin : part.stop + 2]
-        operators, values = ([np.diff(x, k, axis=0)[2 - k :] for k in range(3)] for x in (moves, levels))
+        operators, values = (
+            [np.diff(x, k, axis=0)[2 - k :] for k in range(3)] for x in (moves, levels)
+        )
         slope, bend = (operators[k][k * (not linear.periodic) :] for k in (1, 2))
         rough = slope.T @ slope + SETTINGS.bend_price * bend.T @ bend
         lasting = SETTINGS.lasting_price * rough + SETTINGS.distance_price[int(m > n)] * eye
@@ -116,7 +116,10 @@ def _step(
         on_step += damping * np.diag(np.arange(begin, part.stop) < aim.tried)
         for weights, offsets in (
             (np.kron(lasting / nodes, np.eye(m)), now - idle),
-            (np.kron(on_step, np.eye(m)) + doubts.T @ doubts * (caution / SETTINGS.draws), now - first),
+            (
+                np.kron(on_step, np.eye(m)) + doubts.T @ doubts * (caution / SETTINGS.draws),
+                now - first,
+            ),
             (np.diag(np.tile(aim.effort * scale**2, count)), now),
         ):
             hessian += weights

@@ -1,7 +1,5 @@
 """Trials that only ask how the plant answers. Each is sized from what the last one did."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

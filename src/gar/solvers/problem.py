@@ -1,7 +1,5 @@
 """Equally long tasks, as movements in joint space."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from typing import Any

@@ -37,8 +37,12 @@ def _around(run: Run, arm: Runner, indices: Array) -> tuple[Array, Array, Array]
     problem, rng = run.problem, np.random.default_rng(run.options.seed)
     tasks = np.arange(max(_NEIGHBOURS, len(problem))) % len(problem)
     paths = problem.path[tasks]
-    waves = np.cos(np.outer(np.linspace(0, np.pi, paths.shape[1]), np.arange(8))) / np.arange(8).clip(2)
-    sizes = _SPREAD * run.objective.sizes[tasks, None] * (np.arange(len(tasks)) > tasks)[:, None, None]
+    waves = np.cos(np.outer(np.linspace(0, np.pi, paths.shape[1]), np.arange(8))) / np.arange(
+        8
+    ).clip(2)
+    sizes = (
+        _SPREAD * run.objective.sizes[tasks, None] * (np.arange(len(tasks)) > tasks)[:, None, None]
+    )
     paths += sizes * (waves @ rng.normal(size=(len(tasks), 8, paths.shape[2])))
     near = Problem(paths, paths, problem.v0[tasks], problem.dt)
     aim = SETTINGS.teaching_aim * run.objective.precision.min()

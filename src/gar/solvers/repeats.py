@@ -4,8 +4,6 @@ White sensor noise adds the same to every trial's error. The rest, *wander*, is 
 a late start, an offset, a disturbance, a machine that warms up. Only that can make a trial lucky.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar import signals

@@ -1,7 +1,5 @@
 """What a search found, and why it stopped."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import functools
@@ -158,7 +156,7 @@ class Result:
             joint = f"joint {self.joint_names[j]!r}" if self.joint_names else f"joint {j}"
             return _REASONS[status].format(command=name, joint=joint if j >= 0 else "every joint")
 
-        return np.array([*map(sentence, self.status, self.culprit.tolist())], object)
+        return np.array([*map(sentence, self.status, self.culprit.tolist(), strict=False)], object)
 
     def __len__(self) -> int:
         return len(self.rmse)

@@ -1,7 +1,5 @@
 """The one loop of every method: propose, limit, run, screen, score, and give a verdict."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import threading
@@ -163,10 +161,8 @@ class Run:
         """Run every trial on a plant, of whose tasks these are `indices`."""
         problem, moving, bound = self.problem, self.problem.v0.any(), None
         plant, stray = runner.description, self.options.bounds.stray
-        watched = (
-            self._logged
-            and self.options.learning
-            or not (plant.simulated and np.isnan(stray).all())
+        watched = (self._logged and self.options.learning) or not (
+            plant.simulated and np.isnan(stray).all()
         )
         while len(self.active) and not (stop and stop.is_set()):
             tasks, proposal = self.propose()

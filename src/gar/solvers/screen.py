@@ -1,7 +1,5 @@
 """One policy for measurements, the same behind `Search`, `Learner` and `solve`."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 
@@ -111,7 +109,7 @@ class Screen:
             if now.role in (Role.STEP, Role.PARTIAL):
                 gain, miss = likeness(now.expected, now.record.movement, precision)
                 last = [
-                    likeness(x.expected, x.record.movement, precision) + (x.lasted,)
+                    (*likeness(x.expected, x.record.movement, precision), x.lasted)
                     for x in earlier[-1:]
                     if x.record and x.role != Role.PROBE
                 ]

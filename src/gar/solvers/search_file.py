@@ -1,7 +1,5 @@
 """A saved search: its problem, its settings, its log of trials and its verdicts."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Targets that are rougher than any machine can follow."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar import _core, signals

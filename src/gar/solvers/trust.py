@@ -4,8 +4,6 @@ What the model expects, widened by its uncertainty and by how far it has lately 
 stay within the limits. A trial that would not is scaled back toward the best so far, or cut short.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -201,7 +199,9 @@ class Trust:
         if known.plant.command == "torque" and not (known.solved or known.prior):
             horizon = min(horizon, self._within_tried_pushes(planned))
         astray = self._outside(planned.outputs[1:]) > SETTINGS.risk_allowed
-        horizon = min(horizon, _until(astray | (np.abs(np.diff(planned.outputs, axis=0)) > fastest)))
+        horizon = min(
+            horizon, _until(astray | (np.abs(np.diff(planned.outputs, axis=0)) > fastest))
+        )
         return min(max(int(horizon), _FEWEST_STEPS), steps)
 
     def _stayed(self, attempt: Attempt) -> int:
@@ -236,7 +236,9 @@ class Trust:
             return np.abs(forces.cumsum(axis=0).cumsum(axis=0))
 
         furthest = np.max([carried(x.commands - idle[: len(x.commands)]).max(0) for x in tried], 0)
-        return _until(carried(planned.commands - self._anchor.commands) > SETTINGS.push_growth * furthest)
+        return _until(
+            carried(planned.commands - self._anchor.commands) > SETTINGS.push_growth * furthest
+        )
 
     def _frontier(self) -> float:
         """How far a chain may go beyond what has gone as planned, while its model is young.

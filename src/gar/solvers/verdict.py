@@ -1,7 +1,5 @@
 """The only writer of a status. It decides from evidence whether a task is solved, or why not."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar import signals

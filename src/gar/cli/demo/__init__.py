@@ -1,7 +1,5 @@
 """`gar demo`: the whole job, on machines and movements that need no file."""
 
-from __future__ import annotations
-
 import argparse
 
 from gar.cli import pictures

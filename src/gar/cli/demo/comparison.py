@@ -1,7 +1,5 @@
 """A position-commanded arm learned from nothing, by gar and by classical learning control."""
 
-from __future__ import annotations
-
 import argparse
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A torque-driven arm writes a word, with a library that was learned without its payload."""
 
-from __future__ import annotations
-
 import argparse
 
 import numpy as np

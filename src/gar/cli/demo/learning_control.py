@@ -9,8 +9,6 @@ With r the wanted path, e the last trial's error and u the setpoints::
 Q is a zero-phase low-pass filter. Starting from L r, and not r, cancels most of the servos' lag.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple

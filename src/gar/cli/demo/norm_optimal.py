@@ -7,8 +7,6 @@ With G the identified plant over a whole trial, r the wanted path and e the last
     later ones:   u <- u + L e
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import linalg, signal
 

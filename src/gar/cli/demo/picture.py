@@ -1,7 +1,5 @@
 """The demo's picture: each movement, and under it each method's error by trial."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A machine that rings is learned from nothing, by gar and by two kinds of learning control."""
 
-from __future__ import annotations
-
 import argparse
 import itertools
 from typing import Any

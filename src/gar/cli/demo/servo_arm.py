@@ -1,7 +1,5 @@
 """The demo's machine: an arm that takes position setpoints, as most industrial robots do."""
 
-from __future__ import annotations
-
 from types import SimpleNamespace
 from typing import Any
 

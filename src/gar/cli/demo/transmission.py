@@ -5,8 +5,6 @@ load, runs from the motor's setpoint to the third pulley. It rings at 1.9 and 5.
 late, and has a zero outside the unit circle, so its plain inverse is unstable. The noise is ours.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import signal
 

@@ -1,7 +1,5 @@
 """Claims, and the one rule that gives each its verdict."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 from typing import Any

@@ -107,10 +107,9 @@ class UciExperiment(ClassificationExperiment):
 
 
 class Transductive(UciExperiment):
-    """Accuracy on the unlabelled rows that were in training. PNBC has the paper's settings. Pima
-    and Ionosphere are included when a data folder is given. The paper's Figure 1. scikit-learn's
-    LabelSpreading is run but not drawn. On Ionosphere its rbf weights underflow on outlying rows,
-    which then get the first class, and there that class holds the outliers."""
+    """Accuracy on the unlabelled rows that were in training. PNBC has the paper's settings. The
+    paper's Figure 1. scikit-learn's LabelSpreading is not drawn. On Ionosphere its rbf weights
+    underflow on outliers, which by luck get their right class."""
 
     name, title = "uci-transductive", "UCI sets, transductive"
     default_seeds = 20
@@ -141,8 +140,8 @@ class Transductive(UciExperiment):
 
 
 class Inductive(UciExperiment):
-    """Accuracy on 200 rows that were not in training, as unlabelled rows are added. Pima and
-    Ionosphere are included when a data folder is given. The paper's Figure 2."""
+    """Accuracy on 200 rows that were not in training, as unlabelled rows are added. The paper's
+    Figure 2."""
 
     name, title = "uci-inductive", "UCI sets, inductive"
     default_seeds = 50
@@ -199,8 +198,8 @@ class LandmineExperiment(ClassificationExperiment):
 
 
 class Landmine(LandmineExperiment):
-    """Mean AUC over 19 landmine fields, on their unlabelled rows. The paper's six systems all use
-    its settings and MAP estimates here, where it quoted Bayesian supervised ones. Its Figure 3a."""
+    """Mean AUC over 19 landmine fields, on their unlabelled rows. The paper's six systems have
+    its settings. Its Figure 3a."""
 
     name, title = "landmine", "Landmine detection"
     column, label = "auc", "AUC"

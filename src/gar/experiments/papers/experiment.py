@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar
 
 from gar import _checks
 from gar._files import PathLike
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-Tables: TypeAlias = Mapping[str, "DataFrame"]
+type Tables = Mapping[str, "DataFrame"]
 
 
 class Experiment(abc.ABC):

@@ -264,8 +264,8 @@ class Teaching(MotorExperiment):
 
 class Activation(MotorExperiment):
     """Each sequence's share of its library's total activation, by rank, and the share of the
-    library that one new task uses. gar's default solver does not combine sequences, so its figures
-    are those of the combination that is nearest to its commands."""
+    library that one new task uses. gar's default solver combines none, so it is scored by the
+    combination nearest to its commands."""
 
     name, title = "activation", "Activation by rank"
     measures = "sequences", "dimensions", "used", "share"

@@ -1,7 +1,5 @@
 """The experiments of Chhabra and Jacobs (2008), as seeded, independent jobs."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar._checks import Array

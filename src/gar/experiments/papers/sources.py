@@ -17,10 +17,9 @@ NOTES = (
     "of zero. It does not hold if one lies on the other side, and is undecided otherwise. A claim "
     "against several rivals or controls quotes the strongest. There is no correction for the "
     "number of claims.",
-    "We worked from extracts of both papers, so a claim that fails here fails on our "
-    'reconstruction. Where a paper\'s claim is in words, such as "sparse", the number that tests '
-    'it is ours, and the claim is marked "our threshold". "Tuned here" marks a figure from a '
-    "plant or data set on which gar's defaults were chosen: expect less elsewhere.",
+    "We worked from extracts of both papers, so claims are judged on our reconstruction. "
+    '"Our threshold" marks a number of ours that tests a word such as "sparse". "Tuned here" '
+    "marks a plant or data set on which gar's defaults were chosen: expect less elsewhere.",
 )
 
 PAPERS = {
@@ -28,10 +27,9 @@ PAPERS = {
         "Chhabra and Jacobs (2008): Learning to Combine Motor Primitives Via Greedy Additive "
         "Regression",
         (
-            "Every trial is simulated, without noise, and each system runs until it stops by "
-            "itself, or reaches its default limit of trials. gar's default is compared only with "
-            "the paper's four systems, which build no model of the plant. Classical learning "
-            "control is a far stronger rival, and gar's benchmarks compare that.",
+            "Trials are simulated without noise. Each system runs until it stops, or to its "
+            "default limit of trials. The paper's four systems build no model of the plant; gar's "
+            "benchmarks have far stronger rivals.",
         ),
         (
             (
@@ -71,9 +69,8 @@ PAPERS = {
         "Liu, Liao and Carin (2007): Semi-Supervised Multitask Learning",
         (
             "gar's default is NeighborhoodClassifier on the UCI sets, and MultitaskClassifier on "
-            "landmine. Their settings were chosen on these data sets, among others, which favours "
-            "them. The manual's page on classifying has results on data that was kept back. The "
-            "art-image experiment is left out, because its ratings are not available.",
+            "landmine. Both were tuned on these, among others; the manual has results on untuned "
+            "data. The art-image experiment is left out, as its ratings are unavailable.",
             "Data: Pima, Smith et al. (1988); Ionosphere, Sigillito, Wing, Hutton and Baker "
             "(1989); WDBC, Wolberg, Street and Mangasarian; landmine, Xue, Liao, Carin and "
             "Krishnapuram (2007).",
@@ -88,7 +85,7 @@ PAPERS = {
             (
                 "Landmine",
                 "19 fields and six systems; 100 draws",
-                "30 draws by default; MAP for the supervised systems too",
+                "30 draws by default; MAP, where its supervised systems were Bayesian",
             ),
         ),
     ),

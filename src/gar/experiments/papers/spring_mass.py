@@ -1,7 +1,5 @@
 """A spring-mass chain with a cost on effort, whose optimal forces are known exactly."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar import _checks

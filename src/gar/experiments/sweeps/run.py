@@ -1,7 +1,5 @@
 """Running a study: one stored job for each point of its grid, then one tidy table."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterator

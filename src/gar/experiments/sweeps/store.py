@@ -1,7 +1,5 @@
 """The finished jobs of a sweep, in one SQLite file."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

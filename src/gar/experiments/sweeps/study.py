@@ -1,7 +1,5 @@
 """A study: the grid that a sweep runs, checked once, from Python or a TOML file."""
 
-from __future__ import annotations
-
 import dataclasses
 import difflib
 import functools

@@ -1,7 +1,5 @@
 """Digests of gar's own code, so that a stored job is reused only by the code that made it."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import inspect

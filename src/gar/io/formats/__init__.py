@@ -1,7 +1,5 @@
 """Opening a file of any format as columns. Each format's module knows what is particular to it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -4,8 +4,6 @@ Their compiled readers can crash or hang on a damaged file, so they get a proces
 Arguments: source, destination, and the bytes of memory allowed.
 """
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import resource

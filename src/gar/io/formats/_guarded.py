@@ -1,7 +1,5 @@
 """Calling other libraries' readers so that a damaged file gives an error that names it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import subprocess

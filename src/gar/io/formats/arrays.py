@@ -1,7 +1,5 @@
 """Files of named arrays: NumPy's, MATLAB's and HDF5."""
 
-from __future__ import annotations
-
 import fnmatch
 import os
 import re

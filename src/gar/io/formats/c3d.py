@@ -1,7 +1,5 @@
 """The markers of a C3D file."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar._extras import require

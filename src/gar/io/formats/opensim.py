@@ -3,8 +3,6 @@
 Their headers' counts of rows are ignored: trimming a file commonly leaves them as they were.
 """
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

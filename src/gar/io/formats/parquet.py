@@ -1,7 +1,5 @@
 """Parquet tables, among them LeRobot's episodes."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Joints' states in ROS bags and MCAP files. `layouts.toml` lists the messages."""
 
-from __future__ import annotations
-
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator

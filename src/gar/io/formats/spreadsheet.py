@@ -1,7 +1,5 @@
 """Excel and OpenDocument workbooks, whose sheets are laid out as text tables are."""
 
-from __future__ import annotations
-
 import csv
 import io
 from dataclasses import replace

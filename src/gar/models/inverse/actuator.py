@@ -1,7 +1,5 @@
 """How commands reach the joints: their delay, their lag, and how they mix."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterable

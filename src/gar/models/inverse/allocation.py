@@ -1,7 +1,5 @@
 """Sharing efforts out among more commands than there are joints."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar import _core

@@ -6,8 +6,6 @@ energy is a quadratic form in their velocities, and the potential is linear in t
 of a gain, since a log may hold motor currents.
 """
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

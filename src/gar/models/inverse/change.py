@@ -1,7 +1,5 @@
 """Finding where in its log a plant changed."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar._checks import Array

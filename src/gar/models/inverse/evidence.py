@@ -8,8 +8,6 @@ y_h, the next command is
 where C is this task's own correction of F, and the weights w best cancel the trials' errors.
 """
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np
@@ -79,10 +77,12 @@ class Evidence:
             v0 = self._v0[tasks]
             # Where a joint is stuck, friction takes up whatever it is sent. With no controller,
             # adding that to the next trial would fling it.
-            stuck = np.abs(np.diff(paths, axis=1)) < SETTINGS.stuck_speed * np.abs(np.diff(goal, axis=1))
-            modelled += np.where(stuck & (not self._plant.closed_loop), 1, SETTINGS.friction_at_goal) * (
-                model.efforts(goal, v0, dt, switching) - model.efforts(paths, v0, dt, switching)
+            stuck = np.abs(np.diff(paths, axis=1)) < SETTINGS.stuck_speed * np.abs(
+                np.diff(goal, axis=1)
             )
+            modelled += np.where(
+                stuck & (not self._plant.closed_loop), 1, SETTINGS.friction_at_goal
+            ) * (model.efforts(goal, v0, dt, switching) - model.efforts(paths, v0, dt, switching))
         errors = (
             np.einsum("btj,btj->b", *[paths - self._targets[tasks]] * 2)
             * (steps / np.maximum(valid, 1)) ** 4

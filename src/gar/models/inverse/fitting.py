@@ -1,7 +1,5 @@
 """From a log of trials to an inverse model. No parameter of the plant is read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ Accelerations, products of two speeds and the constant, each times sines and cos
 hold the rigid-body dynamics of any chain.
 """
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

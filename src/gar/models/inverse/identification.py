@@ -1,7 +1,5 @@
 """One regression of commands on movement: its rows, their weights, and the model that results."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 

@@ -4,8 +4,6 @@
 its speed. It also lets go more slowly than it takes hold.
 """
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

@@ -4,8 +4,6 @@ An *effort* has one value for each joint. With as many commands as joints it is 
 with more it is `mixing @ command`. It takes effect after a delay and a first-order lag.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from typing import Any

@@ -4,8 +4,6 @@ The variances follow the evidence (MacKay 1992): a family's becomes the mean squ
 over the number of them that the data determine. Terms and targets must be of order one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

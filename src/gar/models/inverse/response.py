@@ -1,7 +1,5 @@
 """The inverse model's linear response along a batch of movements."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Records as rows of a regression: cut into pieces, scaled, and filtered on both sides alike."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -184,5 +182,5 @@ class Samples:
 
 def used_only(variables: Array, factors: Array) -> tuple[Array, Array]:
     """The same terms over only the variables that they use."""
-    used, places = np.unique(np.append(0, factors), return_inverse=True)
+    used, places = np.unique(np.append([0], factors), return_inverse=True)
     return variables[used[1:] - 1], places[1:].reshape(factors.shape).astype(np.intc)

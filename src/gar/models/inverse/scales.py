@@ -1,7 +1,5 @@
 """The sizes, noise and pace of a log's movements, from which the model takes all its units."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The inverse model as one of the competing models."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np
@@ -45,7 +43,9 @@ class InverseStep:
         known, sizes = self._known, np.array([self._known.size])
         rehearsed = known.prior is not None and known.log is known.prior.log
         refitted = known.stored is None and not rehearsed
-        evidence = Evidence(self._goal, self._v0, self._dt, known.plant, self._model, sizes, refitted)
+        evidence = Evidence(
+            self._goal, self._v0, self._dt, known.plant, self._model, sizes, refitted
+        )
         if rehearsed:
             whole = (x for x in known.log if x.movement.shape == self._goal[0].shape)
             if x := min(whole, key=lambda x: signals.rms(x.movement - self._goal), default=None):

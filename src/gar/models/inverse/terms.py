@@ -1,7 +1,5 @@
 """The terms that a plant's inverse may have, in groups that share a prior."""
 
-from __future__ import annotations
-
 import enum
 import itertools
 from collections.abc import Sequence

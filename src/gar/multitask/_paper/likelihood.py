@@ -28,7 +28,7 @@ class TaskEvidence(NamedTuple):
     X: NDArray
 
     @classmethod
-    def gather(cls, graph: Graph, codes: NDArray) -> "TaskEvidence":
+    def gather(cls, graph: Graph, codes: NDArray) -> TaskEvidence:
         labelled = np.flatnonzero(codes != UNLABELLED)
         neighborhoods, reached = graph.neighborhoods(labelled)
         return cls(codes[labelled], neighborhoods, graph.X[reached])
@@ -56,7 +56,7 @@ class Likelihood:
         self._designs = [np.column_stack([task.X, np.ones(len(task.X))]) for task in tasks]
         self._design = _BlockDiagonal(self._designs)
 
-    def pooled(self) -> "Likelihood":
+    def pooled(self) -> Likelihood:
         """Return the likelihood of one model for all tasks, which keep their own graphs."""
         pooled = copy(self)
         pooled.shape = (1, *self.shape[1:])

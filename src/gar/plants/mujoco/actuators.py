@@ -1,7 +1,5 @@
 """What a MuJoCo model's actuators move, what their controls mean, and how far they go."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import Any

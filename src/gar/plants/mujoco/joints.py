@@ -1,7 +1,5 @@
 """Which joints of a MuJoCo model make the plant, and which others are tied to them."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence

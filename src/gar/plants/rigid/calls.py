@@ -1,7 +1,5 @@
 """What crosses into the rollout kernels, and how a batch is shared between threads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -6,8 +6,6 @@ about z, and on a real arm most offsets are zero and most twists are right angle
 needs a swivel about its parent's z too. Arrays here have a leading axis of 1 or of rollouts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

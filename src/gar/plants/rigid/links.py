@@ -1,7 +1,5 @@
 """The description of a tree of links. Masses and poses may have a leading axis of rollouts."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple

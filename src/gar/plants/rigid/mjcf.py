@@ -1,7 +1,5 @@
 """A robot's links from a model that MuJoCo has compiled."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Iterator, Mapping, Sequence

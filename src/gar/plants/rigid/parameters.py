@@ -1,7 +1,5 @@
 """Checks of arms' parameters, each of which may have a leading axis of rollouts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

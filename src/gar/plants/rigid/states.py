@@ -1,7 +1,5 @@
 """All that a rollout remembers between steps, as named tuples of arrays."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

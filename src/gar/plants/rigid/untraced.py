@@ -1,7 +1,5 @@
 """Keeps the building of arms out of `torch.compile`, which would rewrite its NumPy as PyTorch."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Callable
@@ -11,7 +9,9 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def untraced[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         if sys.modules.get("torch._dynamo") is None:  # nothing can be compiling

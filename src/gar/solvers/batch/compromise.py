@@ -1,7 +1,5 @@
 """Goals that give up some of the target: for less effort, for the limits, or for few primitives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

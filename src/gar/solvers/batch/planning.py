@@ -1,7 +1,5 @@
 """The batch path's plans: banded least squares on the inverse model's response at a few nodes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar import _core, signals

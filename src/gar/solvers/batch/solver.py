@@ -1,7 +1,5 @@
 """The step of `Evidence` for a batch of tasks, with a model that no trial changes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from gar._checks import Array

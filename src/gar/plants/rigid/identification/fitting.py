@@ -1,7 +1,5 @@
 """The most probable parameters, given the equations of a log and the prior."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Reads a chain or a tree from a URDF or xacro file."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 

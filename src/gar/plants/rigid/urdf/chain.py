@@ -1,7 +1,5 @@
 """The moving links from a tree's root to its tips."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """From a file to its <robot> element, with xacro expanded and the version's rules checked."""
 
-from __future__ import annotations
-
 import re
 import threading
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """What single <link> and <joint> elements say."""
 
-from __future__ import annotations
-
 from xml.etree.ElementTree import Element
 
 import numpy as np

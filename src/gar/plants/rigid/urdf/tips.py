@@ -4,8 +4,6 @@ URDF marks neither tools nor grippers, so names are all there is to go by. They 
 and they order what it offers, but they never choose between two different points.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 

@@ -1,7 +1,5 @@
 """The links and joints of a robot, and which of the joints are free to move."""
 
-from __future__ import annotations
-
 import numbers
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
