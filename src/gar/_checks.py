@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-type Array = "np.ndarray[Any, np.dtype[Any]]"
+type Array = np.ndarray[Any, np.dtype[Any]]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 MAX_STEPS = 1_000_000

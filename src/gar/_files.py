@@ -11,7 +11,7 @@ import numpy as np
 
 from gar._checks import Array
 
-type PathLike = "str | os.PathLike[str]"
+type PathLike = str | os.PathLike[str]
 
 MAX_ARCHIVE_BYTES = 8 * 2**30
 # Marks a picture or an export as one that a later run may replace.

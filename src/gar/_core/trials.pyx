@@ -79,7 +79,7 @@ cdef class Scorer:
     cdef double _sum(
         self, Py_ssize_t b, const double* points, Py_ssize_t size, Py_ssize_t d, double* sums
     ) noexcept nogil:
-        # Leaves each output's weighted squares in `sums`, and returns the largest error over `peak`.
+        # Leaves each output's weighted squares in `sums`, and returns the worst error over `peak`.
         cdef const double* targets = &self.targets[b, 1, 0]
         cdef const double* weights = NULL
         cdef Py_ssize_t k, first = 0, block = PARTS * d

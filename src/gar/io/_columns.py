@@ -13,7 +13,7 @@ from gar._checks import Array
 from gar.errors import InputError
 from gar.io._units import fold, split_name
 
-type Column = "str | int"
+type Column = str | int
 
 LARGEST_NUMBER = 1e30
 

@@ -120,7 +120,7 @@ def fill(library: Library, arrays: dict[str, Array]) -> Library:
                 )
         if fact.get("reference"):
             known |= {"reference": next(references), "feedforward": next(feedforwards)}
-        return Record(*fields, **known)
+        return Record(*fields, **known)  # type: ignore[arg-type]
 
     library.log = tuple(record(*fields) for fields in zip(facts, *columns, strict=True))
     library.primitives = tuple(record for record in library.log if record.serial in chosen)

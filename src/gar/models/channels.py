@@ -102,11 +102,13 @@ class Channels:
 
         longest = max(len(trial.inputs) for trial in trials)
         rich = [lag for lag in LAGS if lag <= max(longest // 2, 2)]
-        own, rows = np.eye(n, dtype=bool), []  # each: a channel, its kind, its lags, its equations
+        own = np.eye(n, dtype=bool)
+        rows: list[tuple[int, str, Sequence[int], Array]] = []  # channel, kind, lags and equations
         for j in range(n):
             rows.append((j, "output", rich[: SETTINGS.poles], own[j]))
             if "y" in products:
                 rows.append((j, "other output", _BRIEF, ~own[j]))
+        lags: Sequence[int]
         for j in range(k):
             if self._coupled or not (self._paired or j >= m):
                 lags = rich if k <= 2 * _FULLY_COUPLED else rich[:4] + rich[5::3]

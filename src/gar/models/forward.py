@@ -19,6 +19,7 @@ from gar._checks import Array
 from gar.models.channels import LAGS, Channels, Signals, sampled
 from gar.models.forward_fit import Terms, filtered_by, fit_output
 from gar.models.protocol import Experience, Linearisation, Point
+from gar.plants.description import Description
 from gar.settings import SETTINGS
 from gar.trials import Record, Role
 
@@ -85,7 +86,7 @@ def _fit(trials: list[Signals], channels: Channels, experience: Experience) -> F
             design[:, :, used], targets[:, :, i], trials, terms, floors[i]
         )
         each = weights[:, :, None] * channels.basis[used]
-        np.add.at(theta[:, i], (slice(None), channels.owners[used]), each)
+        np.add.at(theta[:, i].swapaxes(0, 1), channels.owners[used], each.swapaxes(0, 1))
         errors.append(error)
         poles.append(roots)
     return Fit(channels, theta, poles, disturbance, float(signals.rms(np.array(errors))))
@@ -94,7 +95,7 @@ def _fit(trials: list[Signals], channels: Channels, experience: Experience) -> F
 class Forward:
     closed_form = False
 
-    def __init__(self, experience: Experience, found: Fit, plant, step: float) -> None:
+    def __init__(self, experience: Experience, found: Fit, plant: Description, step: float) -> None:
         self._known, self._fit, self._plant, self._step = experience, found, plant, step
         self.error = found.error
         self._carried = self._carried_residuals()

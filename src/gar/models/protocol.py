@@ -71,7 +71,7 @@ class Experience:
     @property
     def guide(self) -> Record | None:
         """The trial that the next is planned from."""
-        return self.trials[self.shares.argmax()] if self.trials else None
+        return self.trials[int(self.shares.argmax())] if self.trials else None
 
     @functools.cached_property
     def solved(self) -> int:

@@ -99,7 +99,8 @@ class Description:
         paired = self.feedback is not None or self.command in ("position", "velocity")
         if paired and n_commands != n_joints:
             raise ValueError(
-                f"there are {n_commands} commands for {n_joints} joints, but setpoints and feedback "
+                f"there are {n_commands} commands for {n_joints} joints, but setpoints and "
+                "feedback "
                 'gains need one for each; any other outputs need command="signal"'
             )
         feedback = gain_matrices(self.feedback, n_joints)

@@ -164,7 +164,7 @@ class Learning(Method):
         options, attempts = self.options, self._attempts(task)
         contest, roles = self._contest(task, start, rest), [attempt.role for attempt in attempts]
         known, full_size = contest.known, attempted_share(attempts) == 1
-        silent = options.learning and self._prior is None and probes.unheard(known).any()
+        silent = options.learning and self._prior is None and bool(probes.unheard(known).any())
         silent &= roles.count(Role.PROBE) < SETTINGS.most_probes or not known.log
         # The last trial does nothing extra too, so that no result is worse than that.
         last = len(attempts) + 1 == options.max_trials > 1 and Role.PLAIN not in roles

@@ -28,7 +28,8 @@ def from_format_2(old: dict[str, Array]) -> dict[str, Array]:
     arrays = old | {"plant": of_library.plant_from_format_2(old["plant"])}
     library = of_library.from_format_2(section(old, "library."))
     arrays |= {f"library.{name}": value for name, value in library.items()}
-    path, finished = old["path"], set()
+    path = old["path"]
+    finished: set[tuple[int, bytes]] = set()
     rounds = itertools.takewhile(
         lambda x: f"{x}.tasks" in old, map("round{}".format, itertools.count())
     )

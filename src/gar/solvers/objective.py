@@ -1,4 +1,4 @@
-"""What counts as a good trial: weights, tolerances, peaks and effort. Nothing else knows the norm."""
+"""What counts as a good trial: weights, tolerances, peaks and effort."""
 
 import functools
 
@@ -21,7 +21,7 @@ def default_tolerances(problem: Problem, plant: Description) -> Array:
     travels = np.ptp(problem.wanted, axis=1) if problem.space == "cartesian" else problem.travels
     sizes = functools.reduce(np.maximum, travels.T)[:, None]
     if problem.space == "joint" and "prismatic" in plant.joint_types:
-        most = np.where(
+        most = np.where(  # type: ignore[assignment]
             np.equal(plant.joint_types, "prismatic"), DEFAULT_TOLERANCE["cartesian"], most
         )
     common = np.where(sizes > 0, np.minimum(most, SETTINGS.tolerated_share * sizes), most)
@@ -58,7 +58,7 @@ class Objective:
             self.totals = self.weights[:, 1:].sum(axis=1)
         self.score = _core.trials.Scorer(self).score
         # Tolerances that the user gave for each output are the only sign of their units.
-        stated = problem.space == "joint" and np.ndim(options.tol) == 1 and tol is None
+        stated = problem.space == "joint" and isinstance(options.tol, np.ndarray) and tol is None
         units = self.tolerances if stated else np.ones((batch, 1))
         sizes = functools.reduce(np.maximum, (problem.travels / units).T)[:, None] * units
         least = SETTINGS.least_size * (self.tolerances if stated else self.tol[:, None]) + 1e-30

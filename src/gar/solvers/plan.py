@@ -137,8 +137,8 @@ def bounded_minimum(
     """The x that minimises ``x' H x / 2 - pull' x``, and whether a bound holds it.
 
     Each side is an (S, S) matrix D with (2, S, m) bounds on ``D @ x.reshape(S, m)``, which are NaN
-    or infinite where there are none. The method is a primal-dual interior point one, with Mehrotra's
-    predictor and corrector (Nocedal and Wright 2006, section 16.6).
+    or infinite where there are none. The method is a primal-dual interior point one, with
+    Mehrotra's predictor and corrector (Nocedal and Wright 2006, section 16.6).
     """
     from scipy import linalg, sparse
 

@@ -65,7 +65,7 @@ def _solved(
     free.finish_on(model, indices, stop)
     trials = [(run.active, free.best_totals(), free.best.trajectories)]
     for task in run.active if not run.method.stateful else ():
-        for x in free.log.records(task):
+        for x in free.log.records(int(task)):
             if len(x.commands) == run.problem.steps:
                 trials.insert(-1, (task[None], x.commands[None], x.movement[None]))
     tasks, commands, movements = map(np.concatenate, zip(*trials, strict=True))

@@ -64,7 +64,9 @@ class Repeats:
         some of the trial's `own` repeats, it holds the more of that wander the more there are.
         """
         _, wander, count = self.pooled(task)
-        doubt = 1.0 if self.drifting[task] else 1 + SETTINGS.wander_doubt / max(count, 1) ** 2
+        doubt = (
+            1.0 if self.drifting[task] else 1 + SETTINGS.wander_doubt / max(float(count), 1) ** 2
+        )
         chance = (doubt**2 - own / (own + 1) * (not self.drifting[task])) * wander**2
         return bool(
             chance <= (SETTINGS.repeat_margin**2 - excess**2) * self._objective.tol[task] ** 2

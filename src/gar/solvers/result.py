@@ -63,8 +63,8 @@ _REASONS = {
     "gentler movement, or a shorter time step",
     Status.SATURATED: "{joint} is saturated: it is at a cap of its own on speed or force, and "
     "pushing harder gains nothing; slow the movement down",
-    Status.DRIFT: "the machine drifts from trial to trial by about as much as tol, so these are the "
-    "latest good commands; let it warm up, or raise tol",
+    Status.DRIFT: "the machine drifts from trial to trial by about as much as tol, so these are "
+    "the latest good commands; let it warm up, or raise tol",
     Status.NO_SAFE_START: "the machine does not stay near its start for long enough to be probed "
     "safely; give it a controller, or state rest_command",
 }

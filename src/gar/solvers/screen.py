@@ -41,7 +41,7 @@ class Screen:
     ) -> Array:
         """The positions as far as they can be believed. What is plainly a mistake is refused.
 
-        A jump is one if the screen is `strict`, as when it can be told again, and otherwise an abort.
+        A jump is one if the screen is `strict`, as when it can be told again, and else an abort.
         """
         problem, plant = self._problem, self._options.plant
         path = problem.path[tasks, : positions.shape[1]]
@@ -74,13 +74,14 @@ class Screen:
         for task in np.flatnonzero((np.abs(q0 - wanted) > room).any(axis=1)):
             cause = _cause(q0[task], wanted[task], SETTINGS.start_share * room[task])
             raise MeasurementError(
-                f"q0 is too far from the start of task {task}, {wanted[task].round(6).tolist()}: {cause}"
+                f"q0 is too far from the start of task {task}, {wanted[task].round(6).tolist()}: "
+                f"{cause}"
             )
 
     def doubts(self, trial: Round) -> Array | None:
         """Which trials to set aside until the next agrees, or None if there are none.
 
-        A sensor's fault can look like a real trial, and would make the commands wild. So gar asks to
+        A sensor's fault can look like a real trial, and make the commands wild. So gar asks to
         see twice a trial that is far noisier than the last, that moves far less than expected or
         the other way, or that misses grossly just after one that was exact.
         """
@@ -94,7 +95,7 @@ class Screen:
         for row in np.flatnonzero(
             trial.proposal.has(Role.STEP, Role.PARTIAL, Role.PLAIN, Role.PROBE)
         ):
-            task, now = trial.tasks[row], self._log.attempt(trial, row)
+            task, now = trial.tasks[row], self._log.attempt(trial, int(row))
             earlier, precision = self._log.attempts(task), self._objective.precision[task]
             known = [*self._library.lessons[-1:], *(x.record for x in earlier if x.record)]
             if not (now.record and known) or (earlier and not earlier[-1].record):
@@ -157,14 +158,15 @@ class Expectation:
         copies = [("wanted", positions - wanted, np.where(learned, _ROUNDING**2, _ROUNDING))]
         if self.plant.command == "position":
             copies += [
-                ("sent", x - self.commands, _ROUNDING)
+                ("sent", x - self.commands, np.array(_ROUNDING))
                 for x in (positions[:, 1:], positions[:, :-1])
             ]
         for name, gaps, share in copies:
             for row in np.flatnonzero(np.abs(gaps).max(axis=(1, 2)) < share * travel):
                 raise MeasurementError(
-                    f"the positions of task {self.tasks[row]} equal what was {name}, which no sensor "
-                    "would show: give the measured ones, or state simulated=True for an ideal plant"
+                    f"the positions of task {self.tasks[row]} equal what was {name}, which no "
+                    "sensor would show: give the measured ones, or state simulated=True for an "
+                    "ideal plant"
                 )
 
     def require_start(self, positions: Array) -> None:

@@ -63,8 +63,10 @@ class Search:
     kinematics : object, optional
         With `tip` or `pose`, for tasks in those spaces. Its joints, with their limits of
         position and velocity, and any `feedback` count as the machine's.
-    method, tol, peak, max_trials, max_primitives, effort, co_contraction, first_commands, model, seed
-        As in `gar.solve`. The seed is also that of any probes.
+    method, tol, peak, max_trials, max_primitives, effort, co_contraction, first_commands, model
+        As in `gar.solve`.
+    seed : int
+        As there. It is also that of any probes.
 
     Examples
     --------

@@ -84,7 +84,8 @@ class Saved:
 
     def _infer_verdicts(self, run: Run) -> None:
         """Of a format that stored none. A task that passed, or was left behind, had ended."""
-        verdict, best, last = run.verdict, run.best, self.pending or (self.rounds or [None])[-1]
+        verdict, best = run.verdict, run.best
+        last = self.pending or (self.rounds[-1][:2] if self.rounds else None)
         ended = np.zeros(len(self.problem), bool)
         if last is not None and not last[1].has(Role.REPEAT).any():
             ended = ~np.isin(np.arange(len(ended)), last[0])
@@ -111,8 +112,8 @@ class Saved:
         trials: dict[str, Any] = {f"round{k}": trial for k, trial in enumerate(self.rounds)}
         trials |= {
             "rehearsal": self.rehearsal,
-            "pending": self.pending and Round(*self.pending, None),
-        }  # type: ignore[arg-type]
+            "pending": self.pending and Round(*self.pending, None),  # type: ignore[arg-type]
+        }
         if self.inherited is not None:
             trials["inherited"], arrays["errors"], arrays["statuses"] = self.inherited
         for label, trial in trials.items():

@@ -224,7 +224,7 @@ class Trust:
         return spare**0.5 if founded else min(spare**0.25, SETTINGS.longest_leap)
 
     def _within_tried_pushes(self, planned: Point) -> int:
-        """The steps for which new forces would move a free mass only so much further than any tried.
+        """The steps for which new forces would move a free mass not far beyond any tried.
 
         No model has a say in this, so it holds even after a false measurement.
         """

@@ -25,7 +25,7 @@ class Verdict:
         self.status, self.due = np.zeros(batch, np.int8), np.zeros(batch, bool)
         self.culprit = np.full(batch, -1)
         self.repeats = Repeats(self._objective, self._best, library, options.plant.repeatable)
-        # Trials in a row that gained little, and that were aborted no later; short ones past a limit.
+        # Trials in a row that gained little, or were aborted no later; short ones past a limit.
         self._stalls, self._trips, self._breaches, self._lasted = np.zeros((4, batch), int)
         self._setback = np.zeros(batch, bool)  # whether a trial near the tolerance gained little
         self._shortfall, self._growth = np.zeros((2, batch))
@@ -68,7 +68,7 @@ class Verdict:
         repeats = self.repeats
         for row, task in enumerate(trial.tasks.tolist()):
             excesses = repeats.add(task, positions[row], points[row], scores[:, row])
-            usual = max(np.median(excesses), signals.rms(excesses[1:]))
+            usual = max(float(np.median(excesses)), float(signals.rms(excesses[1:])))
             self.due[task] = False
             if usual == np.inf:
                 continue

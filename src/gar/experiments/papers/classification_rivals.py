@@ -59,7 +59,7 @@ def gaussian_field(X: NDArray, y: NDArray, bandwidth: float = 0.2) -> NDArray:
     graph, free = _laplacian(X, bandwidth), y < 0
     classes = np.identity(2)[y[~free]]
     # The ridge keeps a component with no label from making the system singular.
-    system = graph[np.ix_(free, free)] + 1e-9 * np.identity(free.sum())
+    system = graph[np.ix_(free, free)] + 1e-9 * np.identity(int(free.sum()))
     field = linalg.solve(system, -graph[np.ix_(free, ~free)] @ classes, assume_a="pos")
     labels = y.copy()
     labels[free] = (field * (classes.sum(axis=0) + 1) / field.sum(axis=0)).argmax(axis=1)

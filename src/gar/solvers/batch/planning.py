@@ -26,7 +26,8 @@ def plan(
 ) -> tuple[Array, Array]:
     """Changes to the goal and to its efforts that best trade error for effort, within the limits.
 
-    `seen` is the objective's metric, `gaps` are the goal's (A, T + 1, n) departures from the target, `before` the commands in force
+    `seen` is the objective's metric, `gaps` are the goal's (A, T + 1, n) departures from the
+    target, `before` the commands in force
     at the start, and `scale` the size of an error that matters.
     """
     batch, nodes, _, n, _ = linear.impedance.shape
