@@ -83,3 +83,14 @@ def test_thirty_two_servos_are_learned():
     plant = gar.FunctionPlant(servos, command="position", limits=gar.Limits(command=(-2, 2)))
     task = gar.random_tasks(plant, 1, seed=0, centre=np.zeros(32), steps=40, duration=1.0)
     assert gar.Learner(plant).solve(task, tol=2e-3, max_trials=6).converged.all()
+
+
+def test_an_override_of_an_arms_rollout_is_not_taken_for_a_simulation(library, tasks):
+    class Wired(gar.TwoLinkArm):
+        def rollout(self, q0, torques, dt):
+            lengths.append(np.shape(torques)[-2])
+            return super().rollout(q0, torques, dt)
+
+    lengths = []
+    assert gar.solve(Wired(), tasks[0], library).converged.all()
+    assert lengths[0] < tasks.steps[0]

@@ -52,7 +52,7 @@ def fit(experience: Experience, products: str = "", hinted: bool = True) -> Forw
     return None if found is None else Forward(experience, found, plant, step)
 
 
-def _latest(log: Sequence[Record], plant, step: float) -> list[Signals]:
+def _latest(log: Sequence[Record], plant: Description, step: float) -> list[Signals]:
     """The newest trials, as many as a quick fit allows, and the last probe: it is the richest."""
     probes = [k for k, record in enumerate(log) if record.role == Role.PROBE][-1:]
     kept: dict[int, Signals] = {}

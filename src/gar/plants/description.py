@@ -175,7 +175,7 @@ class Description:
 
 
 def describe(plant: Any) -> tuple[Description, Limits]:
-    """All that a plant, or a `kinematics=` object, states. Nothing else reads its attributes."""
+    """All that a plant, or a `kinematics=` object, states."""
     ours = is_built_in(plant)
     if ours and "_described" in vars(plant) and vars(plant)["_described"][0] is plant:
         return vars(plant)["_described"][1:]
@@ -205,8 +205,8 @@ def describe(plant: Any) -> tuple[Description, Limits]:
         _checks.positive("feedback_delay", _stated(plant, "feedback_delay", 0.0), zero=True),
         arm,
         controlled,
-        bool(_stated(plant, "simulated", False)),
-        bool(_stated(plant, "repeatable", False)),
+        _vouched(plant, "simulated"),
+        _vouched(plant, "repeatable"),
         _link_lengths(plant, n) if ours and hasattr(plant, "joint_positions") else (),
         {
             name: np.ravel(getattr(plant, name)).tolist()
@@ -222,6 +222,14 @@ def describe(plant: Any) -> tuple[Description, Limits]:
 def _stated(plant: Any, name: str, default: Any) -> Any:
     value = getattr(plant, name, None)
     return default if value is None else value
+
+
+def _vouched(plant: Any, name: str) -> bool:
+    """What gar's own plants state of their `rollout` does not hold for an override of it."""
+    holders = plant, *type(plant).__mro__
+    holder = next((x for x in holders if name in getattr(x, "__dict__", ())), None)
+    inherited = isinstance(holder, type) and holder.__module__.startswith("gar.plants.")
+    return bool(_stated(plant, name, False)) and (not inherited or is_built_in(plant))
 
 
 def _limits(plant: Any, command: str) -> Limits:

@@ -66,7 +66,7 @@ class Search:
     method, tol, peak, max_trials, max_primitives, effort, co_contraction, first_commands, model
         As in `gar.solve`.
     seed : int
-        As there. It is also that of any probes.
+        For probes, and for the perturbations of policy gradient.
 
     Examples
     --------
