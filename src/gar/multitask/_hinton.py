@@ -1,5 +1,7 @@
 """The Hinton diagram of task similarity."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np

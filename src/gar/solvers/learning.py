@@ -168,14 +168,31 @@ class Learning(Method):
         silent &= roles.count(Role.PROBE) < SETTINGS.most_probes or not known.log
         # The last trial does nothing extra too, so that no result is worse than that.
         last = len(attempts) + 1 == options.max_trials > 1 and Role.PLAIN not in roles
-        if options.plant.closed_loop and (last or (silent and not known.trials)):
+        # If the step from it misses by much of the movement, the plain trial may be a false log.
+        again = roles == [Role.PLAIN, Role.STEP] and attempts[1].record is not None
+        again = again and signals.rms(attempts[1].miss) > SETTINGS.idle_share * known.size
+        if options.plant.closed_loop and (last or again or (silent and not known.trials)):
             step = Step(Point.of(known.wanted), Role.PLAIN)
+        elif not attempts and (made := self._made_before(task, known)):
+            step = Step(Point.of(made), Role.STEP)
         elif silent:
             rng = np.random.default_rng([options.seed, task, len(attempts)])
             return Step(probes.probe(known, attempts, self.envelope.room[task], rng), Role.PROBE)
         else:
             step = self._planned(task, contest)
         return step if full_size else step._replace(role=Role.PARTIAL)
+
+    def _made_before(self, task: int, known: Experience) -> Record | None:
+        """The latest solution of this very movement, if it is safe to run whole."""
+        wanted, options = known.wanted, self.options
+        if options.effort or (options.cautious and not options.plant.closed_loop):
+            return None
+        for x in reversed(self.library.primitives[-SETTINGS.recent_trials :]):
+            alike = (x.dt, x.periodic, x.movement.shape) == (wanted.dt, wanted.periodic, wanted.movement.shape)
+            alike &= (x.reference is None) == (wanted.reference is None)
+            if alike and signals.rms((x.movement - wanted.movement) / known.tolerances) < 1:
+                return x
+        return None
 
     def _planned(self, task: int, contest: Contest) -> Step:
         options, plant, known = self.options, self.options.plant, contest.known

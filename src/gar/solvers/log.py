@@ -92,6 +92,8 @@ class Log:
         found: list[Attempt] = []
         for trial, costs in self.rounds:
             for row in np.flatnonzero(trial.tasks == task).tolist():
+                if trial.proposal.has(Role.PLAIN)[row]:  # it replaces any that it was run to check
+                    found = [x._replace(record=None) if x.role == Role.PLAIN else x for x in found]
                 retry = any(attempt.record for attempt in found)
                 found.append(self.attempt(trial, row, retry, costs[row]))
         return found

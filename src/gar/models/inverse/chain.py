@@ -9,7 +9,6 @@ of a gain, since a log may hold motor currents.
 import itertools
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from gar._checks import Array
 from gar.models.inverse.terms import Family, Term, Vocabulary
@@ -83,6 +82,8 @@ def fit_chain(states: Array, own: Array, efforts: Array, trust: Array) -> tuple[
     def misses(change: Array) -> Array:
         # The change is a miss too, so that what the log leaves open stays as it is.
         return np.append(fit(beam[0] + change.reshape(n, 3))[0], change)
+
+    from scipy.optimize import least_squares
 
     change = least_squares(misses, np.zeros(3 * n), ftol=0.01, max_nfev=15).x
     joints = beam[0] + change.reshape(n, 3)
