@@ -70,6 +70,7 @@ def test_a_compiled_function_follows_its_arm_and_may_build_it():
 
 
 @pytest.mark.parametrize("loss", losses(gar.TwoLinkArm()))
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is not supported:FutureWarning")
 def test_other_derivatives_raise(loss):
     functional = torch.autograd.functional
 

@@ -44,7 +44,8 @@ def unheard(known: Experience) -> Array:
     needed = travels > 3 * known.tolerances
     heard, rows = np.zeros(len(travels), bool), 0
     for k in reversed(range(len(log))):
-        noise = signals.noise_level(log[k].movement[None])[0]
+        # Few samples may well look quiet, so the trial before has a say too.
+        noise = np.max([signals.noise_level(x.movement[None])[0] for x in log[max(k - 1, 0) : k + 1]], 0)
         least = SETTINGS.clear_answer * np.where(needed, travels, known.size)
         least *= len(log) < SETTINGS.enough_probes or known.plant.closed_loop  # or any will do
         heard |= _answer(log, k, known.plant) > np.maximum(SETTINGS.clear_signal * noise, least)
@@ -149,7 +150,7 @@ def _next_size(
         if len(log) > 1:  # the trials differ by an answer only for as long as both ran
             shared = np.abs(_travel(last.record)[: len(log[-2].movement)]).max(axis=0)
             answer = drift * np.minimum(answer / (shared + 1e-300), 1)
-        elif steps > last.lasted:  # it does not fall, so all of its movement may be an answer
+        elif steps >= 2 * last.lasted:  # it does not fall, so all of its movement may be an answer
             answer = drift
     noise = SETTINGS.clear_signal * signals.noise_level(last.record.movement[None])[0]
     heard, stretch = answer > noise / 2, max(steps / last.lasted, 1) ** 2

@@ -25,7 +25,7 @@ from gar.solvers.options import DEFAULT_TRIALS
 TWO_LINK = "two-link"
 DEFAULT = "default"
 _MOST_SEEDS = 1_000_000
-_ROBOT_KEYS = [key for key in inspect.getfullargspec(Robot).kwonlyargs if key != "payload"]
+_ROBOT_KEYS = [key for key in inspect.getfullargspec(Robot.__init__).kwonlyargs if key != "payload"]
 _PLANT_KEYS = ["urdf", "tip", "torque_limit", *_ROBOT_KEYS]
 
 
