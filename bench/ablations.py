@@ -69,6 +69,7 @@ MECHANISMS = {
     "Replanning": ("random", setting(replans=1)),
     "Trying another model's plan": ("pneumatic", setting(broken_promise=np.inf)),
     "Bounded growth of commands": ("pneumatic", setting(amplitude_growth=(1e9, 1e9))),
+    "The search for a hold": ("tanks", setting(hold_probes=0)),
     "Short trials": ("noisy_open", setting(risk_allowed=1e9, longest_leap=1e9)),
     "Mixing of a task's trials": ("stiction", setting(mixed_trials=1)),
     "A task's own correction": ("stiction", setting(correction_priors=(1e-12,) * 6)),

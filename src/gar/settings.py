@@ -59,6 +59,7 @@ class Settings:
     clear_signal: float = 8.0  # deviations of the sensor's noise
     rows_per_command: int = 12  # samples of probes, before a model is fitted
     enough_probes: int = 4  # or this many probes, where each must be short
+    hold_probes: int = 7  # at most, in search of the command that holds a plant
     most_probes: int = 10
 
     # Trust. The room is the distance that a trial may leave the box around its path.

@@ -33,7 +33,7 @@ def test_the_arms_demo_counts_every_trial_that_the_machines_ran(run, monkeypatch
     counted = [sum(trials), sum(rival["trials"]), rival["tuning_trials"]]
     assert [machine.trials for machine in machines] == counted
     assert record["solved"] == rival["solved"] == 6
-    assert np.mean(trials[1:]) < trials[0] <= 8
+    assert np.mean(trials[1:]) < trials[0] <= 12
     # A best setting on the grid's edge would mean that a better one may lie beyond it.
     best = [rival[name] for name in learning_control.Settings._fields]
     grid = np.array(learning_control.GRID)

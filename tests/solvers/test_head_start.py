@@ -94,3 +94,19 @@ def test_an_override_of_an_arms_rollout_is_not_taken_for_a_simulation(library, t
     lengths = []
     assert gar.solve(Wired(), tasks[0], library).converged.all()
     assert lengths[0] < tasks.steps[0]
+
+
+def test_probes_find_the_command_that_holds_a_leaking_tank():
+    def tank(q0, volts, dt):
+        return (
+            0.5
+            + (q0 - 0.5) * 0.97 ** np.arange(1, len(volts) + 1)[:, None]
+            + lfilter([0.003], [1, -0.97], volts - 5, axis=0)
+        )
+
+    plant = gar.FunctionPlant(tank, command="signal", limits=gar.Limits(command=(0, 12)))
+    learner = gar.Learner(plant)
+    path = 0.55 - 0.05 * np.cos(np.linspace(0, np.pi, 101))[:, None]
+    assert learner.solve(gar.Tasks(path, 1.0), tol=1e-3).converged.all()
+    last = [record for record in learner.library.log if record.role == "probe"][-1]
+    assert last.commands.mean() == pytest.approx(5, abs=0.5)

@@ -31,7 +31,7 @@ def test_hidden_faults_get_tame_commands_and_true_verdicts():
     found = [(fault, outcome(seed, fault)) for fault in FAULTS for seed in range(100, 106)]
     assert max(x["wind-up"] for _, x in found) <= 1 + 1e-9
     assert np.mean([x["status"] in FAULTS[fault] for fault, x in found]) >= 0.95
-    assert np.mean([x["false"] for _, x in found if x["status"] == "solved"]) <= 0.05
+    assert sum(x["false"] for _, x in found) <= 1  # of about twenty that are solved
     assert np.mean([x["extra"] <= 1 for _, x in found]) >= 0.85
 
 

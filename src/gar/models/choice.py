@@ -67,7 +67,7 @@ class Contest:
         self.known, log = known, [*known.log, *(x for x in known.trials if x not in known.log)]
         self._losses = losses(log)
         if not known.trials and known.plant.command == "torque" and not known.plant.closed_loop:
-            # A forward model may mend one movement of a free arm well, and yet fling it on the next.
+            # A forward model may mend one movement of a free arm well, yet fling it on the next.
             self._losses["inverse"] -= SETTINGS.dormant_loss / 2
         self._last = next((record.misses for record in reversed(log) if record.misses), {})
         self._fit = functools.cache(lambda name: MODELS[name](known))

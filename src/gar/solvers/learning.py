@@ -165,12 +165,13 @@ class Learning(Method):
         contest, roles = self._contest(task, start, rest), [attempt.role for attempt in attempts]
         known, full_size = contest.known, attempted_share(attempts) == 1
         silent = options.learning and self._prior is None and bool(probes.unheard(known).any())
+        silent |= options.learning and self._prior is None and probes.hold(known) is not None
         silent &= roles.count(Role.PROBE) < SETTINGS.most_probes or not known.log
         # The last trial does nothing extra too, so that no result is worse than that.
         last = len(attempts) + 1 == options.max_trials > 1 and Role.PLAIN not in roles
         # If the step from it misses by much of the movement, the plain trial may be a false log.
         again = roles == [Role.PLAIN, Role.STEP] and attempts[1].record is not None
-        again = again and signals.rms(attempts[1].miss) > SETTINGS.idle_share * known.size
+        again = again and float(signals.rms(attempts[1].miss)) > SETTINGS.idle_share * known.size
         if options.plant.closed_loop and (last or again or (silent and not known.trials)):
             step = Step(Point.of(known.wanted), Role.PLAIN)
         elif not attempts and (made := self._made_before(task, known)):
@@ -188,7 +189,11 @@ class Learning(Method):
         if options.effort or (options.cautious and not options.plant.closed_loop):
             return None
         for x in reversed(self.library.primitives[-SETTINGS.recent_trials :]):
-            alike = (x.dt, x.periodic, x.movement.shape) == (wanted.dt, wanted.periodic, wanted.movement.shape)
+            alike = (x.dt, x.periodic, x.movement.shape) == (
+                wanted.dt,
+                wanted.periodic,
+                wanted.movement.shape,
+            )
             alike &= (x.reference is None) == (wanted.reference is None)
             if alike and signals.rms((x.movement - wanted.movement) / known.tolerances) < 1:
                 return x

@@ -45,7 +45,9 @@ def unheard(known: Experience) -> Array:
     heard, rows = np.zeros(len(travels), bool), 0
     for k in reversed(range(len(log))):
         # Few samples may well look quiet, so the trial before has a say too.
-        noise = np.max([signals.noise_level(x.movement[None])[0] for x in log[max(k - 1, 0) : k + 1]], 0)
+        noise = np.max(
+            [signals.noise_level(x.movement[None])[0] for x in log[max(k - 1, 0) : k + 1]], 0
+        )
         least = SETTINGS.clear_answer * np.where(needed, travels, known.size)
         least *= len(log) < SETTINGS.enough_probes or known.plant.closed_loop  # or any will do
         heard |= _answer(log, k, known.plant) > np.maximum(SETTINGS.clear_signal * noise, least)
@@ -55,6 +57,26 @@ def unheard(known: Experience) -> Array:
         if rows >= enough and heard[needed].all() and heard.any():
             return ~heard & needed
     return ~heard & needed if (~heard & needed).any() else np.ones(len(heard), bool)
+
+
+def hold(known: Experience) -> Array | None:
+    """While probes drift too fast to be long: the (m,) command that their secant says would not.
+
+    A secant needs too many probes on a plant of many commands, whose models must do this instead.
+    """
+    log, (low, high), most = known.trials, known.bounds.command, SETTINGS.rows_per_command
+    short = all(x.role == Role.PROBE and len(x.commands) <= most for x in known.log)
+    short &= bool(np.isfinite(high - low).all())
+    few = len(low) < SETTINGS.coupled_joints and len(low) < len(log) < SETTINGS.hold_probes
+    if not (short and few) or known.wanted.rest is not None or known.plant.closed_loop:
+        return None
+    log = log[-len(low) - 1 :]
+    rows = min(len(x.commands) for x in log)
+    sent = np.array([x.commands[:rows].mean(axis=0) for x in log])
+    drifts = np.array([_travel(x)[rows] for x in log]) / known.tolerances
+    weights = np.linalg.lstsq((drifts[:-1] - drifts[-1]).T, -drifts[-1])[0]
+    weights /= max(np.abs(weights).max() / SETTINGS.louder[0], 1)
+    return np.clip(sent[-1] + weights @ (sent[:-1] - sent[-1]), low, high)
 
 
 def waves(rng: np.random.Generator, steps: int, known: Experience) -> Array:
@@ -104,6 +126,10 @@ def probe(
         centre[: len(effort)] += (
             effort * unheard(known) * (np.ptp(goal, axis=0) > 0) * (not last.periodic)
         )
+    elif (holding := hold(known)) is not None:
+        last, centre = known.trials[-1], np.broadcast_to(holding, centre.shape)
+        drift = np.abs(_travel(last)).max(axis=0) + 1e-300
+        steps = _next_steps(known, last, drift, room, len(last.commands))
     elif probes:
         amplitude, steps = _next_size(known, probes[-1], centre, room, whole)
         amplitude = np.minimum(amplitude, np.where(bounded, width / 4, np.inf))

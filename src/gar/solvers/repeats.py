@@ -67,7 +67,7 @@ class Repeats:
         doubt = (
             1.0 if self.drifting[task] else 1 + SETTINGS.wander_doubt / max(float(count), 1) ** 2
         )
-        chance = (doubt**2 - own / (own + 1) * (not self.drifting[task])) * wander**2
+        chance = (doubt**2 - own / (own + 3) * (not self.drifting[task])) * wander**2
         return bool(
             chance <= (SETTINGS.repeat_margin**2 - excess**2) * self._objective.tol[task] ** 2
         )

@@ -25,7 +25,11 @@ from gar.solvers.options import DEFAULT_TRIALS
 TWO_LINK = "two-link"
 DEFAULT = "default"
 _MOST_SEEDS = 1_000_000
-_ROBOT_KEYS = [key for key in inspect.getfullargspec(Robot.__init__).kwonlyargs if key != "payload"]
+_ROBOT_KEYS = [
+    key
+    for key, x in inspect.signature(Robot.__init__).parameters.items()
+    if x.kind == x.KEYWORD_ONLY and key != "payload"
+]
 _PLANT_KEYS = ["urdf", "tip", "torque_limit", *_ROBOT_KEYS]
 
 
