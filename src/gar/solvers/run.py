@@ -132,7 +132,7 @@ class Run:
             best.trials[tasks] += 1
             self.verdict.weigh_repeat(trial, positions, points, scores)
         else:
-            self.verdict.due[tasks], before = False, best.scores[:, tasks]
+            self.verdict.due[tasks], before = False, best.scores.take(tasks, axis=1)
             self.method.observe(trial, points, scores)
             if self._usable is not None:
                 slowing = scores[COST] > SETTINGS.worth_teaching * before[COST]
@@ -154,7 +154,7 @@ class Run:
         return not self.log.records(0) or self.verdict.status[0] != Status.SOLVED.code
 
     def refresh(self) -> None:
-        if len(active := np.flatnonzero(self.verdict.status == RUNNING)) != len(self.active):
+        if len(active := (self.verdict.status == RUNNING).nonzero()[0]) != len(self.active):
             self.active = active
 
     def finish_on(self, runner: Runner, indices: Array, stop: threading.Event | None = None) -> Run:

@@ -36,6 +36,8 @@ class Verdict:
     def weigh(self, trial: Round, points: Array, scores: Array, before: Array) -> None:
         """Take a trial that `best` has seen. `before` holds the best scores until then."""
         tasks, best, options = trial.tasks, self._best, self._options
+        if options.method != "newton" and options.plant.repeatable and scores[EXCESS].min() > 1:
+            return self._end_spent()  # as in nearly all of such a method's many trials
         passes = (best.scores[EXCESS, tasks] <= 1) & (best.scores[PASSED_LIMIT, tasks] == 0)
         passes &= scores[COST] == best.cost[tasks]
         if options.method == "newton" and (options.effort or not passes.all()):
@@ -49,7 +51,7 @@ class Verdict:
             for row in np.flatnonzero(passes).tolist():
                 passes[row] = self._confirmed(trial, row)
         self.status[tasks[passes]] = Status.SOLVED.code
-        self._end_spent(tasks)
+        return self._end_spent()
 
     def _confirmed(self, trial: Round, row: int) -> bool:
         """Whether luck cannot explain a pass. If it can, the trial is repeated."""
@@ -90,7 +92,7 @@ class Verdict:
                 self.due[task] = (hopeful or unclear) and len(excesses) < SETTINGS.most_runs
             if not self.due[task]:
                 repeats.close(task)
-        self._end_spent(trial.tasks)
+        self._end_spent()
 
     def _review(self, trial: Round, rows: Array, cost: Array, before: Array) -> None:
         """Follow the progress of tasks that missed, and end those that a known cause holds back."""
@@ -187,10 +189,10 @@ class Verdict:
             return Status.COMMAND_LIMIT
         return None
 
-    def _end_spent(self, tasks: Array) -> None:
+    def _end_spent(self) -> None:
         best, options = self._best, self._options
-        spent = (best.trials[tasks] >= options.max_trials) | best.exhausted[tasks]
-        for task in tasks[spent & (self.status[tasks] == RUNNING)].tolist() if spent.any() else ():
+        spent = (best.trials >= options.max_trials) | best.exhausted
+        for task in (spent & (self.status == RUNNING)).nonzero()[0].tolist():
             self.status[task], self.due[task] = self.final(task), False
 
     def final(self, task: int) -> int:
@@ -209,7 +211,7 @@ class Verdict:
         elif scatter > SETTINGS.noisy * tol and rmse < SETTINGS.at_noise_floor * scatter:
             status = Status.NOISE
         elif options.method != "newton":
-            limits = diagnosis.pinned(
+            limits = options.bounds.binds_commands and diagnosis.pinned(
                 options.bounds, np.inf, best.commands[task], SETTINGS.idle_share
             )
             status = Status.COMMAND_LIMIT if limits and not options.effort else status
