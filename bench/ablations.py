@@ -62,7 +62,6 @@ MECHANISMS = {
     "The inverse model": ("hydraulic", without("inverse")),
     "Curved commands": ("random", without("curved")),
     "Products with the outputs": ("crystalliser", without("nonlinear")),
-    "Ignoring the stated gains": ("gantry_pi", without("unhinted")),
     "Refiltering": ("random", setting(refilterings=1)),
     "The price on rough commands": ("random", setting(bend_price=0.0, lasting_price=0.0)),
     "The model's uncertainty in the plan": ("random", setting(caution=(1e-9, 1e-9))),
@@ -78,6 +77,7 @@ MECHANISMS = {
     "Dead zone": ("hydraulic", setting(dead_zone_gain=0.0)),
     "Delay and lag": ("pneumatic", setting(slowness_gain=0.0)),
     "Noise filter": ("noisy_open", setting(noise_share=1e9)),
+    "Ignoring the stated gains": ("gantry_pi", without("unhinted")),
 }
 
 
