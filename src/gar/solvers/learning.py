@@ -174,7 +174,7 @@ class Learning(Method):
         again = again and float(signals.rms(attempts[1].miss)) > SETTINGS.idle_share * known.size
         if options.plant.closed_loop and (last or again or (silent and not known.trials)):
             step = Step(Point.of(known.wanted), Role.PLAIN)
-        elif not attempts and (made := self._made_before(task, known)):
+        elif not attempts and start is None and (made := self._made_before(task, known)):
             step = Step(Point.of(made), Role.STEP)
         elif silent:
             rng = np.random.default_rng([options.seed, task, len(attempts)])
