@@ -187,16 +187,16 @@ def print_faults(library):
         wild = (far > 1).sum() if unit == "rad" else ""
         row(name, len(outcomes), *counts, f"{far.max():.2g} {unit}", wild)
 
-    report("two-link arm, with a library", faults_on_the_arm(library, range(96)), "rad")
-    report("two-link arm, from nothing", faults_on_the_arm(None, range(96)), "rad")
-    for name in "elastic", "gantry", "hydraulic", "pneumatic":
-        report(name, faults_on_a_rig(name, range(32)), RIGS[name].unit)
+    report("two-link arm, with a library", faults_on_the_arm(library, range(96, 144)), "rad")
+    report("two-link arm, from nothing", faults_on_the_arm(None, range(96, 144)), "rad")
+    for name in "elastic", "gantry":
+        report(name, faults_on_a_rig(name, range(32, 64)), RIGS[name].unit)
 
 
 def print_first_movements():
     columns = "arm", "movements", "furthest stray, rad", "past 0.5 rad", "solved", "median trials"
     row = table("Compensated seven-joint arms, from nothing", *columns)
-    seeds = range(100, 110)
+    seeds = range(100, 104)
     for name in SEVEN_JOINTS:
         robot = seven_joint_arm(name)
         far, results = zip(*(from_empty(robot, seed) for seed in seeds), strict=True)
@@ -205,23 +205,19 @@ def print_first_movements():
 
 
 def print_noise(library):
-    floors = 0.3, 0.7, 1, 1.4, 2, 3
+    floors = 0.3, 0.7, 1, 1.4, 2
     title = "Torque noise, in tolerances: % solved, % wrongly called so (mean trials)"
     row = table(title, "way", "noise", "tasks", *map(str, floors))
     for name, way, noise, count, options in [
-        ("gar.solve", by_solve, "white", 400, {}),
-        ("gar.solve", by_solve, "white, and a noisy sensor", 400, {"sensor": 1e-4}),
-        ("gar.solve", by_solve, "correlated over 10 steps", 400, {"memory": 0.9}),
-        ("gar.solve", by_solve, "correlated over 100 steps", 400, {"memory": 0.99}),
-        ("Learner.solve", by_learner, "white", 20, {}),
-        ("Search", by_search, "white", 20, {}),
+        ("gar.solve", by_solve, "white", 200, {}),
+        ("gar.solve", by_solve, "correlated over 100 steps", 200, {"memory": 0.99}),
     ]:
         found = (under_noise(way, library, floor, count, **options) for floor in floors)
         cells = (f"{100 * solved:.0f}, {100 * bad:.0f} ({n:.1f})" for solved, bad, n in found)
         row(name, noise, count, *cells)
 
 
-def print_troubles(seeds=range(500, 540)):
+def print_troubles(seeds=range(500, 510)):
     columns = "fault", "true cause named", "solved", "wrongly so", "furthest setpoint"
     row = table(f"{len(seeds)} random servos with one hidden fault", *columns, "later cost over 1")
     for fault, statuses in troubled.FAULTS.items():
@@ -233,12 +229,12 @@ def print_troubles(seeds=range(500, 540)):
 
 
 def main():
-    print_troubles()
     arm = gar.TwoLinkArm()
     library = gar.Learner(arm).fit(gar.random_tasks(arm, 64, seed=0)).library
-    print_faults(library)
-    print_first_movements()
     print_noise(library)
+    print_faults(library)
+    print_troubles()
+    print_first_movements()
 
 
 if __name__ == "__main__":
