@@ -184,9 +184,9 @@ class Learning(Method):
         return step if full_size else step._replace(role=Role.PARTIAL)
 
     def _made_before(self, task: int, known: Experience) -> Record | None:
-        """The latest solution of this very movement, if it is safe to run whole."""
+        """The latest solution of this very movement, where a controller makes it safe to run."""
         wanted, options = known.wanted, self.options
-        if options.effort or (options.cautious and not options.plant.closed_loop):
+        if options.effort or not options.plant.closed_loop:
             return None
         for x in reversed(self.library.primitives[-SETTINGS.recent_trials :]):
             alike = (x.dt, x.periodic, x.movement.shape) == (
