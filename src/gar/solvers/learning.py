@@ -184,11 +184,13 @@ class Learning(Method):
         return step if full_size else step._replace(role=Role.PARTIAL)
 
     def _made_before(self, task: int, known: Experience) -> Record | None:
-        """The latest solution of this very movement, where a controller makes it safe to run."""
+        """The last task's solution, if this is the same movement and a controller makes it safe to run."""
         wanted, options = known.wanted, self.options
         if options.effort or not options.plant.closed_loop:
             return None
-        for x in reversed(self.library.primitives[-SETTINGS.recent_trials :]):
+        # After any other trial the plant may have changed, and the models know better.
+        latest = self.library.log[-1:]
+        for x in self.library.primitives[-1:] if latest and latest[0].verdict == "solved" else ():
             alike = (x.dt, x.periodic, x.movement.shape) == (
                 wanted.dt,
                 wanted.periodic,
