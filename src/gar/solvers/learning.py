@@ -184,7 +184,7 @@ class Learning(Method):
         return step if full_size else step._replace(role=Role.PARTIAL)
 
     def _made_before(self, task: int, known: Experience) -> Record | None:
-        """The last task's solution, if this is the same movement and a controller makes it safe to run."""
+        """The last task's solution, for the same movement under a controller."""
         wanted, options = known.wanted, self.options
         if options.effort or not options.plant.closed_loop:
             return None
