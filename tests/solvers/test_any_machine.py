@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from machines import by_search
 from peers.outside_plants import PLANTS
 from peers.random_plants import RandomPlant
 from peers.rigs import score
@@ -16,22 +17,6 @@ from gar.solvers.plan import bounded_minimum
 def by_learner(rig, plant=None):
     learner = gar.Learner(plant or rig.plant())
     return lambda path: learner.solve(gar.Tasks(path, rig.dt), tol=rig.tol)
-
-
-def by_search(rig):
-    plant, libraries = rig.plant(), [None]
-
-    def solve(path):
-        limits = gar.Limits(command=plant.command_limits, position=plant.joint_limits)
-        options = {"command": plant.command, "rest_command": getattr(plant, "rest_command", None)}
-        task = gar.Tasks(path, rig.dt)
-        search = gar.Search(task, libraries[-1], limits=limits, tol=rig.tol, **options)
-        while not search.done:
-            trial = search.ask()
-            search.tell(plant.rollout(trial.q0, trial.commands, trial.dt))
-        libraries.append(search.library)
-
-    return solve
 
 
 def test_random_plants_are_learned_in_few_trials():

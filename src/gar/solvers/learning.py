@@ -164,8 +164,8 @@ class Learning(Method):
         options, attempts = self.options, self._attempts(task)
         contest, roles = self._contest(task, start, rest), [attempt.role for attempt in attempts]
         known, full_size = contest.known, attempted_share(attempts) == 1
-        silent = options.learning and self._prior is None and bool(probes.unheard(known).any())
-        silent |= options.learning and self._prior is None and probes.hold(known) is not None
+        silent = options.learning and self._prior is None
+        silent = silent and (bool(probes.unheard(known).any()) or probes.hold(known) is not None)
         silent &= roles.count(Role.PROBE) < SETTINGS.most_probes or not known.log
         # The last trial does nothing extra too, so that no result is worse than that.
         last = len(attempts) + 1 == options.max_trials > 1 and Role.PLAIN not in roles
@@ -185,21 +185,19 @@ class Learning(Method):
 
     def _made_before(self, task: int, known: Experience) -> Record | None:
         """The last task's solution, for the same movement under a controller."""
-        wanted, options = known.wanted, self.options
-        if options.effort or not options.plant.closed_loop:
+        wanted, options, library = known.wanted, self.options, self.library
+        if options.effort or not (options.plant.closed_loop and library.primitives and library.log):
             return None
-        # After any other trial the plant may have changed, and the models know better.
-        latest = self.library.log[-1:]
-        for x in self.library.primitives[-1:] if latest and latest[0].verdict == "solved" else ():
-            alike = (x.dt, x.periodic, x.movement.shape) == (
-                wanted.dt,
-                wanted.periodic,
-                wanted.movement.shape,
-            )
-            alike &= (x.reference is None) == (wanted.reference is None)
-            if alike and signals.rms((x.movement - wanted.movement) / known.tolerances) < 1:
-                return x
-        return None
+        if library.log[-1].verdict != "solved":  # the plant may have changed since
+            return None
+        made = library.primitives[-1]
+        ours, theirs = (
+            (x.dt, x.periodic, x.movement.shape, x.reference is None) for x in (wanted, made)
+        )
+        if ours != theirs:
+            return None
+        near = signals.rms((made.movement - wanted.movement) / known.tolerances) < 1
+        return made if near else None
 
     def _planned(self, task: int, contest: Contest) -> Step:
         options, plant, known = self.options, self.options.plant, contest.known
